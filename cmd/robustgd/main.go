@@ -1,0 +1,74 @@
+// Command robustgd trains a model from gradients that it cannot trust.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands lists the subcommands in the order of the help text. Each lives in a file of its own.
+type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+const description = `Train a model from gradients that you cannot trust.
+
+Examples:
+
+	robustgd demo               watch a fleet train while under attack
+	robustgd init --preset try  write a config, and print what to type next
+	robustgd serve              run the daemon
+	robustgd status             see how training goes`
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usageError marks a mistake in the flags or the config.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func main() {
+	parser := kong.Must(&commands{},
+		kong.Name("robustgd"),
+		kong.Description(description),
+		kong.Vars{"version": "robustgd " + version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+
+	if err := run(parser, os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "robustgd:", err)
+		if _, ok := errors.AsType[usageError](err); ok {
+			os.Exit(exitUsage)
+		}
+		os.Exit(exitFailure)
+	}
+}
+
+func run(parser *kong.Kong, args []string) error {
+	command, err := parser.Parse(args)
+	if err != nil {
+		return usageError{fmt.Errorf("%w (see robustgd --help)", err)}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for a clean stop, and a second one ends the process.
+	context.AfterFunc(ctx, stop)
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run()
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,71 @@
+// Package alert names the changes of state that an operator must hear of.
+package alert
+
+// Event says what happened. Log rules match on these names, so they never change.
+type Event string
+
+// Each group lists the events that begin a lasting state, then the one that clears it.
+const (
+	BudgetWarning   Event = "budget_warning"
+	BudgetExceeded  Event = "budget_exceeded"
+	BudgetRecovered Event = "budget_recovered"
+
+	ClientSuspect Event = "client_suspect"
+	ClientCleared Event = "client_cleared"
+
+	ClientQuarantined Event = "client_quarantined"
+	ClientReleased    Event = "client_released"
+
+	ClientLeftOut  Event = "client_left_out"
+	ClientIncluded Event = "client_included"
+
+	RoundStalled Event = "round_stalled"
+	RoundResumed Event = "round_resumed"
+
+	Diverging         Event = "diverging"
+	DivergenceStopped Event = "divergence_stopped"
+
+	StepRejected Event = "step_rejected"
+	StepAccepted Event = "step_accepted"
+
+	TrainingPaused  Event = "training_paused"
+	TrainingResumed Event = "training_resumed"
+
+	StateWriteFailed    Event = "state_write_failed"
+	StateWriteRecovered Event = "state_write_recovered"
+)
+
+// Level is the log level of the event: "error" where the model is at risk, "warn" for other trouble,
+// and "info" for the events that clear a state.
+func (e Event) Level() string {
+	switch e {
+	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed:
+		return "error"
+	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientLeftOut, RoundStalled, TrainingPaused:
+		return "warn"
+	default:
+		return "info"
+	}
+}
+
+// Alert is one change of state. Only the fields that concern its event are set.
+type Alert struct {
+	Event   Event  `json:"event"`
+	Message string `json:"msg"`
+	Round   uint64 `json:"round"`
+	Action  string `json:"action"` // what the operator should do now
+
+	Spent    *float64 `json:"spent,omitzero"`
+	Budget   *float64 `json:"budget,omitzero"`
+	Suspects []Share  `json:"suspects,omitzero"`
+	Client   string   `json:"client,omitzero"`
+	Reason   string   `json:"reason,omitzero"`
+	Have     *int     `json:"have,omitzero"`
+	Need     *int     `json:"need,omitzero"`
+}
+
+// Share is one client's part, from 0 to 1, of the corruption that was charged.
+type Share struct {
+	Client string  `json:"client"`
+	Share  float64 `json:"share"`
+}

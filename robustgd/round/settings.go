@@ -1,0 +1,16 @@
+package round
+
+import "time"
+
+// Settings are the rules of a model's rounds, with every default already filled in.
+type Settings struct {
+	Size         int           // values in a gradient
+	Clients      int           // gradients in a full round, without the reference
+	Tolerate     int           // bad clients to withstand
+	MinClients   int           // a round with fewer never closes
+	MaxStaleness uint64        // how many rounds old a gradient may be
+	Reference    string        // the trusted client, or empty
+	NeedsLoss    bool          // the optimizer cannot use a gradient that comes without a loss
+	Timeout      time.Duration // zero adapts to the fleet
+	StallAfter   time.Duration // zero adapts to the fleet
+}
