@@ -1,0 +1,130 @@
+package optim
+
+import "math"
+
+// Momentum holds the coefficients of the update
+//
+//	y = x + Gamma·(x − previous)
+//	next = x + Beta·(x − previous) − Eta·gradient(y)
+type Momentum struct {
+	Eta   float64 `cbor:"eta" json:"eta"`
+	Beta  float64 `cbor:"beta" json:"beta"`
+	Gamma float64 `cbor:"gamma" json:"gamma"`
+}
+
+func (m Momentum) remembers() bool { return m.Beta != 0 || m.Gamma != 0 }
+
+// Two more names for [Tuning], each the fastest of its kind on quadratics.
+const (
+	FastGD       = "gd-fast"
+	QuadraticAGD = "agd-quadratic"
+)
+
+// Tuning returns the textbook coefficients of HeavyBall, AGD, TMM, FastGD or QuadraticAGD, and
+// those of GD for any other name.
+func Tuning(name string, l, mu float64) Momentum {
+	root := math.Sqrt(l / mu)
+	h := (root - 1) / (root + 1)
+	switch name {
+	case FastGD:
+		return Momentum{Eta: 2 / (l + mu)}
+	case HeavyBall:
+		return Momentum{Eta: 4 / (l + mu + 2*math.Sqrt(l*mu)), Beta: h * h}
+	case AGD:
+		return Momentum{Eta: 1 / l, Beta: h, Gamma: h}
+	case QuadraticAGD:
+		t := math.Sqrt(3*l/mu + 1)
+		beta := (t - 2) / (t + 2)
+		return Momentum{Eta: 4 / (3*l + mu), Beta: beta, Gamma: beta}
+	case TMM:
+		rate := 1 - 1/root
+		beta := rate * rate / (2 - rate)
+		return Momentum{Eta: (1 + rate) / l, Beta: beta, Gamma: beta / (1 + rate)}
+	}
+	return Momentum{Eta: 1 / l}
+}
+
+// Certified is a member of the (ϑ,ψ) family of Can and Gürbüzbalaban, "Entropic Risk-Averse Generalized
+// Momentum Methods". On every L-smooth, μ-strongly convex function it has a Lyapunov function that
+// is at least the gap f(x) − f*, starts below twice the gap, and shrinks by Rho2 with every exact step.
+type Certified struct {
+	Momentum
+	L, Mu    float64
+	Psi      float64 // Gamma/Beta
+	Vartheta float64
+	Decay    float64 // 1 − Rho2, which keeps its digits when Rho2 is close to 1
+	K        float64 // a gradient error of length e adds at most e·√K to the Lyapunov function's root
+}
+
+// Rho2 returns the factor by which the bound on the gap shrinks in a step.
+func (c Certified) Rho2() float64 { return 1 - c.Decay }
+
+// Floor returns the bound on the long-run mean gap, for each unit of the noise's total variance.
+func (c Certified) Floor() float64 { return c.K / c.Decay }
+
+// Gain returns the largest ratio of √gap to a steady gradient error, √K/(1 − ρ).
+func (c Certified) Gain() float64 { return math.Sqrt(c.K) * (1 + math.Sqrt(c.Rho2())) / c.Decay }
+
+// Family returns the member with step eta and ratio psi, and whether its guarantee holds.
+func Family(l, mu, eta, psi float64) (c Certified, admissible bool) {
+	const rounding = 1e-12
+	vartheta := 1 - l*eta*(1-psi)
+	c = Certified{L: l, Mu: mu, Psi: psi, Vartheta: vartheta, K: eta * (vartheta + l*eta) / 2}
+	c.Eta, c.Decay = eta, min(1, math.Sqrt(vartheta*eta*mu))
+	admissible = eta > 0 && psi >= 0 && l*eta*psi <= 1+rounding && vartheta >= eta*mu && vartheta*eta*mu <= 1
+	if psi == 1 {
+		c.Beta = (1 - c.Decay) / (1 + c.Decay)
+	} else {
+		// The paper's ρ²(1 − a) ≤ (1 − b)², with the ones cancelled so that it stays right at large κ.
+		a, b := eta*(mu*psi*psi-l*(1-psi)*(1-psi))/vartheta, eta*psi*mu
+		c.Beta = c.Rho2() * (1 - math.Sqrt(eta*mu/vartheta)) / (1 - b)
+		admissible = admissible && b < 1 && b*(2-b) <= c.Decay+a*c.Rho2()
+	}
+	c.Gamma = psi * c.Beta
+	return c, admissible
+}
+
+// Certify finds m in the family. Coefficients outside it have no guarantee, however well they do on quadratics.
+func Certify(l, mu float64, m Momentum) (Certified, bool) {
+	psi := 1.0
+	if m.Gamma != m.Beta {
+		psi = m.Gamma / m.Beta
+	}
+	c, admissible := Family(l, mu, m.Eta, psi)
+	return c, admissible && math.Abs(c.Beta-m.Beta) <= 1e-12
+}
+
+// RiskAverse designs RAAGD or RATMM: the member of the family with the lowest noise floor among those
+// that need (1 + slack) times the steps of standard AGD. The design is our own; the paper's
+// constraint on the rate stops binding once κ reaches 25.
+func RiskAverse(method string, l, mu, slack float64) Certified {
+	t := 1 / ((1 + slack) * (1 + slack))
+	point := func(vartheta float64) (Certified, bool) {
+		return Family(l, mu, t/(vartheta*l), 1+(vartheta-1)*vartheta/t)
+	}
+	if method == RATMM {
+		// The rate fixes ϑη, so the largest admissible ϑ has the least K.
+		edge, _ := Bisect(1, 1+math.Sqrt(1-t), func(vartheta float64) bool {
+			_, admissible := point(vartheta)
+			return admissible
+		})
+		const margin = 1e-6 // keeps the point admissible after rounding
+		if c, admissible := point(1 + (edge-1)*(1-margin)); admissible {
+			return c
+		}
+	}
+	c, _ := point(1)
+	return c
+}
+
+// Bisect narrows [low, high] to the point where below turns from true to false, and returns both sides of it.
+func Bisect(low, high float64, below func(float64) bool) (float64, float64) {
+	for range 60 {
+		if middle := (low + high) / 2; below(middle) {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return low, high
+}
