@@ -1,0 +1,150 @@
+// Package config turns a TOML file into validated settings.
+//
+// Decoding is strict, and every error names the file, the line and the key. The defaults and rules
+// of a model live with the library that runs it; this package adds those of the process.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/robustgd/robustgd/robustgd/setting"
+)
+
+const (
+	// LocalPath is where commands look for a config first, and where init writes one.
+	LocalPath  = "robustgd.toml"
+	systemPath = "/etc/robustgd/robustgd.toml"
+
+	maxBytes = 1 << 20
+)
+
+// Config is a valid config with its defaults filled in. Its paths are absolute.
+type Config struct {
+	Path       string
+	StateDir   string
+	SyncAlways bool
+	NATS       NATS
+	Models     []Model // sorted by name
+}
+
+// document is the file as written.
+type document struct {
+	StateDir string                `toml:"state_dir"`
+	Sync     string                `toml:"sync"`
+	NATS     natsTable             `toml:"nats"`
+	Models   map[string]modelTable `toml:"model"`
+}
+
+// Find returns the path given by the --config flag, or else the first of the usual ones that exists.
+func Find(flag string) (string, error) {
+	if flag != "" {
+		return flag, nil
+	}
+	for _, path := range []string{LocalPath, systemPath} {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf(`there is no ./%s or %s: write one with "robustgd init", or name one with --config`, LocalPath, systemPath)
+}
+
+// Load reads the config at path. Of the files that it names, only the layout of each starting model is read.
+func Load(path string) (*Config, error) {
+	src, err := readSource(path)
+	if err != nil {
+		return nil, err
+	}
+	return src.resolve()
+}
+
+// Parse is [Load] for text that is already in memory. Relative paths in it start at the folder of path.
+func Parse(path string, text []byte) (*Config, error) {
+	src, err := newSource(path, text)
+	if err != nil {
+		return nil, err
+	}
+	return src.resolve()
+}
+
+// Check is [Load], and also reads the files that only the daemon needs: credentials, certificates
+// and every value of the starting models.
+func Check(path string) (*Config, error) {
+	src, err := readSource(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := src.resolve()
+	if err != nil {
+		return nil, err
+	}
+	src.blame(c.NATS.checkFiles(), "nats")
+	for _, m := range c.Models {
+		src.blame(m.checkValues(), "model", m.Name)
+	}
+	if err := src.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func readSource(path string) (*source, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	return newSource(path, text)
+}
+
+func (s *source) resolve() (*Config, error) {
+	var doc document
+	if s.decode(&doc); s.err() != nil {
+		return nil, s.err()
+	}
+	path, err := filepath.Abs(s.path)
+	if err != nil {
+		return nil, err
+	}
+	home := folder(filepath.Dir(path))
+	c := &Config{Path: path, SyncAlways: doc.Sync == "always"}
+
+	c.StateDir, err = home.locate("state_dir", cmp.Or(doc.StateDir, "state"))
+	s.blame(err)
+	if doc.Sync != "" && doc.Sync != "auto" && !c.SyncAlways {
+		s.blame(setting.Errorf("sync", `must be "auto" or "always", not %q`, doc.Sync))
+	}
+	c.NATS, err = doc.NATS.resolve(home, s.root.at("nats"))
+	s.blame(err, "nats")
+	c.Models = s.resolveModels(doc.Models, home)
+	if err := s.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// folder is where relative paths start.
+type folder string
+
+// locate makes the value of a key absolute. An unset path stays empty.
+func (f folder) locate(key, path string) (string, error) {
+	switch {
+	case path == "":
+		return "", nil
+	case strings.HasPrefix(path, "~") || strings.HasPrefix(path, "$"):
+		return "", setting.Errorf(key, "starts with %q, which only a shell expands: write the path out", path[:1])
+	case filepath.IsAbs(path):
+		return filepath.Clean(path), nil
+	}
+	return filepath.Join(string(f), path), nil
+}

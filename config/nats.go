@@ -1,0 +1,192 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/robustgd/robustgd/robustgd/setting"
+)
+
+const defaultListen = "127.0.0.1:4222"
+
+// NATS says which broker to use: the embedded one on Listen, or an existing one at URL. The other is empty.
+type NATS struct {
+	Listen    string
+	URL       string // may hold a password, so it is not for messages
+	Anonymous bool
+	Advertise []string // host names and addresses, without ports
+	TLS       bool     // the listener uses TLS, or the connection to URL must
+
+	User, PasswordFile, Creds string
+
+	// With Listen, Cert and Key are the operator's own server certificate, and CA is what clients
+	// should trust. With URL they are the client's.
+	CA, Cert, Key string
+}
+
+type natsTable struct {
+	Listen       string   `toml:"listen"`
+	URL          string   `toml:"url"`
+	Anonymous    bool     `toml:"anonymous"`
+	Advertise    []string `toml:"advertise"`
+	TLS          *bool    `toml:"tls"`
+	User         string   `toml:"user"`
+	PasswordFile string   `toml:"password_file"`
+	Creds        string   `toml:"creds"`
+	CA           string   `toml:"ca"`
+	Cert         string   `toml:"cert"`
+	Key          string   `toml:"key"`
+}
+
+// resolve quotes no address in its errors, since one with a password may be under the wrong key.
+func (t natsTable) resolve(home folder, written *place) (NATS, error) {
+	n := NATS{
+		Listen: t.Listen, URL: t.URL, Anonymous: t.Anonymous, Advertise: t.Advertise,
+		User: t.User, PasswordFile: t.PasswordFile, Creds: t.Creds, CA: t.CA, Cert: t.Cert, Key: t.Key,
+	}
+	var err error
+	if t.URL == "" {
+		n.Listen = cmp.Or(t.Listen, defaultListen)
+		err = n.resolveEmbedded(t.TLS, written)
+	} else {
+		err = n.resolveExternal(t.TLS, written)
+	}
+	if err := cmp.Or(err, together(written, "cert", "key")); err != nil {
+		return NATS{}, err
+	}
+	for _, file := range n.files() {
+		if *file.path, err = home.locate(file.key, *file.path); err != nil {
+			return NATS{}, err
+		}
+	}
+	return n, nil
+}
+
+func (n *NATS) resolveEmbedded(useTLS *bool, written *place) error {
+	if key := firstOf(written, "user", "password_file", "creds"); key != "" {
+		return setting.Errorf(key, `applies only with url; the embedded broker's users come from "robustgd client add"`)
+	}
+	host, port, err := net.SplitHostPort(n.Listen)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host != "" && !isHost(host) {
+		return setting.Errorf("listen", `must be a host and a port from 0 to 65535, as in %q or "[::]:4222"`, defaultListen)
+	}
+	address, _ := netip.ParseAddr(host)
+	loopback := address.IsLoopback() || strings.EqualFold(host, "localhost")
+	if n.Anonymous && !loopback {
+		return setting.Errorf("anonymous", "is allowed only on loopback, and listen is open to the network: "+
+			`remove it and enrol clients with "robustgd client add", or listen on 127.0.0.1`)
+	}
+	for _, name := range n.Advertise {
+		if address, _ := netip.ParseAddr(name); !isHost(name) || address.IsUnspecified() {
+			return setting.Errorf("advertise", `must list the names or addresses that clients dial, with no scheme or port, as in ["gw.lan", "10.0.0.2"]`)
+		}
+	}
+	if n.CA != "" && n.Cert == "" {
+		return setting.Errorf("ca", "applies only with cert and key; without them the daemon makes its own CA")
+	}
+	if n.TLS = setting.Or(useTLS, !loopback || n.Cert != ""); !n.TLS && n.Cert != "" {
+		return setting.Errorf("tls", "is false, so cert would not be used: remove one of them")
+	}
+	return nil
+}
+
+func (n *NATS) resolveExternal(useTLS *bool, written *place) error {
+	if n.Listen != "" {
+		return setting.Errorf("url", "and listen exclude each other: listen starts the embedded broker, and url names an existing one")
+	}
+	if key := firstOf(written, "anonymous", "advertise"); key != "" {
+		return setting.Errorf(key, "applies only to the embedded broker, and url names an existing one")
+	}
+	login, impliesTLS := firstOf(written, "user", "password_file"), n.CA != "" || n.Cert != ""
+	if login != "" && n.Creds != "" {
+		return setting.Errorf("creds", "and %s exclude each other: keep one way to log in", login)
+	}
+	for server := range strings.SplitSeq(n.URL, ",") {
+		u, ok := parseServer(strings.TrimSpace(server))
+		if !ok {
+			return setting.Errorf("url", `must be like "nats://host:4222" (or tls://, ws://, wss://), with commas between servers; `+
+				"a password is best kept in password_file")
+		}
+		if u.User != nil && login != "" {
+			return setting.Errorf(login, "and a user in url exclude each other: keep one way to log in")
+		}
+		impliesTLS = impliesTLS || u.Scheme == "tls" || u.Scheme == "wss"
+	}
+	if n.TLS = setting.Or(useTLS, impliesTLS); !n.TLS && impliesTLS {
+		return setting.Errorf("tls", "is false, but url, ca or cert asks for TLS: remove one of them")
+	}
+	return together(written, "user", "password_file")
+}
+
+// parseServer takes what nats.go does, which supplies a missing scheme.
+func parseServer(server string) (*url.URL, bool) {
+	if !strings.Contains(server, "://") {
+		server = "nats://" + server
+	}
+	u, err := url.Parse(server)
+	if err != nil {
+		return nil, false
+	}
+	_, badPort := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
+	strayLogin := strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") // a password with an unescaped /, ? or #
+	return u, slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) && isHost(u.Hostname()) && badPort == nil && !strayLogin
+}
+
+var hostName = regexp.MustCompile(`^[\w-]{1,63}(\.[\w-]{1,63})*\.?$`)
+
+func isHost(name string) bool {
+	_, err := netip.ParseAddr(name)
+	return err == nil || hostName.MatchString(name)
+}
+
+// firstOf returns the first of the keys that is written, or "".
+func firstOf(written *place, keys ...string) string {
+	if i := slices.IndexFunc(keys, written.has); i >= 0 {
+		return keys[i]
+	}
+	return ""
+}
+
+func together(written *place, a, b string) error {
+	if written.has(a) == written.has(b) {
+		return nil
+	}
+	if written.has(b) {
+		a, b = b, a
+	}
+	return setting.Errorf(a, "needs %s too", b)
+}
+
+type namedFile struct {
+	key  string
+	path *string
+}
+
+func (n *NATS) files() []namedFile {
+	return []namedFile{{"password_file", &n.PasswordFile}, {"creds", &n.Creds}, {"ca", &n.CA}, {"cert", &n.Cert}, {"key", &n.Key}}
+}
+
+func (n *NATS) checkFiles() error {
+	for _, file := range n.files() {
+		if *file.path == "" {
+			continue
+		}
+		if _, err := os.ReadFile(*file.path); err != nil {
+			return setting.Errorf(file.key, "cannot be read: %v", err)
+		}
+	}
+	if n.Cert != "" {
+		if _, err := tls.LoadX509KeyPair(n.Cert, n.Key); err != nil {
+			return setting.Errorf("cert", "and key must be a matching pair of PEM files: %v", err)
+		}
+	}
+	return nil
+}
