@@ -4,6 +4,7 @@ import "time"
 
 // Settings are the rules of a model's rounds, with every default already filled in.
 type Settings struct {
+	Model        string        // the name that alerts give in their actions
 	Size         int           // values in a gradient
 	Clients      int           // gradients in a full round, without the reference
 	Tolerate     int           // bad clients to withstand

@@ -1,0 +1,89 @@
+package round
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/robustgd/robustgd/refusal"
+)
+
+// MaxKnownClients bounds the clients that a collector remembers. Beyond it the longest unheard is forgotten.
+const MaxKnownClients = 100_000
+
+// maxStrangers bounds those among them that never had a gradient accepted, so that names which only
+// ever send rubbish cannot push the working fleet out.
+const maxStrangers = 10_000
+
+// client is what the round logic remembers of one name.
+type client struct {
+	name   string
+	place  *list.Element // in the roster's members or strangers
+	member bool
+
+	accepted  uint64
+	refused   map[refusal.Code]uint64
+	nextRound uint64 // its next gradient must name this round or a later one
+	holding   bool   // the open round holds its gradient
+	transfer  transfer
+
+	attendance
+	exclusion
+}
+
+func (cl *client) countRefusal(code refusal.Code) {
+	if cl.refused == nil {
+		cl.refused = map[refusal.Code]uint64{}
+	}
+	cl.refused[code]++
+}
+
+// answered records that the client got a gradient in, and how long it took.
+func (cl *client) answered(took time.Duration) {
+	cl.misses, cl.skips = 0, 0
+	cl.took = took
+	cl.needed(took)
+}
+
+// roster is the bounded set of known clients.
+type roster struct {
+	byName    map[string]*client
+	members   *list.List // latest accepted gradient first
+	strangers *list.List // newest first
+}
+
+func newRoster() roster {
+	return roster{byName: map[string]*client{}, members: list.New(), strangers: list.New()}
+}
+
+// record finds or adds a name, and returns the client that was forgotten to make room, if any.
+func (r *roster) record(name string) (cl, forgotten *client) {
+	if cl = r.byName[name]; cl != nil {
+		return cl, nil
+	}
+	switch {
+	case r.strangers.Len() >= maxStrangers:
+		forgotten = r.forgetLast(r.strangers)
+	case len(r.byName) >= MaxKnownClients:
+		forgotten = r.forgetLast(r.members)
+	}
+	cl = &client{name: name}
+	cl.place = r.strangers.PushFront(cl)
+	r.byName[name] = cl
+	return cl, forgotten
+}
+
+func (r *roster) forgetLast(from *list.List) *client {
+	cl := from.Remove(from.Back()).(*client)
+	delete(r.byName, cl.name)
+	return cl
+}
+
+// promote makes cl the latest member.
+func (r *roster) promote(cl *client) {
+	if cl.member {
+		r.members.MoveToFront(cl.place)
+		return
+	}
+	r.strangers.Remove(cl.place)
+	cl.place, cl.member = r.members.PushFront(cl), true
+}

@@ -1,0 +1,90 @@
+package round
+
+import (
+	"math"
+	"time"
+)
+
+// slots owns the memory of gradients, whole and unfinished. A slot is allocated when first needed and then reused.
+type slots struct {
+	size      int
+	limit     int // no transfer of several frames starts while this many slots are in use
+	free      [][]float32
+	transfers map[*client]*transfer
+}
+
+// transfer is a gradient that is still arriving.
+type transfer struct {
+	values   []float32
+	round    uint64
+	received int
+	loss     float32
+	lastAt   time.Duration
+}
+
+// Slots returns how many gradients a collector holds at most, if each comes in several frames.
+func (s Settings) Slots() int {
+	slots := s.Clients + s.Tolerate + 1
+	if s.Reference != "" {
+		slots++
+	}
+	return slots
+}
+
+func newSlots(s Settings) slots {
+	return slots{size: s.Size, limit: s.Slots(), transfers: map[*client]*transfer{}}
+}
+
+func (s *slots) begin(cl *client, round uint64) *transfer {
+	t := &cl.transfer
+	*t = transfer{round: round, loss: float32(math.NaN())}
+	if last := len(s.free) - 1; last >= 0 {
+		t.values, s.free = s.free[last], s.free[:last]
+	} else {
+		t.values = make([]float32, s.size)
+	}
+	s.transfers[cl] = t
+	return t
+}
+
+func (t *transfer) add(now time.Duration, p Piece) {
+	t.received += copy(t.values[t.received:], p.Values)
+	t.lastAt = now
+	if !math.IsNaN(float64(p.Loss)) {
+		t.loss = p.Loss
+	}
+}
+
+// finish ends a transfer whose slot passes to the round.
+func (s *slots) finish(cl *client) {
+	cl.transfer.values = nil
+	delete(s.transfers, cl)
+}
+
+// abandon drops the client's transfer, if it has one.
+func (s *slots) abandon(cl *client) {
+	if t := s.transfers[cl]; t != nil {
+		s.release(t.values)
+		s.finish(cl)
+	}
+}
+
+func (s *slots) release(values []float32) { s.free = append(s.free, values) }
+
+// makeRoom reports whether one more transfer fits beside the held gradients. If not, it evicts the
+// transfer that has been silent longest, provided that it has been so since stoppedBy.
+func (s *slots) makeRoom(stoppedBy time.Duration, held int) bool {
+	if held+len(s.transfers) < s.limit {
+		return true
+	}
+	var oldest *client
+	for cl, t := range s.transfers {
+		if t.lastAt <= stoppedBy && (oldest == nil || t.lastAt < oldest.transfer.lastAt) {
+			oldest = cl
+		}
+	}
+	if oldest != nil {
+		s.abandon(oldest)
+	}
+	return oldest != nil
+}

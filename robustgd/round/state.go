@@ -1,0 +1,68 @@
+package round
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/robustgd/robustgd/refusal"
+)
+
+// State is what a collector keeps across a restart. It leaves out the open round, which clients answer again.
+type State struct {
+	Clients      []ClientState `cbor:"clients"` // latest first
+	LeftOut      []string      `cbor:"left_out,omitempty"`
+	Stalled      bool          `cbor:"stalled,omitempty"`
+	TypicalRound time.Duration `cbor:"typical_round"`
+}
+
+// ClientState is one client's part of a [State]. Its keys are numbers because there are many of them in every save.
+type ClientState struct {
+	Name      string                  `cbor:"1,keyasint"`
+	Accepted  uint64                  `cbor:"2,keyasint,omitempty"`
+	NextRound uint64                  `cbor:"3,keyasint,omitempty"`
+	Refused   map[refusal.Code]uint64 `cbor:"4,keyasint,omitempty"`
+}
+
+// State returns a snapshot. It holds every client whose last gradient could still be sent again, so that none
+// is ever used twice, and the counts of up to recent members and as many strangers.
+func (c *Collector) State(recent int) State {
+	s := State{Stalled: c.stalled, TypicalRound: c.clock.typical}
+	s.Clients = make([]ClientState, 0, min(c.Known(), recent))
+	add := func(cl *client) {
+		s.Clients = append(s.Clients, ClientState{cl.name, cl.accepted, cl.nextRound, maps.Clone(cl.refused)})
+	}
+
+	// Members are in the order of their last gradient, and that named a round at most MaxStaleness before its own.
+	for e := c.roster.members.Front(); e != nil; e = e.Next() {
+		cl := e.Value.(*client)
+		longAgo := !cl.holding && cl.nextRound < c.round && (c.round-cl.nextRound)/2 >= c.settings.MaxStaleness
+		if len(s.Clients) >= recent && longAgo {
+			break
+		}
+		add(cl)
+	}
+	for e, n := c.roster.strangers.Front(), 0; e != nil && n < recent; e, n = e.Next(), n+1 {
+		add(e.Value.(*client))
+	}
+	for cl := range c.leftOut {
+		s.LeftOut = append(s.LeftOut, cl.name)
+	}
+	slices.Sort(s.LeftOut)
+	return s
+}
+
+// Restore loads a snapshot into a collector that has not been opened yet.
+func (c *Collector) Restore(s State) {
+	c.stalled, c.clock.typical = s.Stalled, s.TypicalRound
+	for _, saved := range slices.Backward(s.Clients) {
+		cl := c.know(saved.Name)
+		cl.accepted, cl.nextRound, cl.refused = saved.Accepted, saved.NextRound, saved.Refused
+		if cl.accepted > 0 {
+			c.roster.promote(cl)
+		}
+	}
+	for _, name := range s.LeftOut {
+		c.leftOut[c.know(name)] = struct{}{}
+	}
+}

@@ -1,0 +1,57 @@
+package transport
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+)
+
+// Credentials are what `robustgd client add` prints. With an anonymous daemon, URL alone will do.
+type Credentials struct {
+	URL      string `json:"url"`
+	User     string `json:"user,omitzero"`
+	Password string `json:"password,omitzero"`
+	CA       string `json:"ca,omitzero"` // PEM
+}
+
+// ReadCredentials reads a file that holds the output of `robustgd client add`.
+func ReadCredentials(path string) (Credentials, error) {
+	var c Credentials
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return c, err
+	}
+	// The decoder's error could quote the password, so it is left out.
+	if json.Unmarshal(trimBOM(data), &c) != nil || c.URL == "" {
+		return c, fmt.Errorf(`%s is not what "robustgd client add" prints: UTF-8 JSON with "url", "user" and "password"`, path)
+	}
+	return c, nil
+}
+
+// Options returns what [nats.Connect] needs, beside the URL, to connect as this user.
+func (c Credentials) Options() ([]nats.Option, error) {
+	var options []nats.Option
+	if c.User != "" {
+		options = append(options, nats.UserInfo(c.User, c.Password), nats.CustomInboxPrefix(InboxPrefix(c.User)))
+	}
+	if c.CA != "" {
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM([]byte(c.CA)) {
+			return nil, errors.New(`the credentials' "ca" holds no PEM certificate`)
+		}
+		options = append(options, nats.ClientTLSConfig(nil, func() (*x509.CertPool, error) { return roots, nil }))
+	}
+	return options, nil
+}
+
+// Persistent returns the options of a connection that never gives up, and that never sends a message late:
+// one published while the link is down would name a round that has passed.
+func Persistent() []nats.Option {
+	return []nats.Option{
+		nats.MaxReconnects(-1), nats.RetryOnFailedConnect(true), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1),
+	}
+}

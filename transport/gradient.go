@@ -1,0 +1,177 @@
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math"
+	"regexp"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/robustgd/robustgd/refusal"
+)
+
+const jsonShape = `send an array of numbers, or {"round": 7, "grad": [0.1, -0.2]}`
+
+// ParseGradient reads a message on a grad subject: a binary frame, or a whole gradient in JSON.
+func ParseGradient(data []byte) (Frame, *refusal.Error) {
+	if IsFrame(data) {
+		return ParseFrame(data)
+	}
+	data = trimBOM(data)
+	r := gradientReader{
+		// Given a bytes.Buffer, the decoder works in place.
+		dec:   jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true)),
+		frame: Frame{AnyRound: true, Ack: true, Loss: NoLoss()},
+	}
+	if err := r.message(); err != nil {
+		return Frame{}, r.explain(data, err)
+	}
+	r.frame.Total = len(r.frame.Values)
+	return r.frame, nil
+}
+
+func trimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
+
+// gradientReader goes token by token, because decoding into a struct would read null as 0.
+type gradientReader struct {
+	dec   *jsontext.Decoder
+	frame Frame
+}
+
+func (r *gradientReader) message() error {
+	var err error
+	switch r.dec.PeekKind() {
+	case '[':
+		err = r.values()
+	case '{':
+		err = r.object()
+	default:
+		return refusal.New(refusal.Malformed, "the message is neither a frame that starts with %s nor a JSON gradient: %s", magic, jsonShape)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := r.dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return refusal.New(refusal.Malformed, "there is more text after the JSON gradient; send one gradient a message")
+	}
+	return nil
+}
+
+func (r *gradientReader) object() error {
+	if _, err := r.dec.ReadToken(); err != nil {
+		return err
+	}
+	for r.dec.PeekKind() != '}' {
+		key, err := r.dec.ReadToken()
+		if err != nil {
+			return err
+		}
+		switch key.String() {
+		case "grad":
+			err = r.values()
+		case "round":
+			err = r.round()
+		case "loss":
+			err = r.loss()
+		default:
+			err = r.dec.SkipValue()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if r.frame.Values == nil {
+		return refusal.New(refusal.Malformed, `the object has no "grad": %s`, jsonShape)
+	}
+	_, err := r.dec.ReadToken()
+	return err
+}
+
+func (r *gradientReader) values() error {
+	start, err := r.dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	if start.Kind() != '[' {
+		return refusal.New(refusal.Malformed, `"grad" is not an array: %s`, jsonShape)
+	}
+	values := make([]float32, 0, bytes.Count(r.dec.UnreadBuffer(), []byte{','})+1)
+	for r.dec.PeekKind() != ']' {
+		text, err := r.dec.ReadValue()
+		if err != nil {
+			return err
+		}
+		if text.Kind() != '0' {
+			return refusal.New(refusal.Malformed, "value %d is %s, which is no number", len(values), excerpt(text))
+		}
+		v, err := strconv.ParseFloat(string(text), 32)
+		if err != nil {
+			return nonFinite(len(values), excerpt(text))
+		}
+		values = append(values, float32(v))
+	}
+	r.frame.Values = values
+	_, err = r.dec.ReadToken()
+	return err
+}
+
+func (r *gradientReader) round() error {
+	text, err := r.dec.ReadValue()
+	if err != nil {
+		return err
+	}
+	// Languages with one number type write 7 as 7.0.
+	v, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || v < 0 || v > 1<<53 || v != math.Trunc(v) {
+		return refusal.New(refusal.Malformed, `"round" is %s, but must be a whole number from 0`, excerpt(text))
+	}
+	r.frame.Round, r.frame.AnyRound = uint64(v), false
+	return nil
+}
+
+func (r *gradientReader) loss() error {
+	text, err := r.dec.ReadValue()
+	switch {
+	case err != nil || text.Kind() == 'n':
+		return err
+	case text.Kind() != '0':
+		return refusal.New(refusal.Malformed, `"loss" is %s, which is no number`, excerpt(text))
+	}
+	v, err := strconv.ParseFloat(string(text), 32)
+	if err != nil {
+		return refusal.New(refusal.NonFinite, `"loss" is %s, which is no finite float32`, excerpt(text))
+	}
+	r.frame.Loss = float32(v)
+	return nil
+}
+
+// nonFiniteWord matches what Python's json module and C's printf write for numbers that JSON does not have.
+var nonFiniteWord = regexp.MustCompile(`^[\s,:]*((?i)[-+]?(nan|infinity|inf))\b`)
+
+func (r *gradientReader) explain(data []byte, err error) *refusal.Error {
+	if why, ok := errors.AsType[*refusal.Error](err); ok {
+		return why
+	}
+	at := r.dec.InputOffset()
+	if word := nonFiniteWord.FindSubmatch(data[at:]); word != nil {
+		return refusal.New(refusal.NonFinite, "the JSON has %s after byte %d, which is no finite number", word[1], at)
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		at, err = syntax.ByteOffset, syntax.Err
+	}
+	return refusal.New(refusal.Malformed, "invalid JSON at byte %d: %.80v", at, err)
+}
+
+// excerpt quotes a client's text in a message, shortened and with no control characters.
+func excerpt(text []byte) string {
+	const longest = 32
+	quoted := strconv.Quote(string(text[:min(len(text), longest)]))
+	quoted = string(bytes.ReplaceAll([]byte(quoted[1:len(quoted)-1]), []byte(`\"`), []byte(`"`)))
+	if len(text) > longest {
+		quoted += "..."
+	}
+	return quoted
+}
