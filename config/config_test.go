@@ -164,11 +164,11 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 }
 
 func TestMistakesComeTogetherInTheOrderOfTheFile(t *testing.T) {
-	text := oneModel
+	text := []byte(oneModel)
 	for i := range maxReported + 2 {
-		text += fmt.Sprintf("key%d = 1\n", 99-i)
+		text = fmt.Appendf(text, "key%d = 1\n", 99-i)
 	}
-	_, err := Parse("c.toml", []byte(text))
+	_, err := Parse("c.toml", text)
 	lines := strings.Split(fmt.Sprint(err), "\n")
 	if len(lines) != maxReported+1 || !strings.HasPrefix(lines[1], "c.toml, line 6: model.m.key98 ") || lines[maxReported] != "c.toml: and 2 more" {
 		t.Errorf("got %v", err)

@@ -139,11 +139,9 @@ func BenchmarkLargeModel(b *testing.B) {
 	}
 	layout := single([]int{5000, 5000}, "float32")
 	for _, extension := range []string{"safetensors", "npy", "json"} {
-		var path string
-		folder := b.TempDir()
+		path := export(b, "m."+extension, vector, layout)
 		b.Run("write/"+extension, func(b *testing.B) {
 			b.ReportAllocs()
-			path = filepath.Join(folder, "m."+extension)
 			for b.Loop() {
 				if err := Write(path, vector, layout); err != nil {
 					b.Fatal(err)

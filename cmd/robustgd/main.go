@@ -16,6 +16,8 @@ import (
 // commands lists the subcommands in the order of the help text. Each lives in a file of its own.
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
+
+	Init initCommand `cmd:"" help:"Write a commented config, and print what to type next."`
 }
 
 const description = `Train a model from gradients that you cannot trust.
