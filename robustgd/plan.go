@@ -1,0 +1,75 @@
+package robustgd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/robustgd/round"
+)
+
+const autoRule = "auto"
+
+// Plan is what valid [Settings] come to, with every default filled in.
+type Plan struct {
+	Name        string
+	Round       round.Settings
+	Aggregate   aggregate.Settings
+	Optimizer   optim.Plan
+	Budget      ledger.Plan
+	MaxGradient float64 // 0 if gradients are not clipped
+	Rounds      uint64  // 0 if training never finishes
+}
+
+// centreRule is the rule that finds the fleet's robust centre, which evidence is measured from.
+// It is needed apart only where the applied rule is another.
+func (p Plan) centreRule() (rule aggregate.Settings, needed bool) {
+	rule = p.Aggregate
+	rule.Rule, rule.Before = autoRule, nil
+	return rule, p.Aggregate.Rule != autoRule && rule.Tolerate > 0 && rule.MaxInputs > 2*rule.Tolerate
+}
+
+// Memory is the most bytes that an engine holds, apart from the gradients that it is given.
+func (p Plan) Memory() int64 {
+	size := int64(p.Round.Size)
+	bytes := p.Aggregate.Memory() + p.Optimizer.Memory(p.Round.Size) + (8+4)*size // the applied gradient, the parameters
+	if rule, needed := p.centreRule(); needed {
+		bytes += rule.Memory() + 8*size
+	}
+	if p.MaxGradient > 0 {
+		bytes += 4 * size * int64(p.Round.Clients)
+	}
+	return bytes
+}
+
+// Protection says in a sentence or two what this model withstands.
+func (p Plan) Protection() string {
+	rule, f := describeRule(p.Aggregate), p.Round.Tolerate
+	var text string
+	switch {
+	case p.Aggregate.NeedsReference():
+		text = fmt.Sprintf("%s withstands any number of bad clients, as long as the reference %s is honest.", rule, p.Round.Reference)
+	case rule == autoRule && f == 0:
+		text = "Little protection: with tolerate = 0, a gradient is only clipped to four times the recent median length, so one bad client can still steer the model."
+	case rule == "mean":
+		text = "No protection: the mean follows any one bad client. Corruption is reported, not removed."
+	case p.Aggregate.Rule == "mean":
+		text = fmt.Sprintf("Partial protection: %s damps up to %d of %d clients, but the mean that follows has no guarantee.", rule, f, p.Round.Clients)
+	case f == 0:
+		text = fmt.Sprintf("No protection is promised: %s runs with tolerate = 0.", rule)
+	default:
+		text = fmt.Sprintf("%s withstands %d bad of %d clients, whatever they send.", rule, f, p.Round.Clients)
+	}
+	if p.MaxGradient > 0 {
+		text += fmt.Sprintf(" Gradients longer than %g are clipped.", p.MaxGradient)
+	}
+	return text
+}
+
+// describeRule names a rule with its stages, as in "nnm + krum".
+func describeRule(rule aggregate.Settings) string {
+	return strings.Join(slices.Concat(rule.Before, []string{rule.Rule}), " + ")
+}

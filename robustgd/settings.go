@@ -1,0 +1,148 @@
+package robustgd
+
+import (
+	"math"
+	"regexp"
+
+	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/robustgd/setting"
+)
+
+// Limits of one model.
+const (
+	MaxSize    = 1 << 28 // values
+	MaxClients = 4096    // gradients in a round
+)
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// ValidName reports whether name can be that of a model or a client.
+func ValidName(name string) bool { return namePattern.MatchString(name) }
+
+// Settings describe one model. Size, Clients and the optimizer's step (or its smoothness and convexity) are
+// required; the rest have defaults.
+type Settings struct {
+	Name string `toml:"-"` // goes into the commands that alerts suggest
+	Seed uint64 `toml:"-"` // of the choices that clients must not foresee; a restored engine keeps its first seed
+
+	Size         int              `toml:"size"`          // values in the model
+	Clients      int              `toml:"clients"`       // gradients in a full round, without the reference
+	Tolerate     *int             `toml:"tolerate"`      // bad clients to withstand; default a fifth, or 0 below 3 clients
+	MinClients   *int             `toml:"min_clients"`   // default half, but at least 2·Tolerate + 1 and the rule's minimum
+	Timeout      setting.Duration `toml:"timeout"`       // zero adapts to the fleet
+	StallAfter   setting.Duration `toml:"stall_after"`   // zero adapts to the fleet
+	MaxStaleness int64            `toml:"max_staleness"` // how many rounds old a gradient may be
+	Aggregator   string           `toml:"aggregator"`    // default "auto"
+	Before       []string         `toml:"before"`        // stages before a named aggregator
+	Reference    string           `toml:"reference"`     // a client trusted to send the true gradient
+	MaxGradient  *float64         `toml:"max_gradient"`  // no honest gradient is longer
+	Rounds       int64            `toml:"rounds"`        // finish after this many steps; 0 is never
+
+	Optimizer optim.Settings  `toml:"optimizer"`
+	Budget    ledger.Settings `toml:"budget"`
+}
+
+// Resolve checks the settings and fills in their defaults. Its error is a [setting.Error].
+func (s Settings) Resolve() (Plan, error) {
+	if err := s.checkRanges(); err != nil {
+		return Plan{}, err
+	}
+	rule, minClients, err := s.resolveQuorum()
+	if err != nil {
+		return Plan{}, err
+	}
+	optimizer, err := s.Optimizer.Resolve()
+	if err != nil {
+		return Plan{}, setting.In("optimizer", err)
+	}
+	budget, err := s.Budget.Resolve()
+	if err != nil {
+		return Plan{}, setting.In("budget", err)
+	}
+	if budget.Quarantine && rule.Tolerate == 0 {
+		return Plan{}, setting.Errorf("budget.on_suspect", `cannot be "quarantine" with tolerate = 0: at most tolerate clients are ever quarantined`)
+	}
+	return Plan{
+		Name: s.Name,
+		Round: round.Settings{
+			Size:         s.Size,
+			Clients:      s.Clients,
+			Tolerate:     rule.Tolerate,
+			MinClients:   minClients,
+			MaxStaleness: uint64(s.MaxStaleness),
+			Reference:    s.Reference,
+			NeedsLoss:    optimizer.NeedsLoss(),
+			Timeout:      s.Timeout.Duration,
+			StallAfter:   s.StallAfter.Duration,
+		},
+		Aggregate:   rule,
+		Optimizer:   optimizer,
+		Budget:      budget,
+		MaxGradient: setting.Or(s.MaxGradient, 0),
+		Rounds:      uint64(s.Rounds),
+	}, nil
+}
+
+func (s Settings) checkRanges() error {
+	const nameRule = "must be 1 to 64 letters, digits, _ or -, not %q"
+	switch {
+	case s.Name != "" && !ValidName(s.Name):
+		return setting.Errorf("name", nameRule, s.Name)
+	case s.Size < 1 || s.Size > MaxSize:
+		return setting.Errorf("size", "must be the number of values in the model, from 1 to %d, not %d", MaxSize, s.Size)
+	case s.Clients < 1 || s.Clients > MaxClients:
+		return setting.Errorf("clients", "must be the number of gradients in a full round, from 1 to %d, not %d", MaxClients, s.Clients)
+	case s.Timeout.Duration < 0:
+		return setting.Errorf("timeout", "must not be negative, as %v is", s.Timeout)
+	case s.StallAfter.Duration < 0:
+		return setting.Errorf("stall_after", "must not be negative, as %v is", s.StallAfter)
+	case s.MaxStaleness < 0:
+		return setting.Errorf("max_staleness", "must be a number of rounds, 0 or more, not %d", s.MaxStaleness)
+	case s.Reference != "" && !ValidName(s.Reference):
+		return setting.Errorf("reference", nameRule, s.Reference)
+	case s.MaxGradient != nil && !(*s.MaxGradient > 0 && *s.MaxGradient <= math.MaxFloat64):
+		return setting.Errorf("max_gradient", "must be a finite length above 0, not %v", *s.MaxGradient)
+	case s.Rounds < 0:
+		return setting.Errorf("rounds", "must be a number of steps, or 0 to train for ever, not %d", s.Rounds)
+	}
+	return nil
+}
+
+// resolveQuorum returns the aggregation rule and the fewest gradients with which a round may close.
+func (s Settings) resolveQuorum() (rule aggregate.Settings, minClients int, err error) {
+	f := max(1, s.Clients/5)
+	if s.Clients < 3 {
+		f = 0
+	}
+	f = setting.Or(s.Tolerate, f)
+	if f < 0 || f >= s.Clients {
+		return rule, 0, setting.Errorf("tolerate", "must be from 0 to fewer than clients (%d), not %d", s.Clients, f)
+	}
+	rule = aggregate.Settings{Rule: s.Aggregator, Before: s.Before, Tolerate: f, Size: s.Size, MaxInputs: s.Clients, Seed: s.Seed}
+	if rule.Rule == "" {
+		rule.Rule = autoRule
+	}
+	least, err := rule.Minimum()
+	switch {
+	case err != nil:
+		return rule, 0, err
+	case rule.NeedsReference() && s.Reference == "":
+		return rule, 0, setting.Errorf("aggregator", "%q needs a reference: name the client whose gradient is trusted", rule.Rule)
+	case 2*f+1 > s.Clients && !rule.NeedsReference():
+		return rule, 0, setting.Errorf("tolerate", "of %d needs an honest majority, so at least %d clients, and clients is %d", f, 2*f+1, s.Clients)
+	case least > s.Clients:
+		return rule, 0, setting.Errorf("aggregator", "%q needs at least %d clients to tolerate %d, and clients is %d: add clients, lower tolerate or choose another rule",
+			describeRule(rule), least, f, s.Clients)
+	}
+	minClients = setting.Or(s.MinClients, min(s.Clients, max((s.Clients+1)/2, 2*f+1, least)))
+	switch {
+	case minClients > s.Clients:
+		return rule, 0, setting.Errorf("min_clients", "must be at most clients (%d), not %d", s.Clients, minClients)
+	case minClients < least:
+		return rule, 0, setting.Errorf("min_clients", "must be at least %d for %q with tolerate = %d, not %d", least, describeRule(rule), f, minClients)
+	}
+	return rule, minClients, nil
+}
