@@ -141,8 +141,10 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 		{oneModel + "reference = ''", 5, "model.m.reference is empty"},
 		{"\n[[model]]\nsize = 1", 2, "model must be a table, with its name in single brackets, not a list"},
 
-		{oneModel + "timeout = 30s", 5, "timeout: this is not valid TOML"},
-		{oneModel + "budget.warn_at = 0,5", 5, "budget.warn_at: this is not valid TOML"},
+		{oneModel + "timeout = 30s", 5, `timeout is not written as TOML needs: strings must be quoted; it takes a duration in quotes`},
+		{oneModel + "aggregator = “mean”", 5, "aggregator is not written as TOML needs: U+201C '“' cannot stand at column 14"},
+		{oneModel + "\u00a0tolerate = 1", 5, "this is not valid TOML: U+00A0 cannot stand at column 1"},
+		{oneModel + "budget.warn_at = 0,5", 5, "budget.warn_at is not written as TOML needs"},
 		{oneModel + "size = 4", 5, "this is not valid TOML: key size is already defined"},
 		{oneModel + "[model.m", 5, "this is not valid TOML"},
 
@@ -180,10 +182,25 @@ func TestFilesThatAreNoConfig(t *testing.T) {
 		"":                                 "c.toml: model is missing",
 		strings.Repeat("#\n", maxBytes):    "c.toml: a config has at most",
 		"\x93NUMPY\x01\x00":                "c.toml, line 1: this is not valid TOML",
-		"a = " + strings.Repeat("[", 5e04): "c.toml, line 1: a: this is not valid TOML",
+		"a = " + strings.Repeat("[", 5e04): "c.toml, line 1: a is not written as TOML needs",
 	} {
 		if _, err := Parse("c.toml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+// However a config is cut short or mistyped, it is either valid or refused with a line.
+func TestEveryTypoIsLocated(t *testing.T) {
+	const text = "sync = 'auto'\r\n[nats]\nadvertise = [\n\"é\",\n]\n" + oneModel + "budget = { p = 1, q = inf }\n"
+	for i := range len(text) {
+		for _, typo := range []string{"", "\n", "\r", "[", "]", "{", ".", "=", `"`, "é"} {
+			for _, mistyped := range []string{text[:i] + typo, text[:i] + typo + text[i+1:]} {
+				_, err := Parse("c.toml", []byte(mistyped))
+				if err != nil && !strings.HasPrefix(err.Error(), "c.toml, line ") && !strings.Contains(err.Error(), "model is missing") {
+					t.Errorf("%q: %v", mistyped, err)
+				}
+			}
 		}
 	}
 }

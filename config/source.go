@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -72,21 +73,24 @@ var assignment = regexp.MustCompile(`^\s*((?:[\w-]+\.)*([\w-]+))\s*[=:]`)
 
 // syntaxMistake names the key of the line, but does not quote the line, which may hold a password.
 func syntaxMistake(text []byte, err error) mistake {
-	m := mistake{text: "this is not valid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
+	cause := strings.TrimPrefix(err.Error(), "toml: ")
 	syntax, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
-		return m
+		return mistake{0, "this is not valid TOML: " + cause}
 	}
-	m.line, _ = syntax.Position()
-	key := assignment.FindSubmatch(bytes.SplitN(text, []byte("\n"), m.line+1)[m.line-1])
-	if key == nil || len(syntax.Key()) > 0 { // go-toml names the key that is set twice
-		return m
+	number, column := syntax.Position()
+	line := bytes.SplitN(text, []byte("\n"), number+1)[number-1]
+	if r, size := utf8.DecodeRune(line[column-1:]); size > 1 { // go-toml would name only its first byte
+		cause = fmt.Sprintf("%#U cannot stand at column %d: use plain spaces, quotes and hyphens", r, utf8.RuneCount(line[:column]))
 	}
-	m.text = string(key[1]) + ": " + m.text
+	key := assignment.FindSubmatch(line)
+	if key == nil || len(syntax.Key()) > 0 { // go-toml names a key that is set twice
+		return mistake{number, "this is not valid TOML: " + cause}
+	}
 	if i := slices.IndexFunc(knownKeys(), func(k knownKey) bool { return k.name == string(key[2]) }); i >= 0 {
-		m.text += fmt.Sprintf("; write %s = and then %s", key[1], describeType(knownKeys()[i].valueType))
+		cause += "; it takes " + describeType(knownKeys()[i].valueType)
 	}
-	return m
+	return mistake{number, fmt.Sprintf("%s is not written as TOML needs: %s", key[1], cause)}
 }
 
 // lineFinder walks a well-formed file once, from top to bottom.

@@ -3,6 +3,7 @@ package modelfile
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // maxValues is the size of the largest model.
@@ -59,6 +60,18 @@ func (t Tensor) Size() int {
 		size *= n
 	}
 	return size
+}
+
+// Statistic reports whether the tensor is a running mean or variance of batch normalization,
+// going by the names that PyTorch and Keras give them.
+func (t Tensor) Statistic() (is, nonNegative bool) {
+	switch t.Name[strings.LastIndexAny(t.Name, "./")+1:] {
+	case "running_mean", "moving_mean":
+		return true, false
+	case "running_var", "moving_variance":
+		return true, true
+	}
+	return false, false
 }
 
 // in returns the tensor's part of the vector.

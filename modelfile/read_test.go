@@ -213,3 +213,17 @@ func TestAFlippedBitGivesAnErrorOrAModel(t *testing.T) {
 		}
 	}
 }
+
+func TestStatisticsAreKnownByName(t *testing.T) {
+	for name, want := range map[string][2]bool{
+		"layer1.0.bn.running_mean": {true, false},
+		"running_var":              {true, true},
+		"norm/moving_variance":     {true, true},
+		"running_mean.weight":      {},
+		"gate.is_running_var":      {},
+	} {
+		if is, nonNegative := (Tensor{Name: name}).Statistic(); [2]bool{is, nonNegative} != want {
+			t.Errorf("%s: got %v, %v", name, is, nonNegative)
+		}
+	}
+}
