@@ -15,7 +15,6 @@ const autoRule = "auto"
 
 // Plan is what valid [Settings] come to, with every default filled in.
 type Plan struct {
-	Name        string
 	Round       round.Settings
 	Aggregate   aggregate.Settings
 	Optimizer   optim.Plan
@@ -32,10 +31,20 @@ func (p Plan) centreRule() (rule aggregate.Settings, needed bool) {
 	return rule, p.Aggregate.Rule != autoRule && rule.Tolerate > 0 && rule.MaxInputs > 2*rule.Tolerate
 }
 
+// ledgerModel is the part of the plan that the ledger judges by.
+func (p Plan) ledgerModel(seed uint64) ledger.Model {
+	m := ledger.Model{Seed: seed, Round: p.Round, Budget: p.Budget, MaxGradient: p.MaxGradient, Noise: p.Optimizer.Noise}
+	if p.Optimizer.Declared {
+		m.Smoothness = p.Optimizer.L
+	}
+	return m
+}
+
 // Memory is the most bytes that an engine holds, apart from the gradients that it is given.
 func (p Plan) Memory() int64 {
 	size := int64(p.Round.Size)
 	bytes := p.Aggregate.Memory() + p.Optimizer.Memory(p.Round.Size) + (8+4)*size // the applied gradient, the parameters
+	bytes += p.ledgerModel(0).Memory()
 	if rule, needed := p.centreRule(); needed {
 		bytes += rule.Memory() + 8*size
 	}

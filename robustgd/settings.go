@@ -54,6 +54,7 @@ func (s Settings) Resolve() (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	s.Optimizer.Clients = s.Clients
 	optimizer, err := s.Optimizer.Resolve()
 	if err != nil {
 		return Plan{}, setting.In("optimizer", err)
@@ -66,8 +67,8 @@ func (s Settings) Resolve() (Plan, error) {
 		return Plan{}, setting.Errorf("budget.on_suspect", `cannot be "quarantine" with tolerate = 0: at most tolerate clients are ever quarantined`)
 	}
 	return Plan{
-		Name: s.Name,
 		Round: round.Settings{
+			Model:        s.Name,
 			Size:         s.Size,
 			Clients:      s.Clients,
 			Tolerate:     rule.Tolerate,

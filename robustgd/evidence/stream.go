@@ -1,0 +1,45 @@
+package evidence
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	streamLength = 100
+	streamAfter  = 5
+	// A stream that has converged may return to its early lengths when its data drifts.
+	floorOfStreamPeak = 0.25
+	// Gradual growth comes of too large a step, which is no client's fault.
+	gradualGrowth = 4
+)
+
+// testStream compares each gradient's length with the recent ones, for rounds that offer no peers.
+func (e *Examiner) testStream() {
+	s := &e.state
+	if len(s.Norms) >= streamAfter {
+		e.values = e.values[:0]
+		for _, norm := range s.Norms {
+			e.values = append(e.values, float64(norm))
+		}
+		median := Median(e.values)
+		s.Peak = max(s.Peak, median)
+		usual := max(median, floorOfStreamPeak*s.Peak)
+		for i, f := range e.findings {
+			if usual > 0 && f.Norm > burstRatio*usual && f.Norm > gradualGrowth*s.Passed {
+				e.flag(i, Burst, f.Norm > grossRatio*usual)
+			}
+		}
+	}
+	passed := -1.0
+	for _, f := range e.findings {
+		if f.Test == "" {
+			passed = max(passed, f.Norm)
+		}
+		s.Norms = append(s.Norms, float32(min(f.Norm, math.MaxFloat32)))
+	}
+	if passed >= 0 {
+		s.Passed = passed
+	}
+	s.Norms = slices.Delete(s.Norms, 0, max(0, len(s.Norms)-streamLength))
+}

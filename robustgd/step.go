@@ -1,0 +1,181 @@
+package robustgd
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/evidence"
+	"github.com/robustgd/robustgd/robustgd/ledger"
+)
+
+// stepsToRecover keeps a client that spoils every other step from raising an alert each time.
+const stepsToRecover = 5
+
+// Errors of [Engine.Step].
+var (
+	ErrPaused   = errors.New("training is paused")
+	ErrFinished = errors.New("training has finished")
+)
+
+var errOverflow = errors.New("it would take the model beyond what float32 can hold")
+
+// Step takes one closed round: its gradients in any order, with the reference's among them. It may reorder the slice.
+//
+// The round number rises even if the step has to be discarded, which an alert then reports.
+// An error means that the arguments were wrong, and that nothing has changed.
+func (e *Engine) Step(gradients []Gradient) error {
+	gradients, reference, err := e.admit(gradients)
+	if err != nil {
+		return err
+	}
+	rows := e.clip(gradients)
+	err = e.rule.Aggregate(e.applied, rows, reference, e.progress.Round)
+	centre := e.findCentre(rows)
+	if err == nil && !e.optimizer.Step(e.applied) {
+		err = errOverflow
+	}
+	e.noteStep(err)
+	e.progress.Loss = e.medianLoss(gradients)
+
+	e.ledger.Record(ledger.Round{
+		Number: e.progress.Round, Steps: e.progress.Steps,
+		Gradients: gradients, Reference: reference, Centre: centre, Params: e.params,
+	})
+	if e.ledger.MustPause() && !e.Finished() {
+		e.pause("corruption has exceeded the budget", "Deal with the clients that "+e.command("status")+" blames, then run ")
+	}
+	e.raise()
+	e.progress.Round++
+	simd.Narrow(e.params, e.optimizer.Query())
+	return nil
+}
+
+// admit checks a round, and returns the gradients to aggregate, sorted by client, and apart from them the reference's.
+func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference []float32, err error) {
+	rules := &e.plan.Round
+	switch {
+	case e.Finished():
+		return nil, nil, ErrFinished
+	case e.Paused():
+		return nil, nil, ErrPaused
+	}
+	slices.SortFunc(all, func(a, b Gradient) int { return strings.Compare(a.Client, b.Client) })
+	for i, g := range all {
+		if i > 0 && g.Client == all[i-1].Client {
+			return nil, nil, fmt.Errorf("client %q has two gradients in one round", g.Client)
+		}
+		if len(g.Values) != rules.Size {
+			return nil, nil, fmt.Errorf("the gradient of client %q has %d values, but the model has %d", g.Client, len(g.Values), rules.Size)
+		}
+		if j := simd.FirstNonFinite(g.Values); j >= 0 {
+			return nil, nil, fmt.Errorf("value %d in the gradient of client %q is %v", j, g.Client, g.Values[j])
+		}
+	}
+	gradients = all
+	if i := slices.IndexFunc(all, func(g Gradient) bool { return g.Client == rules.Reference }); i >= 0 && rules.Reference != "" {
+		reference = all[i].Values
+		gradients = moveOut(all, i)
+	}
+	// A client can be quarantined for its invalid gradients after the round has taken a valid one.
+	for i := len(gradients) - 1; i >= 0 && len(gradients) > rules.MinClients; i-- {
+		if e.ledger.IsQuarantined(gradients[i].Client) {
+			gradients = moveOut(gradients, i)
+		}
+	}
+	if n := len(gradients); n < rules.MinClients || n > rules.Clients {
+		return nil, nil, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
+	}
+	return gradients, reference, nil
+}
+
+// moveOut returns gradients without the i-th, which it moves to the end so that the caller's slice loses nothing.
+func moveOut(gradients []Gradient, i int) []Gradient {
+	g, last := gradients[i], len(gradients)-1
+	copy(gradients[i:], gradients[i+1:])
+	gradients[last] = g
+	return gradients[:last]
+}
+
+// clip returns the gradients' values, none longer than max_gradient. The ledger needs the originals, so it clips copies.
+func (e *Engine) clip(gradients []Gradient) [][]float32 {
+	e.rows = e.rows[:0]
+	copies := 0
+	for _, g := range gradients {
+		row := g.Values
+		if limit := e.plan.MaxGradient; limit > 0 {
+			if norm := simd.Norm(row); norm > limit {
+				if copies == len(e.clipped) {
+					e.clipped = append(e.clipped, make([]float32, len(row)))
+				}
+				row = e.clipped[copies]
+				copies++
+				simd.Scale(row, g.Values, limit/norm)
+			}
+		}
+		e.rows = append(e.rows, row)
+	}
+	return e.rows
+}
+
+// findCentre returns what the default rule makes of rows, or nil if they need not have an honest majority.
+// It follows the aggregation, whose result it reuses if it can.
+func (e *Engine) findCentre(rows [][]float32) []float64 {
+	f := e.plan.Round.Tolerate
+	switch {
+	case f == 0 || len(rows) <= 2*f:
+		return nil
+	case e.centring == nil:
+		return e.applied
+	case e.centring.Aggregate(e.centre, rows, nil, e.progress.Round) != nil:
+		return nil
+	}
+	return e.centre
+}
+
+// noteStep counts a step that was taken, or reports why it was not.
+func (e *Engine) noteStep(failure error) {
+	p := &e.progress
+	if failure != nil {
+		if p.Recovering == 0 {
+			e.raise(alert.Alert{Event: alert.StepRejected, Message: "a step was discarded: " + failure.Error(), Reason: failure.Error(), Action: e.rejectionAction(failure)})
+		}
+		p.Recovering = stepsToRecover
+		return
+	}
+	p.Steps++
+	p.GradientNorm = floats.Norm(e.applied, 2)
+	if p.Recovering > 0 {
+		if p.Recovering--; p.Recovering == 0 {
+			e.raise(alert.Alert{Event: alert.StepAccepted, Message: fmt.Sprintf("the last %d steps were all applied", stepsToRecover), Action: "Nothing to do."})
+		}
+	}
+}
+
+func (e *Engine) rejectionAction(failure error) string {
+	if errors.Is(failure, errOverflow) {
+		return "The model is as it was. Look for a client with absurd gradients in " + e.command("status") +
+			"; if there is none, lower optimizer.step. A robust aggregator or max_gradient prevents this."
+	}
+	return fmt.Sprintf("The model is as it was. Check with %s that the reference %s is answering, and check its data.", e.command("status"), e.plan.Round.Reference)
+}
+
+// medianLoss is the middle of the losses that clients reported, or NaN if none did.
+func (e *Engine) medianLoss(gradients []Gradient) float64 {
+	e.losses = e.losses[:0]
+	for _, g := range gradients {
+		if loss := float64(g.Loss); math.Abs(loss) <= math.MaxFloat32 {
+			e.losses = append(e.losses, loss)
+		}
+	}
+	if len(e.losses) == 0 {
+		return math.NaN()
+	}
+	return evidence.Median(e.losses)
+}
