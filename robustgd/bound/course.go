@@ -1,0 +1,69 @@
+package bound
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/robustgd/robustgd/robustgd/optim"
+)
+
+// Course ties a [Certificate] to the steps of an optimizer's plan.
+type Course struct {
+	Problem
+	plan     optim.Plan
+	momentum optim.Certified // zero if the plan is gradient descent throughout
+}
+
+// Follow returns the course of plan on problem p, whose L and Mu it takes from the plan.
+// The error says why no certificate covers the plan.
+func Follow(plan optim.Plan, p Problem) (Course, error) {
+	p.L, p.Mu = plan.L, plan.Mu
+	course, m := Course{Problem: p, plan: plan}, plan.Momentum
+	var certified bool
+	switch {
+	case !plan.Declared:
+		return course, errors.New("smoothness and convexity are not declared")
+	case plan.Method == optim.SAPD:
+		return course, errors.New("no bound under corruption is known for sapd")
+	case m.Beta == 0 && m.Gamma == 0 && m.Eta <= 1/plan.L:
+		return course, nil
+	}
+	if course.momentum, certified = optim.Certify(plan.L, plan.Mu, m); !certified {
+		return course, fmt.Errorf("no proof covers these coefficients of %s; advgd, ra-tmm, ra-agd, gd and agd have one", plan.Method)
+	}
+	return course, nil
+}
+
+// Accelerates reports whether the k-th step, counted from 1, is one of momentum.
+func (c Course) Accelerates(k uint64) bool { return c.momentum.K > 0 && !c.plan.Decays(k) }
+
+// Start begins a certificate before the k-th step. gap bounds the gap at the query point, and speed is
+// the length of the model's last move.
+func (c Course) Start(k uint64, gap, speed float64) Certificate {
+	if c.Accelerates(k) {
+		return StartMomentum(c.momentum, gap, speed)
+	}
+	return StartDescent(gap)
+}
+
+// Advance accounts for the k-th step, whose gradient had a known error of length e. b is the budget at that step.
+func (c Course) Advance(certificate *Certificate, k uint64, e, b float64) {
+	if !c.Accelerates(k) {
+		certificate.Descend(c.Problem, c.plan.StepSize(k), e)
+		return
+	}
+	certificate.Accelerate(c.Problem, c.momentum, e)
+	if !c.Accelerates(k + 1) {
+		certificate.Switch(c.Problem, b)
+	}
+}
+
+// Ahead returns the certificate after the first n steps from a gap of at most gap, under a budget of
+// budget(k) at step k.
+func (c Course) Ahead(gap float64, n uint64, budget func(k uint64) float64) Certificate {
+	certificate, atSwitch := c.Start(1, gap, 0), budget(c.plan.SwitchAt)
+	for k := uint64(1); k <= n; k++ {
+		c.Advance(&certificate, k, 0, atSwitch)
+	}
+	return certificate
+}
