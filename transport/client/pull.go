@@ -1,0 +1,146 @@
+package client
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// version tells one set of parameters from another. The round alone cannot: after a power cut or a restore,
+// the daemon may reach the same round by other steps.
+type version struct {
+	round    uint64
+	sum      uint64 // of the frames' checksums, each of which covers its place in the vector
+	finished bool
+}
+
+// piece is a frame of parameters.
+type piece struct {
+	transport.Frame
+	checksum uint32
+}
+
+func (p piece) version() version { return version{p.Round, uint64(p.checksum), p.Finished} }
+
+func parsePiece(data []byte) (piece, error) {
+	if !transport.IsFrame(data) {
+		if _, err := parseAnswer(data); err != nil {
+			return piece{}, err
+		}
+	}
+	frame, why := transport.ParseFrame(data)
+	if why != nil {
+		return piece{}, why
+	}
+	return piece{frame, binary.LittleEndian.Uint32(data[len(data)-crc32.Size:])}, nil
+}
+
+// overtaken reports whether a request failed because its round is not the open one.
+func overtaken(err error) bool {
+	return errors.Is(err, refusal.Stale) || errors.Is(err, refusal.Future)
+}
+
+// pull makes the open round's parameters the client's. first is their first frame, or nil to ask for it.
+func (c *Client) pull(ctx context.Context, first *piece) error {
+	for {
+		err := c.link.persist(ctx, func() error {
+			defer func() { first = nil }()
+			return c.pullOnce(ctx, first)
+		})
+		if !overtaken(err) {
+			return err
+		}
+		c.link.notice(c.link.log.Info, "a round closed before its parameters had arrived; fetching the next")
+	}
+}
+
+func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
+	epoch := c.epoch
+	if first == nil {
+		epoch = c.link.epoch()
+		if first, err = c.getFirst(ctx); err != nil {
+			return err
+		}
+	}
+	c.params = slices.Grow(c.params[:0], first.Total)[:first.Total]
+	v, err := c.getRest(ctx, *first, func(p piece) { copy(c.params[p.Offset:], p.Values) })
+	if err != nil {
+		return err
+	}
+	if v != c.at {
+		c.answer.ready = false
+	}
+	c.at, c.pulled, c.epoch = v, true, epoch
+	return nil
+}
+
+// verify fails with [refusal.Future] if the daemon's history no longer holds the client's parameters.
+// It leaves c.params alone, since the user may be working in them.
+func (c *Client) verify(ctx context.Context) error {
+	epoch := c.link.epoch()
+	if epoch == c.epoch {
+		return nil
+	}
+	first, err := c.getFirst(ctx)
+	if err != nil {
+		return err
+	}
+	if first.Round > c.at.round {
+		return nil // whether the gradient is still of use is for max_staleness to decide
+	}
+	v := first.version()
+	if v.round == c.at.round {
+		if v, err = c.getRest(ctx, *first, func(piece) {}); err != nil {
+			return err
+		}
+	}
+	if v != c.at {
+		return refusal.Future
+	}
+	c.epoch = epoch
+	return nil
+}
+
+func (c *Client) getFirst(ctx context.Context) (*piece, error) {
+	var first piece
+	err := c.link.exchange(ctx, 1,
+		func(_ int, replyTo string) error { return c.link.publish(c.get, replyTo, nil) },
+		func(_ int, data []byte) (err error) {
+			if first, err = parsePiece(data); err == nil {
+				c.link.saw(first)
+			}
+			return err
+		})
+	return &first, err
+}
+
+// getRest hands every frame of a round to keep, starting with the first.
+func (c *Client) getRest(ctx context.Context, first piece, keep func(piece)) (version, error) {
+	keep(first)
+	v, step := first.version(), len(first.Values)
+	err := c.link.exchange(ctx, (first.Total-1)/step,
+		func(i int, replyTo string) error {
+			c.frame = fmt.Appendf(c.frame[:0], `{"round":%d,"offset":%d}`, first.Round, (i+1)*step)
+			return c.link.publish(c.get, replyTo, c.frame)
+		},
+		func(i int, data []byte) error {
+			p, err := parsePiece(data)
+			if err != nil {
+				return err
+			}
+			if offset := (i + 1) * step; p.Round != first.Round || p.Total != first.Total ||
+				p.Offset != offset || len(p.Values) != min(step, p.Total-offset) {
+				return errLost // the daemon has restarted with another model or payload limit
+			}
+			keep(p)
+			v.sum += uint64(p.checksum)
+			return nil
+		})
+	return v, err
+}
