@@ -31,6 +31,7 @@ type Engine struct {
 	params  []float32
 	applied []float64
 	centre  []float64
+	norms   []float64 // of the round's gradients as they were sent
 	rows    [][]float32
 	clipped [][]float32 // room for clipped copies, made when first needed
 	losses  []float64
@@ -58,6 +59,7 @@ func assemble(plan Plan, progress Progress, optimizer *optim.Optimizer, book *le
 		params:  make([]float32, size),
 		applied: make([]float64, size),
 		rows:    make([][]float32, 0, clients),
+		norms:   make([]float64, 0, clients+1),
 		losses:  make([]float64, 0, clients),
 	}
 	simd.Narrow(e.params, optimizer.Query())

@@ -46,7 +46,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 
 	e.ledger.Record(ledger.Round{
 		Number: e.progress.Round, Steps: e.progress.Steps,
-		Gradients: gradients, Reference: reference, Centre: centre, Params: e.params,
+		Gradients: gradients, Norms: e.norms, Reference: reference, Centre: centre, Params: e.params,
 	})
 	if e.ledger.MustPause() && !e.Finished() {
 		e.pause("corruption has exceeded the budget", "Deal with the clients that "+e.command("status")+" blames, then run ")
@@ -74,9 +74,6 @@ func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference []float3
 		if len(g.Values) != rules.Size {
 			return nil, nil, fmt.Errorf("the gradient of client %q has %d values, but the model has %d", g.Client, len(g.Values), rules.Size)
 		}
-		if j := simd.FirstNonFinite(g.Values); j >= 0 {
-			return nil, nil, fmt.Errorf("value %d in the gradient of client %q is %v", j, g.Client, g.Values[j])
-		}
 	}
 	gradients = all
 	if i := slices.IndexFunc(all, func(g Gradient) bool { return g.Client == rules.Reference }); i >= 0 && rules.Reference != "" {
@@ -92,7 +89,20 @@ func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference []float3
 	if n := len(gradients); n < rules.MinClients || n > rules.Clients {
 		return nil, nil, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
 	}
-	return gradients, reference, nil
+	return gradients, reference, e.measure(all)
+}
+
+// measure notes each gradient's norm, which also shows whether it is finite.
+func (e *Engine) measure(gradients []Gradient) error {
+	e.norms = e.norms[:0]
+	for _, g := range gradients {
+		norm := simd.Norm(g.Values)
+		if !(norm <= math.MaxFloat64) {
+			return fmt.Errorf("value %d in the gradient of client %q is not finite", simd.FirstNonFinite(g.Values), g.Client)
+		}
+		e.norms = append(e.norms, norm)
+	}
+	return nil
 }
 
 // moveOut returns gradients without the i-th, which it moves to the end so that the caller's slice loses nothing.
@@ -107,17 +117,15 @@ func moveOut(gradients []Gradient, i int) []Gradient {
 func (e *Engine) clip(gradients []Gradient) [][]float32 {
 	e.rows = e.rows[:0]
 	copies := 0
-	for _, g := range gradients {
+	for i, g := range gradients {
 		row := g.Values
-		if limit := e.plan.MaxGradient; limit > 0 {
-			if norm := simd.Norm(row); norm > limit {
-				if copies == len(e.clipped) {
-					e.clipped = append(e.clipped, make([]float32, len(row)))
-				}
-				row = e.clipped[copies]
-				copies++
-				simd.Scale(row, g.Values, limit/norm)
+		if limit := e.plan.MaxGradient; limit > 0 && e.norms[i] > limit {
+			if copies == len(e.clipped) {
+				e.clipped = append(e.clipped, make([]float32, len(row)))
 			}
+			row = e.clipped[copies]
+			copies++
+			simd.Scale(row, g.Values, limit/e.norms[i])
 		}
 		e.rows = append(e.rows, row)
 	}

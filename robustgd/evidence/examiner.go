@@ -35,6 +35,7 @@ func (s Settings) Memory() int64 {
 type Round struct {
 	Number    uint64
 	Gradients []round.Gradient // as they were sent, sorted by client, at least one
+	Norms     []float64        // Euclidean, of each of Gradients
 	Centre    []float32        // their robust centre; nil if they are too few to have an honest majority
 	Params    []float32        // published for this round
 }
@@ -89,10 +90,8 @@ func (e *Examiner) Examine(r Round) []Finding {
 	e.findings, e.rows = e.findings[:len(r.Gradients)], e.rows[:len(r.Gradients)]
 	e.values = e.values[:0]
 	for i, g := range r.Gradients {
-		// Each gradient is read from memory once, and then from the cache.
 		f, row := &e.findings[i], &e.rows[i]
-		*f = Finding{Norm: simd.Norm(g.Values)}
-		f.Distance = f.Norm
+		*f = Finding{Norm: r.Norms[i], Distance: r.Norms[i]}
 		if r.Centre != nil {
 			f.Distance = simd.Distance(g.Values, r.Centre)
 			e.sketcher.sketch(row.sketch, g.Values)

@@ -24,6 +24,7 @@ func (l *Ledger) measureScale(gradients []round.Gradient, findings []evidence.Fi
 	if len(l.state.Norms) >= scaleRounds {
 		return
 	}
+	l.state.Measured++
 	norms := l.blame[:len(gradients)]
 	for i, g := range gradients {
 		norms[i] = l.norm(g.Values, findings[i])
@@ -47,7 +48,7 @@ func (l *Ledger) limit() float64 {
 }
 
 // settled reports whether the budget is known well enough to raise an alarm on.
-func (l *Ledger) settled() bool { return l.model.Budget.Scale > 0 || l.state.Rounds >= scaleRounds }
+func (l *Ledger) settled() bool { return l.model.Budget.Scale > 0 || l.state.Measured >= scaleRounds }
 
 func (l *Ledger) watchBudget() {
 	const maxRatio = 1e300 // so that doubling it is still a rise

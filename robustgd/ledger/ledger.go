@@ -57,6 +57,7 @@ func (m Model) Memory() int64 {
 type Round struct {
 	Number    uint64
 	Gradients []round.Gradient // as they were sent, sorted by client, without the reference
+	Norms     []float64        // Euclidean, of each of Gradients
 	Reference []float32        // nil if there is none
 	Centre    []float64        // the robust centre of Gradients; nil if they are too few to have an honest majority
 	Params    []float32        // published for this round
@@ -96,7 +97,7 @@ func New(m Model) *Ledger {
 
 // Record examines a round, charges it, and raises whatever alerts follow.
 func (l *Ledger) Record(r Round) {
-	seen := evidence.Round{Number: r.Number, Gradients: r.Gradients, Params: r.Params}
+	seen := evidence.Round{Number: r.Number, Gradients: r.Gradients, Norms: r.Norms, Params: r.Params}
 	if r.Centre != nil {
 		simd.Narrow(l.centre, r.Centre)
 		seen.Centre = l.centre
@@ -134,7 +135,7 @@ func (l *Ledger) Spent() float64 { return l.state.Spent }
 
 // Budget is b(n) for the steps taken so far. It is NaN while there is no round to measure a default scale from.
 func (l *Ledger) Budget() float64 {
-	if l.model.Budget.Scale == 0 && l.state.Rounds == 0 {
+	if l.model.Budget.Scale == 0 && l.state.Measured == 0 {
 		return math.NaN()
 	}
 	return l.limit()
@@ -175,7 +176,8 @@ type State struct {
 
 	Rounds   uint64    `cbor:"rounds"`
 	Steps    uint64    `cbor:"steps"`
-	Norms    []float64 `cbor:"norms"` // of the first rounds, ascending; their median is the default scale
+	Norms    []float64 `cbor:"norms"`    // of the first rounds, ascending; their median is the default scale
+	Measured uint64    `cbor:"measured"` // rounds that were looked at for it
 	Spent    float64   `cbor:"spent"`
 	Unseen   float64   `cbor:"unseen"` // spent since training was last resumed
 	Raised   float64   `cbor:"raised"` // spent/b(n) at the last budget alert; 0 while none is active
@@ -217,7 +219,7 @@ func Restore(m Model, state State, vectors map[string][]float64) (l *Ledger, cha
 		changes = append(changes, fmt.Sprintf("the budget's norms changed from p = %v, q = %v to p = %v, q = %v, so the ledger restarts with nothing spent",
 			state.P, state.Q, m.Budget.P, m.Budget.Q))
 		if state.Q != m.Budget.Q {
-			l.state.Norms, l.state.Rounds = nil, 0
+			l.state.Norms, l.state.Measured = nil, 0
 		}
 		l.Reset()
 	}
