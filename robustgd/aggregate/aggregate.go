@@ -1,106 +1,81 @@
-// Package aggregate combines a round's gradients into one.
 package aggregate
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
-// Settings choose a rule.
-type Settings struct {
-	Rule                      string
-	Before                    []string
-	Tolerate, Size, MaxInputs int
-	Seed                      uint64
-}
+// errNotFinite comes from the first loop that reads the rows, which saves reading them once more to check.
+var errNotFinite = errors.New("a gradient is not finite")
 
-// Minimum validates the settings and returns the fewest inputs that the rule takes.
-func (s Settings) Minimum() (int, error) {
-	switch s.Rule {
-	case "mean":
-		return 1, nil
-	case "", "auto", "median", "trimmed-mean":
-		return 2*s.Tolerate + 1, nil
-	}
-	return 0, setting.Errorf("aggregator", "is %q, but must be auto, mean, median or trimmed-mean", s.Rule)
-}
-
-// NeedsReference reports whether the rule needs a trusted gradient.
-func (s Settings) NeedsReference() bool { return s.Rule == "fltrust" }
-
-// Memory returns the bytes that New allocates.
-func (s Settings) Memory() int64 { return 16 * int64(s.MaxInputs) }
-
-// Aggregator applies one rule.
+// Aggregator applies one rule, round after round. It is not safe for concurrent use.
 type Aggregator struct {
 	settings Settings
 	minimum  int
-	column   []float64
+	stages   []stage
+	rule     rule
 }
 
-// State is what an Aggregator remembers between rounds.
-type State struct {
-	Rule string `cbor:"rule"`
-}
-
-// New returns an Aggregator.
+// New returns an Aggregator that holds all the memory it will need.
 func New(s Settings) (*Aggregator, error) {
-	minimum, err := s.Minimum()
+	minimum, err := s.validate()
 	if err != nil {
 		return nil, err
 	}
-	return &Aggregator{s, minimum, make([]float64, s.MaxInputs)}, nil
+	a := &Aggregator{settings: s, minimum: minimum}
+	a.stages, a.rule = newBuilder(s, false).pipeline()
+	return a, nil
 }
 
-// State returns what the rule remembers.
-func (a *Aggregator) State(_ map[string][]float64) State { return State{a.settings.Rule} }
-
-// Restore continues from a State.
-func (a *Aggregator) Restore(State, map[string][]float64) {}
-
-// Aggregate writes the combination of rows to dst.
-func (a *Aggregator) Aggregate(dst []float64, rows [][]float32, _ []float32, _ uint64) error {
-	n, f := len(rows), a.settings.Tolerate
-	if n < a.minimum || n > len(a.column) {
-		return fmt.Errorf("got %d gradients, but the rule takes %d to %d", n, a.minimum, len(a.column))
+// Aggregate combines rows, which are sorted by client name, into dst. It allocates nothing and leaves
+// rows unchanged. Only FLTrust reads the reference, and only bucketing the round.
+// After an error dst holds nothing of use, and the state is as it was.
+func (a *Aggregator) Aggregate(dst []float64, rows [][]float32, reference []float32, round uint64) error {
+	if err := a.checkShape(dst, rows); err != nil {
+		return err
 	}
-	var near [][]int
-	trim := f
-	switch a.settings.Rule {
-	case "mean":
-		trim = 0
-	case "median":
-		trim = (n - 1) / 2
-	case "", "auto":
-		for _, row := range rows {
-			order, distance := make([]int, n), make([]float64, n)
-			for j := range order {
-				order[j], distance[j] = j, simd.Distance(row, rows[j])
-			}
-			slices.SortStableFunc(order, func(p, q int) int { return slices.Compare(distance[p:p+1], distance[q:q+1]) })
-			near = append(near, order[:n-f])
-		}
-	}
-	column := a.column[:n]
-	for k := range dst {
+	err := a.run(dst, rows, reference, round)
+	if errors.Is(err, errNotFinite) {
 		for i, row := range rows {
-			column[i] = float64(row[k])
-			if near != nil {
-				column[i] = 0
-				for _, j := range near[i] {
-					column[i] += float64(rows[j][k]) / float64(n-f)
-				}
+			if at := simd.FirstNonFinite(row); at >= 0 {
+				return fmt.Errorf("%w: number %d has %g at index %d", err, i, row[at], at)
 			}
 		}
-		slices.Sort(column)
-		var sum float64
-		for _, x := range column[trim : n-trim] {
-			sum += x
+	}
+	return err
+}
+
+func (a *Aggregator) checkShape(dst []float64, rows [][]float32) error {
+	s := &a.settings
+	if len(rows) < a.minimum || len(rows) > s.MaxInputs {
+		return fmt.Errorf("%s with tolerate = %d takes from %d to %d gradients, but got %d",
+			s.rule(), s.Tolerate, a.minimum, s.MaxInputs, len(rows))
+	}
+	if len(dst) != s.Size {
+		return fmt.Errorf("the result has room for %d values, but the model has %d", len(dst), s.Size)
+	}
+	for i, row := range rows {
+		if len(row) != s.Size {
+			return fmt.Errorf("gradient %d has %d values, but the model has %d", i, len(row), s.Size)
 		}
-		dst[k] = sum / float64(n-2*trim)
 	}
 	return nil
+}
+
+func (a *Aggregator) run(dst []float64, rows [][]float32, reference []float32, round uint64) (err error) {
+	for _, stage := range a.stages {
+		if rows, err = stage.apply(rows, round); err != nil {
+			return err
+		}
+	}
+	return a.rule.combine(dst, rows, reference)
+}
+
+// Converged is false if the last round's search for a geometric median ran out of steps. Its result
+// is then less exact, but no less robust than the coordinate median that the search starts from.
+func (a *Aggregator) Converged() bool {
+	median, searches := a.rule.(*geometricMedian)
+	return !searches || !median.ranOut
 }

@@ -1,0 +1,68 @@
+package aggregate
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	historyLength = 100 // norms that the clipped mean remembers
+	historyNeeded = 5   // before it clips
+	clipFactor    = 4   // times their median
+)
+
+// clippedMean is auto with no liars to tolerate: the mean of the rows, each clipped to a multiple of
+// the recent median norm. It remembers norms unclipped, so the limit follows gradients that really grow.
+type clippedMean struct {
+	walker  *walker
+	history []float64 // oldest first
+	sorted  []float64
+}
+
+func newClippedMean(b *builder) *clippedMean {
+	return &clippedMean{
+		walker:  newWalker(b),
+		history: reserve[float64](b, historyLength)[:0],
+		sorted:  reserve[float64](b, max(historyLength, b.inputs)),
+	}
+}
+
+func (c *clippedMean) combine(dst []float64, rows [][]float32, _ []float32) error {
+	w := c.walker
+	clear(dst)
+	if err := w.start(dst, rows); err != nil {
+		return err
+	}
+	// A round too large for the history is sampled evenly by norm, so that no name counts for more.
+	norms := append(c.sorted[:0], w.distances...)
+	slices.Sort(norms)
+	samples := min(len(norms), historyLength)
+	for i := range samples {
+		c.remember(norms[(2*i+1)*len(norms)/(2*samples)])
+	}
+	w.clipWeights(c.limit())
+	return w.step(move)
+}
+
+// remember adds a norm to the history. It leaves out zeros, which say nothing of the scale, and whose
+// median would stop all learning.
+func (c *clippedMean) remember(norm float64) {
+	if !(norm > 0 && norm <= math.MaxFloat64) {
+		return
+	}
+	if len(c.history) == historyLength {
+		c.history = slices.Delete(c.history, 0, 1)
+	}
+	c.history = append(c.history, norm)
+}
+
+func (c *clippedMean) limit() float64 {
+	n := len(c.history)
+	if n < historyNeeded {
+		return math.Inf(1)
+	}
+	norms := append(c.sorted[:0], c.history...)
+	upper := selectNth(norms, n/2)
+	lower := slices.Max(norms[:(n+1)/2])
+	return clipFactor * (lower + upper) / 2
+}

@@ -1,0 +1,68 @@
+package aggregate
+
+import (
+	"math"
+
+	"github.com/robustgd/robustgd/internal/simd"
+)
+
+// allButTheMiddle is the trim that makes a trimmed mean the median.
+const allButTheMiddle = math.MaxInt
+
+// trimmedMean averages each coordinate without its lowest and highest values (Yin et al. 2018).
+// The mean and the median are its two extremes.
+type trimmedMean struct {
+	tiler   *tiler
+	mixer   *mixer // nil unless the rows are mixed first
+	trim    int    // values to drop from each end
+	network simd.Network
+	planned int              // rows that the network is for
+	means   [][]simd.WideRow // by worker, for a last tile that is not full
+
+	dst []float64
+}
+
+func newTrimmedMean(b *builder, trim int, mixes bool) *trimmedMean {
+	t := &trimmedMean{tiler: newTiler(b), trim: trim, means: reserveScratch[simd.WideRow](b, 1)}
+	if trim > 0 {
+		t.network = newNetwork(b)
+	}
+	if mixes {
+		t.mixer = newMixer(b)
+	}
+	return t
+}
+
+func (t *trimmedMean) trimOf(n int) int { return min(t.trim, (n-1)/2) }
+
+func (t *trimmedMean) combine(dst []float64, rows [][]float32, _ []float32) error {
+	if t.mixer != nil {
+		if err := t.mixer.plan(rows); err != nil {
+			return err
+		}
+	}
+	if n := len(rows); t.trim > 0 && n != t.planned {
+		t.network.Trim(n, t.trimOf(n))
+		t.planned = n
+	}
+	t.dst = dst
+	return t.tiler.each(rows, t)
+}
+
+func (t *trimmedMean) use(tile []simd.Row, offset, worker int) {
+	if t.mixer != nil {
+		t.mixer.mix(tile, worker)
+	}
+	if trim := t.trimOf(len(tile)); trim > 0 {
+		t.network.Apply(tile)
+		tile = tile[trim : len(tile)-trim]
+	}
+	dst := t.dst[offset:]
+	if len(dst) >= simd.Lanes {
+		simd.Mean((*simd.WideRow)(dst), tile)
+		return
+	}
+	mean := &t.means[worker][0]
+	simd.Mean(mean, tile)
+	copy(dst, mean[:])
+}
