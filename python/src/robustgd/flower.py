@@ -1,0 +1,192 @@
+"""A Flower strategy that leaves aggregation to robustgd.
+
+strategy = RobustGD(model="global", creds="relay.json")  # in place of FedAvg()
+"""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from logging import INFO, WARNING
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.common.logger import log
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import FedAvg, Result
+
+from .credentials import Source
+from .errors import Error, LayoutError
+from .frame import Vector
+from .parameters import Parameters
+from .relay import Relay, Update
+from .runner import Runner
+
+__all__ = ["RobustGD", "save"]
+
+
+def save(arrays: ArrayRecord, path: str | os.PathLike[str]) -> None:
+    """Write an app's initial arrays as the .safetensors file for the daemon's `init`."""
+    safetensors.numpy.save_file({name: np.asarray(a.numpy(), order="C") for name, a in arrays.items()}, os.fspath(path))
+
+
+class RobustGD(FedAvg):
+    """FedAvg's sampling and messages, with the daemon's defences, optimizer and saved model.
+
+    The daemon knows each node as node-<id>, and weighs them all the same, whatever they claim.
+
+    model, creds, url: as for `robustgd.connect`; `creds` are those of a relay.
+    loss_key: the training metric, if a node reports it, that goes to the daemon as its loss.
+    options: those of FedAvg.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        creds: Source | None = None,
+        *,
+        url: str | None = None,
+        loss_key: str = "train_loss",
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._connect = partial(Relay, model, creds, url)
+        self._model, self._loss_key = model, loss_key
+        self._session: tuple[Runner, Relay] | None = None
+        self._round: tuple[Parameters, ArrayRecord] | None = None  # what the nodes are training on
+
+    def summary(self) -> None:
+        log(INFO, "\t├──> Aggregation: robustgd, model '%s'", self._model)
+        super().summary()
+
+    def start(self, grid: Grid, initial_arrays: ArrayRecord, *args: Any, **kwargs: Any) -> Result:
+        """Run as FedAvg does, but from the daemon's weights, so that a new run goes on where the last one stopped.
+
+        `initial_arrays` gives the names, order and types, and the integer arrays.
+        """
+        try:
+            arrays = _with_weights(initial_arrays, self._latest()[0])
+            result = super().start(grid, arrays, *args, **kwargs)
+            result.arrays = _with_weights(arrays, self._latest()[0])
+            return result
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Disconnect from the daemon. `start` does so itself; any later use connects again."""
+        if self._session:
+            (runner, relay), self._session = self._session, None
+            runner.close(relay.close)
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        parameters, finished = self._latest()
+        if finished:
+            log(WARNING, "robustgd has finished training '%s', so no node is asked to train", self._model)
+            return []
+        arrays = _with_weights(arrays, parameters)
+        self._round = parameters, arrays
+        return super().configure_train(server_round, arrays, config, grid)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        contents = self._contents(replies, is_train=True)
+        if not contents:
+            return None, None
+        if self._round is None:
+            raise Error("aggregate_train needs configure_train to have chosen the round")
+        base, sent = self._round
+        start = {name: sent[name].numpy() for name in base.tensors}
+        updates = {
+            node: Update(partial(_difference, base, start, set(sent), node, content), self._loss(content))
+            for node, content in contents.items()
+        }
+        runner, relay = self._connected()
+        refused = runner.run(relay.step(base, updates))
+        for node, why in refused.items():
+            log(WARNING, "robustgd refused the update of %s: %s", node, why)
+        accepted = [content for node, content in contents.items() if node not in refused]
+        return _with_weights(sent, self._latest()[0]), self._metrics(accepted, self.train_metrics_aggr_fn)
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+        return self._metrics(self._contents(replies, is_train=False).values(), self.evaluate_metrics_aggr_fn)
+
+    def _connected(self) -> tuple[Runner, Relay]:
+        if self._session is None:
+            relay = self._connect()
+            self._session = Runner(), relay
+        return self._session
+
+    def _latest(self) -> tuple[Parameters, bool]:
+        runner, relay = self._connected()
+        return runner.run(relay.latest())
+
+    def _contents(self, replies: Iterable[Message], is_train: bool) -> dict[str, RecordDict]:
+        # FedAvg's validation would end the run over one node's reply.
+        valid, _ = self._check_and_log_replies(replies, is_train, validate=False)
+        return {f"node-{reply.metadata.src_node_id}": reply.content for reply in valid}
+
+    def _loss(self, content: RecordDict) -> float:
+        for record in content.metric_records.values():
+            if isinstance(loss := record.get(self._loss_key), int | float) and abs(loss) <= np.finfo(np.float32).max:
+                return loss
+        return math.nan
+
+    def _metrics(
+        self, contents: Iterable[RecordDict], combine: Callable[[list[RecordDict], str], MetricRecord]
+    ) -> MetricRecord | None:
+        """Combine the metrics of the nodes that report them in the commonest sound form."""
+        forms = [(form, content) for content in contents if (form := _form_of_metrics(content, self.weighted_by_key))]
+        if not forms:
+            return None
+        [(commonest, _)] = Counter(form for form, _ in forms).most_common(1)
+        return combine([content for form, content in forms if form == commonest], self.weighted_by_key)
+
+
+def _with_weights(arrays: ArrayRecord, parameters: Parameters) -> ArrayRecord:
+    """Return `arrays` with the daemon's values in the floating-point ones."""
+    floats = {name: tuple(array.shape) for name, array in arrays.items() if np.dtype(array.dtype).kind == "f"}
+    try:
+        parameters.check_shapes(floats)
+    except LayoutError as error:
+        raise LayoutError(f"{error}. robustgd.flower.save(initial_arrays, path) writes a file that does") from None
+    weights = parameters.tensors
+    return ArrayRecord(
+        {name: Array(weights[name].astype(array.dtype)) if name in floats else array for name, array in arrays.items()}
+    )
+
+
+def _difference(
+    base: Parameters, start: dict[str, Any], sent: set[str], node: str, content: RecordDict
+) -> Vector | None:
+    """Return the weights that a node was sent less those it returned, or None if it returned something else."""
+    try:
+        if len(content.array_records) != 1:
+            raise LayoutError(f"it holds {len(content.array_records)} ArrayRecords, not one")
+        [record] = content.array_records.values()
+        trained = {name: array.numpy() for name, array in record.items() if name in start or name not in sent}
+        base.check_shapes({name: array.shape for name, array in trained.items()})
+        with np.errstate(all="ignore"):
+            return base.flatten({name: np.subtract(start[name], a, dtype=np.float64) for name, a in trained.items()})
+    except Exception as error:  # NumPy's loader has no one exception for bytes that are no array
+        log(WARNING, "The reply of %s is unusable: %.300r", node, error)
+        return None
+
+
+def _form_of_metrics(content: RecordDict, weight_key: str) -> frozenset[tuple[str, tuple[int, ...]]] | None:
+    """Return the names and lengths of a reply's metrics, or None if they cannot be averaged."""
+    if len(content.metric_records) != 1:
+        return None
+    [record] = content.metric_records.values()
+    weight = record.get(weight_key)
+    if not isinstance(weight, int | float) or weight <= 0:
+        return None
+    values = {name: np.asarray(value, np.float64) for name, value in record.items()}
+    if not all(np.isfinite(value).all() for value in values.values()):
+        return None
+    return frozenset((name, value.shape) for name, value in values.items())

@@ -1,0 +1,97 @@
+"""A round's parameters, and the named tensors inside them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, SupportsFloat, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import LayoutError, Refused
+from .frame import FLOAT32, Vector
+
+Gradient = ArrayLike | Mapping[str, ArrayLike]
+Sent = TypeVar("Sent", covariant=True)
+
+
+class Tensor(NamedTuple):
+    """Where a named array lies in the flat vector, in row-major order."""
+
+    name: str
+    shape: tuple[int, ...]
+    offset: int
+
+    def view(self, vector: Vector) -> Vector:
+        return vector[self.offset : self.offset + math.prod(self.shape)].reshape(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """The point at which to take the gradient in one round."""
+
+    number: int
+    """The round."""
+    params: Vector
+    """The flat vector. It is read-only: copy it to train on it."""
+    layout: tuple[Tensor, ...] = field(repr=False)
+
+    @property
+    def tensors(self) -> dict[str, Vector]:
+        """Views of `params`, with the names and shapes of the daemon's model file."""
+        return {tensor.name: tensor.view(self.params) for tensor in self.layout}
+
+    def same_as(self, other: "Parameters") -> bool:
+        return self.number == other.number and np.array_equal(self.params, other.params)
+
+    def check_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Raise a LayoutError unless these are exactly the model's tensors, in any order."""
+        wanted = {tensor.name: tensor.shape for tensor in self.layout}
+        faults = [f"{name!r} is missing" for name in wanted if name not in shapes]
+        for name, shape in shapes.items():
+            if name not in wanted:
+                faults.append(f"{name!r} is not in the daemon's model")
+            elif shape != wanted[name]:
+                faults.append(f"{name!r} has shape {list(shape)}, but the daemon's has {list(wanted[name])}")
+        if faults:
+            more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
+            raise LayoutError(f"the tensors do not match the daemon's `init` file: {'; '.join(faults[:5])}{more}")
+
+    def flatten(self, gradient: Gradient) -> Vector:
+        """Copy a gradient into a new float32 vector. What overflows becomes infinite."""
+        vector = np.empty(self.params.size, FLOAT32)
+        if isinstance(gradient, Mapping):
+            arrays = {name: np.asarray(array) for name, array in gradient.items()}
+            self.check_shapes({name: array.shape for name, array in arrays.items()})
+            pairs = [(tensor.view(vector), arrays[tensor.name]) for tensor in self.layout]
+        else:
+            array = np.asarray(gradient)
+            if array.size != vector.size:
+                raise Refused("wrong_size", f"the gradient has {array.size} values, but the model has {vector.size}")
+            pairs = [(vector.reshape(array.shape), array)]
+        with np.errstate(over="ignore"):
+            for target, source in pairs:
+                if source.dtype.kind not in "fiu":
+                    raise Refused("malformed", f"the gradient holds {source.dtype}, not real numbers")
+                target[...] = source
+        return vector
+
+    def check_finite(self, vector: Vector) -> None:
+        finite = np.isfinite(vector)
+        if not finite[index := int(finite.argmin())]:
+            name = next(tensor.name for tensor in reversed(self.layout) if tensor.offset <= index)
+            raise Refused("non_finite", f"value {index}, in {name!r}, is {vector[index]} as a float32")
+
+
+@dataclass(frozen=True, eq=False)
+class Round(Parameters, Generic[Sent]):
+    """Parameters that await this client's gradient."""
+
+    _send: Callable[[Gradient, SupportsFloat | None], Sent] = field(repr=False)
+
+    def send(self, gradient: Gradient, loss: SupportsFloat | None = None) -> Sent:
+        """Send the gradient at `params`: an array of that size, or a mapping like `tensors`. Under asyncio, await it.
+
+        The values are copied, so the caller may reuse its arrays.
+        """
+        return self._send(gradient, loss)
