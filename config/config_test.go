@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/robustgd/robustgd/modelfile"
+	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 const testPath = "/srv/fleet/robustgd.toml"
@@ -227,6 +228,26 @@ func TestAStartingModelGivesTheSize(t *testing.T) {
 		if _, err := Check(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestRunningStatisticsReachTheOptimizer(t *testing.T) {
+	folder := t.TempDir()
+	layout := modelfile.Layout{Tensors: []modelfile.Tensor{
+		{Name: "bn.bias", Shape: []int{2}, Type: "float32", Offset: 0},
+		{Name: "bn.running_mean", Shape: []int{2}, Type: "float32", Offset: 2},
+		{Name: "bn.running_var", Shape: []int{2}, Type: "float32", Offset: 4},
+	}}
+	if err := modelfile.Write(filepath.Join(folder, "start.safetensors"), make([]float64, 6), layout); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Parse(filepath.Join(folder, "c.toml"), []byte(strings.Replace(oneModel, "size = 4", "init = 'start.safetensors'", 1)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []optim.Statistic{{Offset: 2, Length: 2}, {Offset: 4, Length: 2, NonNegative: true}}
+	if got := c.Models[0].Plan.Optimizer.Statistics; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

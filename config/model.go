@@ -7,6 +7,7 @@ import (
 
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
@@ -61,6 +62,7 @@ func (t modelTable) resolve(name string, home folder, written *place) (m Model, 
 		if m.Size = layout.Size(); written.has("size") && t.Size != m.Size {
 			return m, setting.Errorf("size", "is %d, but %s has %d values to train: remove size, or correct it", t.Size, m.Init, m.Size)
 		}
+		m.Optimizer.Statistics = statisticsOf(layout)
 	} else if !written.has("size") {
 		return m, setting.Errorf("size", "is missing: give the number of values, or a starting model as init")
 	}
@@ -69,6 +71,16 @@ func (t modelTable) resolve(name string, home folder, written *place) (m Model, 
 	}
 	m.Plan, err = m.Resolve()
 	return m, err
+}
+
+func statisticsOf(layout modelfile.Layout) []optim.Statistic {
+	var statistics []optim.Statistic
+	for _, t := range layout.Tensors {
+		if is, nonNegative := t.Statistic(); is && t.Size() > 0 {
+			statistics = append(statistics, optim.Statistic{Offset: t.Offset, Length: t.Size(), NonNegative: nonNegative})
+		}
+	}
+	return statistics
 }
 
 func (m Model) checkValues() error {
