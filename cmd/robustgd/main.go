@@ -18,6 +18,9 @@ type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
 	Init initCommand `cmd:"" help:"Write a commented config, and print what to type next."`
+
+	Design   designCommand   `cmd:"" help:"Work out a method's coefficients, speed, risk and room for corruption."`
+	Simulate simulateCommand `cmd:"" help:"Run an experiment offline."`
 }
 
 const description = `Train a model from gradients that you cannot trust.

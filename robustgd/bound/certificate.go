@@ -76,9 +76,9 @@ func (c *Certificate) Accelerate(p Problem, m optim.Certified, e float64) {
 // Descend accounts for a step of gradient descent, of size eta up to 1/L, whose gradient had a known
 // error of length e. After steps of momentum, call [Certificate.Switch] first.
 func (c *Certificate) Descend(p Problem, eta, e float64) {
-	short := math.Abs(1 - p.L*eta)
-	rate := short*short + (p.L-p.Mu)*eta*(2-p.L*eta) // 1 − μη(2 − Lη), in a form that cannot round below 0
-	curve, noise := p.L*eta*eta/2, p.noiseLength()
+	guarantee := optim.Descent(p.L, p.Mu, eta)
+	rate, curve := guarantee.Rho2(), guarantee.K
+	short, noise := math.Abs(1-p.L*eta), p.noiseLength()
 	fromNoise, withNoise := curve*noise*noise, 2*curve*noise
 
 	c.Root.step(p, rate, curve, e)

@@ -23,6 +23,8 @@ func Follow(plan optim.Plan, p Problem) (Course, error) {
 	switch {
 	case !plan.Declared:
 		return course, errors.New("smoothness and convexity are not declared")
+	case len(plan.Statistics) > 0:
+		return course, errors.New("the model holds running statistics, which are averaged and not trained")
 	case plan.Method == optim.SAPD:
 		return course, errors.New("no bound under corruption is known for sapd")
 	case m.Beta == 0 && m.Gamma == 0 && m.Eta <= 1/plan.L:
@@ -58,12 +60,20 @@ func (c Course) Advance(certificate *Certificate, k uint64, e, b float64) {
 	}
 }
 
-// Ahead returns the certificate after the first n steps from a gap of at most gap, under a budget of
-// budget(k) at step k.
-func (c Course) Ahead(gap float64, n uint64, budget func(k uint64) float64) Certificate {
-	certificate, atSwitch := c.Start(1, gap, 0), budget(c.plan.SwitchAt)
-	for k := uint64(1); k <= n; k++ {
-		c.Advance(&certificate, k, 0, atSwitch)
+// Ahead returns the certificate after the first n steps from a gap of at most gap. atSwitch is the
+// budget when momentum gives way to descent, if it does.
+func (c Course) Ahead(gap float64, n uint64, atSwitch float64) Certificate {
+	certificate := c.Start(1, gap, 0)
+	for k := range n {
+		c.Advance(&certificate, k+1, 0, atSwitch)
 	}
 	return certificate
+}
+
+// First returns what the first step guarantees.
+func (c Course) First() optim.Guarantee {
+	if c.Accelerates(1) {
+		return c.momentum.Guarantee
+	}
+	return optim.Descent(c.L, c.Mu, c.plan.StepSize(1))
 }

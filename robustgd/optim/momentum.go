@@ -44,33 +44,43 @@ func Tuning(name string, l, mu float64) Momentum {
 	return Momentum{Eta: 1 / l}
 }
 
-// Certified is a member of the (ϑ,ψ) family of Can and Gürbüzbalaban, "Entropic Risk-Averse Generalized
-// Momentum Methods". On every L-smooth, μ-strongly convex function it has a Lyapunov function that
-// is at least the gap f(x) − f*, starts below twice the gap, and shrinks by Rho2 with every exact step.
-type Certified struct {
-	Momentum
-	L, Mu    float64
-	Psi      float64 // Gamma/Beta
-	Vartheta float64
-	Decay    float64 // 1 − Rho2, which keeps its digits when Rho2 is close to 1
-	K        float64 // a gradient error of length e adds at most e·√K to the Lyapunov function's root
+// Guarantee is what a step does, on every function with the given L and μ, to a quantity that is at
+// least the gap f(x) − f*.
+type Guarantee struct {
+	Decay float64 // the share by which an exact step shrinks it
+	K     float64 // a gradient error of length e adds at most e·√K to its root
 }
 
 // Rho2 returns the factor by which the bound on the gap shrinks in a step.
-func (c Certified) Rho2() float64 { return 1 - c.Decay }
+func (g Guarantee) Rho2() float64 { return 1 - g.Decay }
 
 // Floor returns the bound on the long-run mean gap, for each unit of the noise's total variance.
-func (c Certified) Floor() float64 { return c.K / c.Decay }
+func (g Guarantee) Floor() float64 { return g.K / g.Decay }
 
 // Gain returns the largest ratio of √gap to a steady gradient error, √K/(1 − ρ).
-func (c Certified) Gain() float64 { return math.Sqrt(c.K) * (1 + math.Sqrt(c.Rho2())) / c.Decay }
+func (g Guarantee) Gain() float64 { return math.Sqrt(g.K) * (1 + math.Sqrt(g.Rho2())) / g.Decay }
+
+// Descent returns the guarantee of a plain gradient step of size eta, up to 1/L. It is on the gap itself.
+func Descent(l, mu, eta float64) Guarantee {
+	return Guarantee{Decay: min(1, mu*eta*(2-l*eta)), K: l * eta * eta / 2}
+}
+
+// Certified is a member of the (ϑ,ψ) family of Can and Gürbüzbalaban, "Entropic Risk-Averse Generalized
+// Momentum Methods". Its guarantee is on a Lyapunov function that starts below twice the gap.
+type Certified struct {
+	Momentum
+	Guarantee
+	L, Mu    float64
+	Psi      float64 // Gamma/Beta
+	Vartheta float64
+}
 
 // Family returns the member with step eta and ratio psi, and whether its guarantee holds.
 func Family(l, mu, eta, psi float64) (c Certified, admissible bool) {
 	const rounding = 1e-12
 	vartheta := 1 - l*eta*(1-psi)
-	c = Certified{L: l, Mu: mu, Psi: psi, Vartheta: vartheta, K: eta * (vartheta + l*eta) / 2}
-	c.Eta, c.Decay = eta, min(1, math.Sqrt(vartheta*eta*mu))
+	c = Certified{L: l, Mu: mu, Psi: psi, Vartheta: vartheta}
+	c.Eta, c.Decay, c.K = eta, min(1, math.Sqrt(vartheta*eta*mu)), eta*(vartheta+l*eta)/2
 	admissible = eta > 0 && psi >= 0 && l*eta*psi <= 1+rounding && vartheta >= eta*mu && vartheta*eta*mu <= 1
 	if psi == 1 {
 		c.Beta = (1 - c.Decay) / (1 + c.Decay)

@@ -22,6 +22,7 @@ type Optimizer struct {
 	last     Motion
 
 	next, ahead []float64 // one block of the coming model and query point
+	statistics  []float64 // the coming values of the plan's statistics
 }
 
 // Motion describes a step that was taken. Error bounds need these lengths, and a step has them at hand.
@@ -42,6 +43,7 @@ func New(p Plan, start []float64) *Optimizer {
 func (o *Optimizer) prepare() {
 	block := min(len(o.model), blockSize)
 	o.next, o.ahead = make([]float64, block), make([]float64, block)
+	o.statistics = make([]float64, 0, o.plan.statisticsLength())
 	m := o.plan.At(o.steps + 1)
 	if m.remembers() && o.previous == nil {
 		o.previous = slices.Clone(o.model)
@@ -49,6 +51,7 @@ func (o *Optimizer) prepare() {
 	if m.Gamma != 0 {
 		o.query = make([]float64, len(o.model))
 		lookAhead(o.query, o.model, o.previous, m.Gamma)
+		o.queryStatistics()
 	}
 }
 
@@ -68,6 +71,17 @@ func (o *Optimizer) Steps() uint64 { return o.steps }
 
 // NextStepSize returns the size of the coming step.
 func (o *Optimizer) NextStepSize() float64 { return o.plan.StepSize(o.steps + 1) }
+
+// Speed returns the length of the model's last move, or 0 without momentum.
+func (o *Optimizer) Speed() float64 {
+	var squares float64
+	for from := 0; from < len(o.previous); from += blockSize {
+		to := min(from+blockSize, len(o.model))
+		move := floats.SubTo(o.next[:to-from], o.model[from:to], o.previous[from:to])
+		squares += floats.Dot(move, move)
+	}
+	return math.Sqrt(squares)
+}
 
 // Last describes the step that was just taken.
 func (o *Optimizer) Last() Motion { return o.last }
@@ -90,14 +104,15 @@ func (o *Optimizer) Step(g []float64) bool {
 	}
 	length, displaced := math.Sqrt(newSquares), 0.0
 	if radius := o.plan.Radius; radius > 0 && length > radius {
-		u.shrink, displaced = radius/length, length-radius
+		u.shrink, displaced = ClipFactor(length, radius), length-radius
 	}
 	reach := (1+u.lookAhead)*u.shrink*length + u.lookAhead*math.Sqrt(oldSquares)
-	if math.IsInf(length, 0) || !(reach < math.MaxFloat32) && !o.fitsFloat32(u) {
+	if math.IsInf(length, 0) || !(reach < math.MaxFloat32) && !o.fitsFloat32(u) || !o.proposeStatistics(g) {
 		return false
 	}
 
 	o.last = Motion{Momentum: u.Momentum, Moved: o.commit(u), Displaced: displaced}
+	o.commitStatistics()
 	o.steps++
 	o.weights.commit()
 	if !following.remembers() {
@@ -128,6 +143,7 @@ func (o *Optimizer) propose(u update, from int) (next, model []float64) {
 		base = model
 	}
 	floats.AddScaledTo(next, base, -u.Eta, u.gradient[from:to])
+	o.clearStatistics(next, from)
 	if u.shrink != 1 {
 		floats.Scale(u.shrink, next)
 	}
@@ -136,7 +152,6 @@ func (o *Optimizer) propose(u update, from int) (next, model []float64) {
 
 // fitsFloat32 checks value by value, for the rare step whose length alone does not settle the matter.
 func (o *Optimizer) fitsFloat32(u update) bool {
-	overflows := func(v float64) bool { return !(math.Abs(v) <= math.MaxFloat32) }
 	for from := 0; from < len(o.model); from += blockSize {
 		next, model := o.propose(u, from)
 		ahead := lookAhead(o.ahead[:len(next)], next, model, u.lookAhead)
@@ -146,6 +161,11 @@ func (o *Optimizer) fitsFloat32(u update) bool {
 	}
 	return true
 }
+
+func overflows(v float64) bool { return !(math.Abs(v) <= math.MaxFloat32) }
+
+// ClipFactor returns the factor that shortens a vector of the given length to at most limit.
+func ClipFactor(length, limit float64) float64 { return min(1, limit/length) }
 
 // commit applies u and returns how far the query point moved.
 func (o *Optimizer) commit(u update) float64 {

@@ -25,6 +25,8 @@ type Plan struct {
 	Noise  *float64 // nil if undeclared
 	Tail   float64
 	Radius float64 // 0 is none
+
+	Statistics []Statistic // sorted by offset
 }
 
 // Resolve validates the settings and fills in their defaults. Its errors are [setting.Error] values.
@@ -46,6 +48,9 @@ func (s Settings) Resolve() (Plan, error) {
 	}
 	var err error
 	if p.L, p.Mu, err = s.constants(); err != nil {
+		return Plan{}, err
+	}
+	if p.Statistics, err = sortStatistics(s.Statistics); err != nil {
 		return Plan{}, err
 	}
 	switch s.Method {
@@ -167,5 +172,5 @@ func (p Plan) Memory(size int) int64 {
 	if p.Momentum.Gamma != 0 {
 		vectors++
 	}
-	return 8 * (vectors*int64(size) + 2*int64(min(size, blockSize)))
+	return 8 * (vectors*int64(size) + int64(2*min(size, blockSize)+p.statisticsLength()))
 }

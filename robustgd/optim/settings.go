@@ -63,6 +63,8 @@ type Settings struct {
 	Noise  *float64 `toml:"noise"`  // deviation of each coordinate of the aggregated gradient; 0 declares it exact
 	Tail   *float64 `toml:"tail"`   // the chance that a bound under noise may fail
 	Radius *float64 `toml:"radius"` // keep the model inside this ball about the origin
+
+	Statistics []Statistic `toml:"-"` // the parts of the model that are averaged, not trained
 }
 
 // Constants stay within these limits so that their squares and ratios are finite.

@@ -26,11 +26,20 @@ type AdvGD struct {
 	// half to one and a half times that. "optimal" leaves the largest last gap.
 	Adversary string
 
-	Schedule        string // "advgd", or one of its rivals "1/k", "1/k^2" and "1/sqrt(k)"
+	Schedule        string // one of [Schedules]
 	Rounds          int
 	Scale, Exponent float64
 	Jitter          bool   // count each round as 0.5 to 1.5 rounds in the budget, as the paper does
 	Seed            Stream // of A2; the jitter uses the next one
+}
+
+func rivalPowers() map[string]float64 {
+	return map[string]float64{"1/k": 1, "1/k^2": 2, "1/sqrt(k)": 0.5}
+}
+
+// Schedules lists Adv-GD's schedule and the paper's rivals to it.
+func Schedules() []string {
+	return append([]string{optim.AdvGD}, slices.Sorted(maps.Keys(rivalPowers()))...)
 }
 
 // AdvGDRound is the state of an [AdvGD] run after some round. The bounds are infinite for a rival
@@ -56,11 +65,10 @@ type victim interface {
 
 // Run returns the state at rounds spread over the run, ending with the last.
 func (e AdvGD) Run(progress Progress) ([]AdvGDRound, error) {
-	rivals := map[string]float64{"1/k": 1, "1/k^2": 2, "1/sqrt(k)": 0.5}
 	err := cmp.Or(
 		oneOf("function", e.Function, slices.Sorted(maps.Keys(Functions()))...),
 		oneOf("adversary", e.Adversary, "A0", "A1", "A2", "optimal"),
-		oneOf("schedule", e.Schedule, append([]string{optim.AdvGD}, slices.Sorted(maps.Keys(rivals))...)...),
+		oneOf("schedule", e.Schedule, Schedules()...),
 		within("rounds", e.Rounds, 1, MaxRounds),
 		within("scale", e.Scale, 0, 1e6),
 		within("exponent", e.Exponent, 0, 2))
@@ -75,7 +83,7 @@ func (e AdvGD) Run(progress Progress) ([]AdvGDRound, error) {
 	schedule := optim.Schedule{Max: 1 / f.L, Mu: f.Mu, Omega: optim.DefaultOmega}
 	problem := bound.Problem{L: f.L, Mu: f.Mu, G: f.G, P: 1, ToEuclidean: 1}
 	certificate := bound.StartDescent(f.Value(edge))
-	power, rival := rivals[e.Schedule]
+	power, rival := rivalPowers()[e.Schedule]
 	run, nextBudget, marks := e.victim(f), e.budgets(), checkpoints(e.Rounds, 120)
 
 	var history []AdvGDRound

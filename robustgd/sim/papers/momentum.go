@@ -112,7 +112,7 @@ const (
 // Momentum is an experiment of Can and Gürbüzbalaban: momentum methods under gradient noise, from a start at all ones.
 type Momentum struct {
 	Problem string   // "quadratic" (10 values, κ = 17.5) or "logistic" (100 values, 1,000 examples)
-	Methods []string // from [MomentumMethods]
+	Methods []string // from [MomentumMethods]; none is all
 	Rounds  int      // 0 is the paper's: 300 on the quadratic and 600 on the logistic problem
 	Runs    int
 	Noise   float64
@@ -131,6 +131,9 @@ func (e Momentum) Run(progress Progress) ([]Outcome, error) {
 		within("rounds", e.Rounds, 0, 100_000),
 		within("runs", e.Runs, 1, 100_000),
 		within("noise", e.Noise, 1e-9, 1e9))
+	if len(e.Methods) == 0 {
+		e.Methods = MomentumMethods()
+	}
 	for _, method := range e.Methods {
 		err = cmp.Or(err, oneOf("methods", method, MomentumMethods()...))
 	}
