@@ -90,7 +90,8 @@ TEXT SQUARED_DISTANCE(SB), NOSPLIT, $0-56
 	VZEROUPPER
 	RET
 
-#define LOAD_GAP(i) VCVTPS2PD F32(i, SI), V0; VSUBPD F64(i, DX), V0, V0
+// These two are called on a block of one vector after another, which the CPU does not foresee.
+#define LOAD_GAP(i) PREFETCHT0 (4096+i*W/2)(SI)(AX*4); VCVTPS2PD F32(i, SI), V0; VSUBPD F64(i, DX), V0, V0
 #define DISTANCE_TO_STEP(i, v) LOAD_GAP(i); VFMADD231PD V0, V0, v
 TEXT SQUARED_DISTANCE_TO(SB), NOSPLIT, $0-56
 	MOVQ   a_base+0(FP), SI
@@ -173,8 +174,8 @@ TEXT GATHER(SB), NOSPLIT, $0-57
 
 row:
 	MOVQ       (SI), DX
-	PREFETCHT1 512(DX)(AX*4)
-	PREFETCHT1 576(DX)(AX*4)
+	PREFETCHT0 256(DX)(AX*4)
+	PREFETCHT0 320(DX)(AX*4)
 	ACROSS_ROW(GATHER_STEP)
 	ADDQ       $24, SI
 	ADDQ       $const_rowBytes, DI

@@ -56,7 +56,7 @@ func (p *pairs) measure(rows [][]float32) error {
 	for _, sums := range p.triangle {
 		clear(sums[:pairsAmong(n)])
 	}
-	err := p.team.run(p, p.slabs.count*divideUp(n, bandRows), pairsCost(n, p.slabs.size))
+	err := p.team.sweep(p, p.slabs.count*divideUp(n, bandRows), pairsCost(n, p.slabs.size))
 	totals := p.triangle[0][:pairsAmong(n)]
 	for _, sums := range p.triangle[1:] {
 		f64.Add(totals, totals, sums)

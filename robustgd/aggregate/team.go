@@ -17,12 +17,14 @@ type job interface {
 
 // team runs one job at a time on several cores. No goroutine outlives a job.
 type team struct {
-	workers []func() // made once, because starting a fresh closure allocates
-	job     job
-	tasks   int32
-	taken   atomic.Int32
-	spoilt  atomic.Bool
-	working sync.WaitGroup
+	workers  []func() // made once, because starting a fresh closure allocates
+	job      job
+	tasks    int32
+	reversed bool
+	taken    atomic.Int32
+	spoilt   atomic.Bool
+	working  sync.WaitGroup
+	back     bool // the last sweep took its tasks from the end
 }
 
 func newTeam(greatestCost int64) *team {
@@ -37,7 +39,18 @@ func workersFor(cost int64, limit int) int { return int(max(1, min(cost/costPerW
 
 // run does every task of j, and returns errNotFinite if any met such a value.
 func (t *team) run(j job, tasks int, cost int64) error {
-	t.job, t.tasks = j, int32(tasks)
+	return t.start(j, tasks, cost, false)
+}
+
+// sweep is run for a job that reads all the rows. Sweeps go to and fro, so that each begins with what
+// the one before left in the cache.
+func (t *team) sweep(j job, tasks int, cost int64) error {
+	t.back = !t.back
+	return t.start(j, tasks, cost, t.back)
+}
+
+func (t *team) start(j job, tasks int, cost int64, reversed bool) error {
+	t.job, t.tasks, t.reversed = j, int32(tasks), reversed
 	t.taken.Store(0)
 	workers := t.workers[:workersFor(cost, min(tasks, len(t.workers)))]
 	t.working.Add(len(workers))
@@ -54,8 +67,11 @@ func (t *team) run(j job, tasks int, cost int64) error {
 
 func (t *team) work(worker int) {
 	defer t.working.Done()
-	for task := t.taken.Add(1); task <= t.tasks; task = t.taken.Add(1) {
-		if !t.job.do(int(task-1), worker) {
+	for task := t.taken.Add(1) - 1; task < t.tasks; task = t.taken.Add(1) - 1 {
+		if t.reversed {
+			task = t.tasks - 1 - task
+		}
+		if !t.job.do(int(task), worker) {
 			t.spoilt.Store(true)
 		}
 	}

@@ -25,7 +25,7 @@ func newTiler(b *builder) *tiler {
 // each shows every tile of rows to user.
 func (t *tiler) each(rows [][]float32, user tileUser) error {
 	t.rows, t.user = rows, user
-	return t.team.run(t, t.slabs.count, 2*readCost(rows))
+	return t.team.sweep(t, t.slabs.count, 2*readCost(rows))
 }
 
 func (t *tiler) do(slab, worker int) (finite bool) {

@@ -58,7 +58,7 @@ func (w *walker) start(point []float64, rows [][]float32) error {
 
 func (w *walker) step(a action) error {
 	w.action = a
-	err := w.team.run(w, w.slabs.count, readCost(w.rows))
+	err := w.team.sweep(w, w.slabs.count, readCost(w.rows))
 	totals := w.squares[0]
 	for _, squares := range w.squares[1:] {
 		f64.Add(totals, totals, squares)
