@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // jumpSlack is the relative error allowed to a gradient that was computed and sent in float32.
@@ -44,26 +45,38 @@ func (j *Jump) Skip() { j.state = JumpState{} }
 // Examine takes a full round and its mean. Summed over rounds, what it returns never exceeds the summed
 // Euclidean errors of the means.
 func (j *Jump) Examine(r Round, mean []float64, findings []Finding) (proved float64) {
-	names := fnv.New64a()
 	var norms float64
 	for i, g := range r.Gradients {
 		if g.Round < r.Number {
 			j.Skip()
 			return 0
 		}
-		names.Write([]byte(g.Client))
-		names.Write([]byte{0})
 		norms += findings[i].Norm
 	}
 	simd.Widen(j.scratch, r.Params)
-	now := JumpState{Fleet: names.Sum64() | 1, Rounding: jumpSlack * (norms/float64(len(findings)) + j.smoothness*simd.Norm(r.Params))}
+	now := JumpState{Fleet: Fleet(r.Gradients), Rounding: jumpSlack * (norms/float64(len(findings)) + j.smoothness*simd.Norm(r.Params))}
 	if last := j.state; last.Fleet == now.Fleet {
 		allowed := j.smoothness*floats.Distance(j.scratch, j.params, 2) + now.Rounding + last.Rounding
-		now.Proved = max(0, floats.Distance(mean, j.mean, 2)-allowed-last.Proved)
+		now.Proved = ProvedByJump(floats.Distance(mean, j.mean, 2), allowed, last.Proved)
 	}
 	j.state, j.params, j.scratch = now, j.scratch, j.params
 	copy(j.mean, mean)
 	return now.Proved
+}
+
+// Fleet is a hash, never 0, of the names of gradients that are sorted by client.
+func Fleet(gradients []round.Gradient) uint64 {
+	names := fnv.New64a()
+	for _, g := range gradients {
+		names.Write([]byte(g.Client))
+		names.Write([]byte{0})
+	}
+	return names.Sum64() | 1
+}
+
+// ProvedByJump is the error that a change of the gradient proves, beyond what is allowed and what was laid to the round before.
+func ProvedByJump(change, allowed, provedBefore float64) float64 {
+	return max(0, change-allowed-provedBefore)
 }
 
 // State returns the test's memory, and adds its vectors to vectors.

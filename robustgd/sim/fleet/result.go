@@ -1,0 +1,69 @@
+package fleet
+
+import (
+	"slices"
+
+	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/alert"
+)
+
+// Result is the outcome of a scenario.
+type Result struct {
+	Point
+	Size        int                 `json:"size"`
+	Stopped     string              `json:"stopped,omitzero"` // why it ended early
+	Attackers   []string            `json:"attackers"`
+	Suspects    []string            `json:"suspects"` // everyone who was ever named
+	Quarantined []string            `json:"quarantined"`
+	Named       map[string]Naming   `json:"named"`
+	Alerts      map[alert.Event]int `json:"alerts"`
+	Trace       []Point             `json:"trace,omitzero"`
+}
+
+// Point is the state of training after some rounds.
+type Point struct {
+	Rounds   uint64  `json:"rounds"`
+	Accuracy float64 `json:"accuracy"`
+	Spent    float64 `json:"spent"`
+	Budget   float64 `json:"budget"`
+}
+
+// Naming is the first time that a client became a suspect.
+type Naming struct {
+	Round  uint64 `json:"round"`
+	Reason string `json:"reason"`
+}
+
+func (s *simulation) newResult() Result {
+	r := Result{Size: s.Model.Size, Named: map[string]Naming{}, Alerts: map[alert.Event]int{}}
+	for _, d := range s.devices {
+		if d.hostile {
+			r.Attackers = append(r.Attackers, d.name)
+		}
+	}
+	return r
+}
+
+func (s *simulation) point() Point {
+	simd.Narrow(s.scratch, s.engine.Model())
+	status := s.engine.Status()
+	return Point{Rounds: status.Round, Accuracy: s.problem.Accuracy(s.scratch, s.drift()), Spent: status.Spent, Budget: status.Budget}
+}
+
+func (r *Result) note(alerts []alert.Alert) {
+	for _, a := range alerts {
+		r.Alerts[a.Event]++
+		if _, known := r.Named[a.Client]; a.Event == alert.ClientSuspect && !known {
+			r.Named[a.Client] = Naming{Round: a.Round, Reason: a.Reason}
+			r.Suspects = append(r.Suspects, a.Client)
+		}
+	}
+}
+
+func (s *simulation) finish(r *Result, traced bool) {
+	r.Point, r.Quarantined = s.point(), s.engine.Quarantined()
+	slices.Sort(r.Suspects)
+	if traced {
+		r.Trace = append(r.Trace, r.Point)
+	}
+}
