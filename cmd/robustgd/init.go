@@ -19,7 +19,7 @@ var presets embed.FS
 
 type initCommand struct {
 	Preset string `default:"try" enum:"try,sensors,fedavg" help:"What to start from: try, sensors or fedavg."`
-	Config string `default:"robustgd.toml" help:"The file to write." placeholder:"FILE"`
+	Config string `default:"robustgd.toml" help:"The file to write." placeholder:"FILE" short:"c"`
 	Force  bool   `help:"Replace the file if it exists."`
 	jsonFlag
 }

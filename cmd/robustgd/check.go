@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/robustgd"
+)
+
+// lastCheckedRound ends the table of steps and budgets, which has a row for each power of ten.
+const lastCheckedRound = 1_000_000
+
+type checkCommand struct {
+	configFlag
+	jsonFlag
+}
+
+func (*checkCommand) Help() string {
+	return `It reads the config and every file that the config names. It needs no daemon and changes nothing.
+
+Examples:
+
+	robustgd check
+	robustgd check --config /etc/robustgd/robustgd.toml --json`
+}
+
+type checkReport struct {
+	Config      string         `json:"config"`
+	StateDir    string         `json:"state_dir"`
+	Broker      string         `json:"broker"`
+	MemoryBytes int64          `json:"memory_bytes"`
+	Models      []checkedModel `json:"models"`
+}
+
+type checkedModel struct {
+	Model      string         `json:"model"`
+	Size       int            `json:"size"`
+	Init       string         `json:"init,omitempty"`
+	Clients    int            `json:"clients"`
+	MinClients int            `json:"min_clients"`
+	Tolerate   int            `json:"tolerate"`
+	Aggregator string         `json:"aggregator"`
+	Method     string         `json:"method"`
+	Protection string         `json:"protection"`
+	Schedule   []checkedRound `json:"schedule"`
+
+	plan robustgd.Plan
+}
+
+type checkedRound struct {
+	Round        uint64   `json:"round"`
+	StepSize     float64  `json:"step_size"`
+	Budget       *float64 `json:"budget"`        // null if the scale is measured in training
+	BudgetGrowth float64  `json:"budget_growth"` // the budget over its scale
+}
+
+func (c *checkCommand) Run(context.Context) error {
+	path, err := config.Find(c.Config)
+	if err != nil {
+		return usageError{err}
+	}
+	cfg, err := config.Check(path)
+	if err != nil {
+		return usageError{err}
+	}
+	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS), MemoryBytes: daemon.Memory(cfg)}
+	for _, model := range cfg.Models {
+		report.Models = append(report.Models, checkModel(model))
+	}
+	if c.JSON {
+		return printJSON(report)
+	}
+	table := newTable()
+	fmt.Fprintf(table, "%s is valid.\n\nBroker\t%s\nState\t%s\nMemory\tabout %s\n",
+		path, report.Broker, report.StateDir, humanize.Bytes(uint64(report.MemoryBytes)))
+	for _, model := range report.Models {
+		model.print(table)
+	}
+	return table.Flush()
+}
+
+func checkModel(m config.Model) checkedModel {
+	p := m.Plan
+	checked := checkedModel{
+		Model: m.Name, Size: m.Size, Init: m.Init,
+		Clients: p.Round.Clients, MinClients: p.Round.MinClients, Tolerate: p.Round.Tolerate,
+		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Method, Protection: p.Protection(), plan: p,
+	}
+	for n := uint64(1); n <= lastCheckedRound; n *= 10 {
+		row := checkedRound{Round: n, StepSize: p.Optimizer.StepSize(n), BudgetGrowth: p.Budget.Growth(n)}
+		if p.Budget.Scale > 0 {
+			row.Budget = new(p.Budget.Scale * row.BudgetGrowth)
+		}
+		checked.Schedule = append(checked.Schedule, row)
+	}
+	return checked
+}
+
+// describeBroker leaves the url out, since it may hold a password.
+func describeBroker(n config.NATS) string {
+	text := "embedded, on " + n.Listen + ", for enrolled clients"
+	switch {
+	case n.URL != "":
+		text = "an existing NATS server, whose permissions must keep each client to its own subjects"
+	case n.Anonymous:
+		text = "embedded, on " + n.Listen + ", for anyone on this machine under any name"
+	}
+	if n.TLS {
+		return text + "; TLS is required"
+	}
+	return text + "; TLS is not required"
+}
+
+func (m checkedModel) print(table io.Writer) {
+	fmt.Fprintf(table, "\nModel %s\n", m.Model)
+	fmt.Fprintf(table, "  Size\t%s, starting from %s\n", humanize.Comma(int64(m.Size)), cmp.Or(m.Init, "zeros"))
+	fmt.Fprintf(table, "  Rounds\t%s\n", describeRounds(m.plan))
+	fmt.Fprintf(table, "  Protection\t%s\n", m.Protection)
+	fmt.Fprintf(table, "  Optimizer\t%s\n", m.plan.Optimizer)
+	fmt.Fprintf(table, "  Budget\t%s\n", describeBudget(m.plan))
+
+	fmt.Fprint(table, "\n  Round\tStep\tBudget\n")
+	for _, row := range m.Schedule {
+		budget := fmt.Sprintf("%.4g × scale", row.BudgetGrowth)
+		if row.Budget != nil {
+			budget = fmt.Sprintf("%.4g", *row.Budget)
+		}
+		fmt.Fprintf(table, "  %s\t%.4g\t%s\n", humanize.Comma(int64(row.Round)), row.StepSize, budget)
+	}
+}
+
+func describeRounds(p robustgd.Plan) string {
+	text := fmt.Sprintf("close with %d gradients", p.Round.Clients)
+	switch {
+	case p.Round.Clients == 1:
+		text = "close with every gradient"
+	case p.Round.MinClients == p.Round.Clients:
+	case p.Round.Timeout == 0:
+		text += fmt.Sprintf(", or with %d after a timeout that adapts to the fleet", p.Round.MinClients)
+	default:
+		text += fmt.Sprintf(", or with %d after %s", p.Round.MinClients, p.Round.Timeout)
+	}
+	if p.Rounds > 0 {
+		text += fmt.Sprintf("; training ends after %d", p.Rounds)
+	}
+	return text
+}
+
+func describeBudget(p robustgd.Plan) string {
+	b := p.Budget
+	scale := "the median gradient norm of the first ten rounds"
+	if b.Scale > 0 {
+		scale = strconv.FormatFloat(b.Scale, 'g', -1, 64)
+	}
+	text := fmt.Sprintf("scale × n^%.4g (p = %g, q = %g), where scale is %s", b.Exponent, b.P, b.Q, scale)
+	if b.Window > 0 {
+		text += fmt.Sprintf("; charges fade over %d steps", b.Window)
+	}
+	return text
+}
