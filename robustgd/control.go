@@ -40,9 +40,12 @@ func (e *Engine) Resume() bool {
 	return true
 }
 
-// ResetBudget forgets every charge. Suspects, quarantines and a pause stay.
+// ResetBudget forgets every charge and the exposure, and starts the error bounds that rested on them again.
+// Suspects, quarantines and a pause stay.
 func (e *Engine) ResetBudget() {
 	e.ledger.Reset()
+	e.progress.Exposure = 0
+	e.prover.reset()
 	e.raise()
 }
 

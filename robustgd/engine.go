@@ -26,6 +26,8 @@ type Engine struct {
 	rule      *aggregate.Aggregator
 	centring  *aggregate.Aggregator // finds the robust centre where rule does not; otherwise nil
 	ledger    *ledger.Ledger
+	gauge     gauge
+	prover    *prover
 	alerts    []alert.Alert
 
 	params  []float32
@@ -35,6 +37,7 @@ type Engine struct {
 	rows    [][]float32
 	clipped [][]float32 // room for clipped copies, made when first needed
 	losses  []float64
+	names   []string
 }
 
 // New returns an engine at round 0, whose model is a copy of start, or zeros if that is nil.
@@ -56,6 +59,7 @@ func assemble(plan Plan, progress Progress, optimizer *optim.Optimizer, book *le
 	size, clients := plan.Round.Size, plan.Round.Clients
 	e = &Engine{
 		plan: plan, progress: progress, optimizer: optimizer, ledger: book,
+		gauge: newGauge(size, clients), prover: newProver(plan),
 		params:  make([]float32, size),
 		applied: make([]float64, size),
 		rows:    make([][]float32, 0, clients),

@@ -11,7 +11,10 @@ import (
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
-const autoRule = "auto"
+const (
+	autoRule = "auto"
+	meanRule = "mean"
+)
 
 // Plan is what valid [Settings] come to, with every default filled in.
 type Plan struct {
@@ -59,13 +62,15 @@ func (p Plan) Protection() string {
 	rule, f := describeRule(p.Aggregate), p.Round.Tolerate
 	var text string
 	switch {
+	case p.Round.NeedsLoss:
+		text = "No protection: sapd serves the clients with the highest loss, so one that claims a high loss gains weight."
 	case p.Aggregate.NeedsReference():
 		text = fmt.Sprintf("%s withstands any number of bad clients, as long as the reference %s is honest.", rule, p.Round.Reference)
 	case rule == autoRule && f == 0:
 		text = "Little protection: with tolerate = 0, a gradient is only clipped to four times the recent median length, so one bad client can still steer the model."
-	case rule == "mean":
+	case rule == meanRule:
 		text = "No protection: the mean follows any one bad client. Corruption is reported, not removed."
-	case p.Aggregate.Rule == "mean":
+	case p.Aggregate.Rule == meanRule:
 		text = fmt.Sprintf("Partial protection: %s damps up to %d of %d clients, but the mean that follows has no guarantee.", rule, f, p.Round.Clients)
 	case f == 0:
 		text = fmt.Sprintf("No protection is promised: %s runs with tolerate = 0.", rule)

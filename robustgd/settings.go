@@ -59,6 +59,16 @@ func (s Settings) Resolve() (Plan, error) {
 	if err != nil {
 		return Plan{}, setting.In("optimizer", err)
 	}
+	if optimizer.NeedsLoss() {
+		if rule, err = weighedRule(rule); err != nil {
+			return Plan{}, err
+		}
+	}
+	for _, statistic := range optimizer.Statistics {
+		if statistic.Offset+statistic.Length > s.Size {
+			return Plan{}, setting.Errorf("optimizer.statistics", "reach beyond the model's %d values", s.Size)
+		}
+	}
 	budget, err := s.Budget.Resolve()
 	if err != nil {
 		return Plan{}, setting.In("budget", err)

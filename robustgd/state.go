@@ -16,6 +16,7 @@ type State struct {
 	Optimizer optim.State     `cbor:"optimizer"`
 	Aggregate aggregate.State `cbor:"aggregate"`
 	Ledger    ledger.State    `cbor:"ledger"`
+	Bounds    *BoundsState    `cbor:"bounds,omitempty"` // nil if the settings allow no bound
 }
 
 // Progress is the engine's own part of a [State].
@@ -27,6 +28,7 @@ type Progress struct {
 	Recovering   uint8   `cbor:"recovering"` // steps still to be applied before a rejection is over
 	Loss         float64 `cbor:"loss"`
 	GradientNorm float64 `cbor:"gradient_norm"`
+	Exposure     float64 `cbor:"exposure"`
 }
 
 // State returns what [Restore] needs; the model is the vector "model". Nothing is copied,
@@ -39,6 +41,7 @@ func (e *Engine) State() (State, map[string][]float64) {
 		Optimizer: e.optimizer.State(vectors),
 		Aggregate: e.rule.State(vectors),
 		Ledger:    e.ledger.State(vectors),
+		Bounds:    e.prover.save(),
 	}, vectors
 }
 
@@ -62,6 +65,12 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 		return nil, nil, err
 	}
 	e.rule.Restore(state.Aggregate, vectors)
+	if state.Ledger.P != plan.Budget.P || state.Ledger.Q != plan.Budget.Q {
+		e.progress.Exposure = 0
+	}
+	if !restarted && !e.prover.restore(state.Bounds) && state.Bounds != nil {
+		changes = append(changes, "a setting that the error bounds rest on has changed, so they restart")
+	}
 	if rule := describeRule(plan.Aggregate); rule != state.Rule {
 		changes = append(changes, fmt.Sprintf("the aggregator changed from %s to %s; the model is kept", state.Rule, rule))
 	}

@@ -7,9 +7,13 @@ type Status struct {
 	StepSize     float64 `json:"step_size"` // of the coming step
 	Spent        float64 `json:"spent"`     // corruption that there is evidence of
 	Budget       float64 `json:"budget"`
+	Exposure     float64 `json:"exposure"` // the most corruption that can have reached the model, if at most Tolerate clients lied
+	Bounds       Bounds  `json:"bounds"`
 	Loss         float64 `json:"loss"`          // the median of those that clients reported in the last round
 	GradientNorm float64 `json:"gradient_norm"` // of the last gradient that was applied
 	Protection   string  `json:"protection"`
+
+	Weights map[string]float64 `json:"weights,omitempty"` // by client, in SAPD's last step
 }
 
 // Status reports on the model.
@@ -20,6 +24,9 @@ func (e *Engine) Status() Status {
 		StepSize:     e.optimizer.NextStepSize(),
 		Spent:        e.ledger.Spent(),
 		Budget:       e.ledger.Budget(),
+		Exposure:     e.progress.Exposure,
+		Bounds:       e.Bounds(),
+		Weights:      e.optimizer.Weights(),
 		Loss:         e.progress.Loss,
 		GradientNorm: e.progress.GradientNorm,
 		Protection:   e.plan.Protection(),

@@ -1,18 +1,18 @@
 package robustgd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/evidence"
 	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // stepsToRecover keeps a client that spoils every other step from raising an alert each time.
@@ -36,8 +36,16 @@ func (e *Engine) Step(gradients []Gradient) error {
 		return err
 	}
 	rows := e.clip(gradients)
-	err = e.rule.Aggregate(e.applied, rows, reference, e.progress.Round)
+	if e.plan.Round.NeedsLoss {
+		e.weigh(gradients, rows)
+	} else {
+		err = e.rule.Aggregate(e.applied, rows, reference.Values, e.progress.Round)
+	}
 	centre := e.findCentre(rows)
+	var speed float64
+	if e.prover.active() {
+		speed = e.optimizer.Speed()
+	}
 	if err == nil && !e.optimizer.Step(e.applied) {
 		err = errOverflow
 	}
@@ -46,8 +54,13 @@ func (e *Engine) Step(gradients []Gradient) error {
 
 	e.ledger.Record(ledger.Round{
 		Number: e.progress.Round, Steps: e.progress.Steps,
-		Gradients: gradients, Norms: e.norms, Reference: reference, Centre: centre, Params: e.params,
+		Gradients: gradients, Norms: e.norms, Reference: reference.Values, Centre: centre, Params: e.params,
 	})
+	if err == nil {
+		e.account(gradients, reference, speed)
+	} else {
+		e.prover.noteMove(0)
+	}
 	if e.ledger.MustPause() && !e.Finished() {
 		e.pause("corruption has exceeded the budget", "Deal with the clients that "+e.command("status")+" blames, then run ")
 	}
@@ -57,27 +70,42 @@ func (e *Engine) Step(gradients []Gradient) error {
 	return nil
 }
 
+// account adds a step that was applied to the exposure and the error bounds.
+func (e *Engine) account(gradients []Gradient, reference Gradient, speed float64) {
+	p, reading := &e.progress, e.gauge.read(e.applied, gradients, e.plan.Round.Tolerate)
+	p.GradientNorm = reading.applied
+	p.Exposure = ledger.Accumulate(p.Exposure, 1, reading.exposure, e.plan.Budget.P)
+	if e.prover.active() {
+		e.prover.record(taken{
+			round: p.Round, step: e.optimizer.Steps(), motion: e.optimizer.Last(), speed: speed,
+			params: e.params, applied: e.applied, reading: reading,
+			gradients: gradients, norms: e.norms[:len(gradients)], reference: reference,
+			budget: e.ledger.Budget(),
+		})
+	}
+}
+
 // admit checks a round, and returns the gradients to aggregate, sorted by client, and apart from them the reference's.
-func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference []float32, err error) {
+func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference Gradient, err error) {
 	rules := &e.plan.Round
 	switch {
 	case e.Finished():
-		return nil, nil, ErrFinished
+		return nil, Gradient{}, ErrFinished
 	case e.Paused():
-		return nil, nil, ErrPaused
+		return nil, Gradient{}, ErrPaused
 	}
 	slices.SortFunc(all, func(a, b Gradient) int { return strings.Compare(a.Client, b.Client) })
 	for i, g := range all {
 		if i > 0 && g.Client == all[i-1].Client {
-			return nil, nil, fmt.Errorf("client %q has two gradients in one round", g.Client)
+			return nil, Gradient{}, fmt.Errorf("client %q has two gradients in one round", g.Client)
 		}
 		if len(g.Values) != rules.Size {
-			return nil, nil, fmt.Errorf("the gradient of client %q has %d values, but the model has %d", g.Client, len(g.Values), rules.Size)
+			return nil, Gradient{}, fmt.Errorf("the gradient of client %q has %d values, but the model has %d", g.Client, len(g.Values), rules.Size)
 		}
 	}
 	gradients = all
 	if i := slices.IndexFunc(all, func(g Gradient) bool { return g.Client == rules.Reference }); i >= 0 && rules.Reference != "" {
-		reference = all[i].Values
+		reference = all[i]
 		gradients = moveOut(all, i)
 	}
 	// A client can be quarantined for its invalid gradients after the round has taken a valid one.
@@ -87,9 +115,9 @@ func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference []float3
 		}
 	}
 	if n := len(gradients); n < rules.MinClients || n > rules.Clients {
-		return nil, nil, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
+		return nil, Gradient{}, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
 	}
-	return gradients, reference, e.measure(all)
+	return gradients, reference, cmp.Or(e.checkLosses(gradients), e.measure(all))
 }
 
 // measure notes each gradient's norm, which also shows whether it is finite.
@@ -125,7 +153,7 @@ func (e *Engine) clip(gradients []Gradient) [][]float32 {
 			}
 			row = e.clipped[copies]
 			copies++
-			simd.Scale(row, g.Values, limit/e.norms[i])
+			simd.Scale(row, g.Values, optim.ClipFactor(e.norms[i], limit))
 		}
 		e.rows = append(e.rows, row)
 	}
@@ -158,7 +186,6 @@ func (e *Engine) noteStep(failure error) {
 		return
 	}
 	p.Steps++
-	p.GradientNorm = floats.Norm(e.applied, 2)
 	if p.Recovering > 0 {
 		if p.Recovering--; p.Recovering == 0 {
 			e.raise(alert.Alert{Event: alert.StepAccepted, Message: fmt.Sprintf("the last %d steps were all applied", stepsToRecover), Action: "Nothing to do."})
@@ -178,8 +205,8 @@ func (e *Engine) rejectionAction(failure error) string {
 func (e *Engine) medianLoss(gradients []Gradient) float64 {
 	e.losses = e.losses[:0]
 	for _, g := range gradients {
-		if loss := float64(g.Loss); math.Abs(loss) <= math.MaxFloat32 {
-			e.losses = append(e.losses, loss)
+		if hasLoss(g) {
+			e.losses = append(e.losses, float64(g.Loss))
 		}
 	}
 	if len(e.losses) == 0 {

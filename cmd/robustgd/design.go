@@ -96,7 +96,7 @@ func printDesign(a design.Answer) error {
 			row(name, *value, meaning, args...)
 		}
 	}
-	fmt.Fprintf(table, "method\t%s\t\n", a.Method)
+	fmt.Fprintf(table, "method\t%s\tthe gap is the loss above its minimum\n", a.Method)
 	optional("slack", a.Slack, "share of extra steps, traded for less noise")
 	row("eta", a.Eta, "step size")
 	row("beta", a.Beta, "momentum")

@@ -20,6 +20,8 @@ type simulateCommand struct {
 	AdvGD    simulateAdvGD    `cmd:"" help:"Gradient descent against an adversary with a growing budget." name:"advgd"`
 	Momentum simulateMomentum `cmd:"" help:"Standard and risk-averse momentum under gradient noise."`
 	Saddle   simulateSaddle   `cmd:"" help:"SAPD's robust weights, and VR-SAPD's removal of bias."`
+	Switch   simulateSwitch   `cmd:"" help:"Momentum, then Adv-GD, against each of them alone."`
+	Fair     simulateFair     `cmd:"" help:"SAPD lowers the worst client's loss on unevenly split digits."`
 }
 
 func (*simulateCommand) Help() string {

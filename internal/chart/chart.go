@@ -125,7 +125,14 @@ func (c Chart) draw(canvas draw.Canvas, legendHeight vg.Length) {
 	}
 	c.X.apply(&p.X)
 	c.Y.apply(&p.Y)
-	p.Draw(draw.Crop(canvas, 0, 0, legendHeight, 0))
+	p.X.Label.Text = c.X.Label
+	panel := draw.Crop(canvas, 1.5*margin, 0, legendHeight, 0)
+	p.Draw(panel)
+
+	// The library would reserve room for this label at the axis's arithmetic middle, which is near the top of a logarithmic one.
+	upright := p.Y.Label.TextStyle
+	upright.Rotation, upright.YAlign = math.Pi/2, draw.YTop
+	canvas.FillText(upright, vg.Point{X: canvas.Min.X, Y: panel.Center().Y}, c.Y.Label)
 
 	below := draw.Crop(canvas, 3*margin, 0, 0, legendHeight-canvas.Size().Y-margin/2)
 	for i, legend := range legends {
@@ -172,7 +179,6 @@ func (c Chart) visible(xs, ys []float64) (points plotter.XYs) {
 func (a Axis) shows(v float64) bool { return math.Abs(v) < 1e300 && (!a.Log || v > 1e-300) }
 
 func (a Axis) apply(axis *plot.Axis) {
-	axis.Label.Text = a.Label
 	if !a.Log || axis.Min > axis.Max { // the second is an axis with no data
 		return
 	}
@@ -190,7 +196,7 @@ func logTicks(low, high float64) (ticks []plot.Tick) {
 	for power := int(math.Floor(math.Log10(low))); power <= int(math.Ceil(math.Log10(high))); power++ {
 		for digit := 1; digit <= 9 && power%stride == 0 && (digit == 1 || decades < 7); digit++ {
 			tick := plot.Tick{Value: float64(digit) * math.Pow10(power)}
-			if digit == 1 || decades < 0.7 || decades < 2.5 && (digit == 2 || digit == 5) {
+			if digit == 1 || decades < 1 || decades < 2.5 && (digit == 2 || digit == 5) {
 				tick.Label = fmt.Sprintf("%.4g", tick.Value)
 			}
 			ticks = append(ticks, tick)

@@ -2,7 +2,6 @@ package bound
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
@@ -31,7 +30,7 @@ func Follow(plan optim.Plan, p Problem) (Course, error) {
 		return course, nil
 	}
 	if course.momentum, certified = optim.Certify(plan.L, plan.Mu, m); !certified {
-		return course, fmt.Errorf("no proof covers these coefficients of %s; advgd, ra-tmm, ra-agd, gd and agd have one", plan.Method)
+		return course, errors.New("no proof covers this eta, beta and gamma; the default ones of advgd, ra-tmm, ra-agd, gd and agd have one")
 	}
 	return course, nil
 }
