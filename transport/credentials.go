@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"crypto/sha256"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -16,6 +18,8 @@ type Credentials struct {
 	User     string `json:"user,omitzero"`
 	Password string `json:"password,omitzero"`
 	CA       string `json:"ca,omitzero"` // PEM
+	// Pin is the [Fingerprint] of the one certificate to accept, whoever issued it and whatever it names.
+	Pin string `json:"pin,omitzero"`
 }
 
 // ReadCredentials reads a file that holds the output of `robustgd client add`.
@@ -38,7 +42,18 @@ func (c Credentials) Options() ([]nats.Option, error) {
 	if c.User != "" {
 		options = append(options, nats.UserInfo(c.User, c.Password), nats.CustomInboxPrefix(InboxPrefix(c.User)))
 	}
-	if c.CA != "" {
+	switch {
+	case c.Pin != "":
+		options = append(options, nats.Secure(&tls.Config{
+			InsecureSkipVerify: true, // the pin is the stricter test
+			VerifyConnection: func(state tls.ConnectionState) error {
+				if Fingerprint(state.PeerCertificates[0].Raw) != c.Pin {
+					return errors.New("the server's certificate is not the pinned one")
+				}
+				return nil
+			},
+		}))
+	case c.CA != "":
 		roots := x509.NewCertPool()
 		if !roots.AppendCertsFromPEM([]byte(c.CA)) {
 			return nil, errors.New(`the credentials' "ca" holds no PEM certificate`)
@@ -47,6 +62,9 @@ func (c Credentials) Options() ([]nats.Option, error) {
 	}
 	return options, nil
 }
+
+// Fingerprint returns the SHA-256 of a DER certificate, in hexadecimal.
+func Fingerprint(certificate []byte) string { return fmt.Sprintf("%x", sha256.Sum256(certificate)) }
 
 // Persistent returns the options of a connection that never gives up, and that never sends a message late:
 // one published while the link is down would name a round that has passed.

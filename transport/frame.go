@@ -49,6 +49,7 @@ type Frame struct {
 	Loss     float32
 	Ack      bool // the sender asks for an acknowledgement
 	Finished bool // these are the final parameters
+	Coarse   bool // the values came as float16 or bfloat16
 	Values   []float32
 }
 
@@ -126,7 +127,7 @@ func ParseFrame(data []byte) (Frame, *refusal.Error) {
 		}
 		return f, nonFinite(f.Offset+i, values[i])
 	}
-	f.Values = values
+	f.Values, f.Coarse = values, t.width == 2
 	return f, nil
 }
 

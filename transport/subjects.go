@@ -30,8 +30,9 @@ const (
 
 // These subjects concern the whole daemon.
 const (
-	ModelsSubject  = prefix + "models"
-	ClientsSubject = prefix + "clients"
+	ModelsSubject   = prefix + "models"
+	ClientsSubject  = prefix + "clients"
+	DownloadSubject = prefix + "download"
 )
 
 const prefix = "robustgd."

@@ -7,17 +7,31 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/robustgd/robustgd/daemon"
 )
 
 // commands lists the subcommands in the order of the help text. Each lives in a file of its own.
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Init initCommand `cmd:"" help:"Write a commented config, and print what to type next."`
+	Demo  demoCommand  `cmd:"" help:"Watch a fleet train while under attack."`
+	Init  initCommand  `cmd:"" help:"Write a commented config, and print what to type next."`
+	Check checkCommand `cmd:"" help:"Validate a config, and print what follows from it."`
+
+	Serve  serveCommand  `cmd:"" help:"Run the daemon."`
+	Status statusCommand `cmd:"" help:"Show how training goes."`
+	Alerts alertsCommand `cmd:"" help:"Show stored and live alerts."`
+	Export exportCommand `cmd:"" help:"Write the model to a file."`
+
+	Client      clientCommand      `cmd:"" help:"Enrol, list, revoke and release clients."`
+	Permissions permissionsCommand `cmd:"" help:"Print the users that an existing NATS server needs."`
+	Pause       pauseCommand       `cmd:"" help:"Stop taking gradients."`
+	Resume      resumeCommand      `cmd:"" help:"Go on after a pause."`
+	Budget      budgetCommand      `cmd:"" help:"Act on the corruption budget."`
 
 	Design   designCommand   `cmd:"" help:"Work out a method's coefficients, speed, risk and room for corruption."`
 	Simulate simulateCommand `cmd:"" help:"Run an experiment offline."`
@@ -42,15 +56,22 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
+// loggedError marks a failure that is in the log already.
+type loggedError struct{ error }
+
+func (e loggedError) Unwrap() error { return e.error }
+
 func main() {
 	parser := kong.Must(&commands{},
 		kong.Name("robustgd"),
 		kong.Description(description),
-		kong.Vars{"version": "robustgd " + version()},
+		kong.Vars{"version": "robustgd " + daemon.Version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 
 	if err := run(parser, os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "robustgd:", err)
+		if _, logged := errors.AsType[loggedError](err); !logged {
+			fmt.Fprintln(os.Stderr, "robustgd:", err)
+		}
 		if _, ok := errors.AsType[usageError](err); ok {
 			os.Exit(exitUsage)
 		}
@@ -59,6 +80,9 @@ func main() {
 }
 
 func run(parser *kong.Kong, args []string) error {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
 		return usageError{fmt.Errorf("%w (see robustgd --help)", err)}
@@ -69,11 +93,4 @@ func run(parser *kong.Kong, args []string) error {
 	context.AfterFunc(ctx, stop)
 	command.BindTo(ctx, (*context.Context)(nil))
 	return command.Run()
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -50,8 +50,13 @@ func NewCollector(s Settings) *Collector {
 	}
 }
 
-// Open starts a round. The slices that [Collector.Gradients] returned are reused from here on.
+// Open starts a round. If its number is higher than the last one's, the gradients of that one count as used;
+// if not, they may be sent again. The slices that [Collector.Gradients] returned are reused from here on.
 func (c *Collector) Open(now time.Duration, round uint64, gate Gate) {
+	for _, cl := range c.holders {
+		cl.accepted, cl.nextRound = c.counts(cl, round)
+		cl.holding = false
+	}
 	for _, g := range c.held {
 		c.slots.release(g.Values)
 	}
@@ -110,7 +115,7 @@ func (c *Collector) running() bool { return !c.closed && !c.gate.Paused && !c.ga
 func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	c.held, c.holders = append(c.held, g), append(c.holders, cl)
 	c.roster.promote(cl)
-	cl.holding = true
+	cl.holding, cl.heldRound = true, g.Round
 	c.sight(cl, c.clock.openedAt)
 	delete(c.awaited, cl)
 	cl.answered(now - cl.beganAt)
@@ -140,15 +145,18 @@ func (c *Collector) closeIfComplete(now time.Duration) {
 	}
 }
 
-// close makes the held gradients count. Until now they were in no snapshot, since a restart loses them.
 func (c *Collector) close(now time.Duration) {
 	c.closed = true
-	for i, cl := range c.holders {
-		cl.holding = false
-		cl.accepted++
-		cl.nextRound = c.held[i].Round + 1
-	}
 	c.clock.close(now)
+}
+
+// counts returns a client's tally and next round as they stand once the engine is at the given round.
+// A held gradient counts only after its step, since a restart before that loses it.
+func (c *Collector) counts(cl *client, round uint64) (accepted, nextRound uint64) {
+	if cl.holding && round > c.round {
+		return cl.accepted + 1, cl.heldRound + 1
+	}
+	return cl.accepted, cl.nextRound
 }
 
 // Reject records a refusal that was decided before the message could become a [Piece]. offset is where in

@@ -6,4 +6,5 @@ type Gradient struct {
 	Values []float32 // finite, and as long as the model
 	Round  uint64    // the round whose parameters it was taken at
 	Loss   float32   // NaN if the client sent none
+	Coarse bool      // some of it came as float16 or bfloat16
 }

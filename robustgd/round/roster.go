@@ -24,6 +24,7 @@ type client struct {
 	refused   map[refusal.Code]uint64
 	nextRound uint64 // its next gradient must name this round or a later one
 	holding   bool   // the open round holds its gradient
+	heldRound uint64 // that this gradient names
 	transfer  transfer
 
 	attendance

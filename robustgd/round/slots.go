@@ -19,6 +19,7 @@ type transfer struct {
 	round    uint64
 	received int
 	loss     float32
+	coarse   bool
 	lastAt   time.Duration
 }
 
@@ -49,7 +50,7 @@ func (s *slots) begin(cl *client, round uint64) *transfer {
 
 func (t *transfer) add(now time.Duration, p Piece) {
 	t.received += copy(t.values[t.received:], p.Values)
-	t.lastAt = now
+	t.lastAt, t.coarse = now, t.coarse || p.Coarse
 	if !math.IsNaN(float64(p.Loss)) {
 		t.loss = p.Loss
 	}

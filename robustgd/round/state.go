@@ -24,13 +24,15 @@ type ClientState struct {
 	Refused   map[refusal.Code]uint64 `cbor:"4,keyasint,omitempty"`
 }
 
-// State returns a snapshot. It holds every client whose last gradient could still be sent again, so that none
-// is ever used twice, and the counts of up to recent members and as many strangers.
-func (c *Collector) State(recent int) State {
+// State returns a snapshot to store with an engine that is at the given round. It holds every client whose last
+// gradient could still be sent again, so that none is ever used twice, and the counts of up to recent members
+// and as many strangers.
+func (c *Collector) State(round uint64, recent int) State {
 	s := State{Stalled: c.stalled, TypicalRound: c.clock.typical}
 	s.Clients = make([]ClientState, 0, min(c.Known(), recent))
 	add := func(cl *client) {
-		s.Clients = append(s.Clients, ClientState{cl.name, cl.accepted, cl.nextRound, maps.Clone(cl.refused)})
+		accepted, nextRound := c.counts(cl, round)
+		s.Clients = append(s.Clients, ClientState{cl.name, accepted, nextRound, maps.Clone(cl.refused)})
 	}
 
 	// Members are in the order of their last gradient, and that named a round at most MaxStaleness before its own.

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/robustgd/robustgd/daemon/admin"
+)
+
+// control carries out an action on a model, or on all, and says for each whether it changed anything.
+func control(ctx context.Context, daemon daemonFlags, output jsonFlag, model name, r admin.ControlRequest, changed, unchanged string) error {
+	conn, err := daemon.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	models, err := model.orAll(ctx, conn)
+	if err != nil {
+		return err
+	}
+	for _, model := range models {
+		result, err := conn.Control(ctx, model, r)
+		switch {
+		case err != nil:
+		case output.JSON:
+			err = printJSON(result)
+		case result.Changed:
+			fmt.Printf("%s: %s\n", model, changed)
+		default:
+			fmt.Printf("%s: %s\n", model, unchanged)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// modelArgs are the arguments of every action on one model.
+type modelArgs struct {
+	Model name `arg:"" help:"The model."`
+	daemonFlags
+	jsonFlag
+}
+
+func (a modelArgs) control(ctx context.Context, action admin.Action, changed, unchanged string) error {
+	return control(ctx, a.daemonFlags, a.jsonFlag, a.Model, admin.ControlRequest{Action: action}, changed, unchanged)
+}
+
+type pauseCommand struct{ modelArgs }
+
+func (pauseCommand) Help() string {
+	return `Gradients are refused with the code "paused" until 'robustgd resume', also across a restart.
+
+Example:
+
+	robustgd pause digits`
+}
+
+func (c pauseCommand) Run(ctx context.Context) error {
+	return c.control(ctx, admin.Pause, "paused", "was paused already")
+}
+
+type resumeCommand struct{ modelArgs }
+
+func (resumeCommand) Help() string { return "Example:\n\n\trobustgd resume digits" }
+
+func (c resumeCommand) Run(ctx context.Context) error {
+	return c.control(ctx, admin.Resume, "resumed", "was not paused")
+}
+
+type budgetCommand struct {
+	Reset budgetResetCommand `cmd:"" help:"Forget every charge. Suspects, quarantines and a pause stay."`
+}
+
+func (budgetCommand) Help() string { return "Example:\n\n\trobustgd budget reset digits" }
+
+type budgetResetCommand struct{ modelArgs }
+
+func (c budgetResetCommand) Run(ctx context.Context) error {
+	return c.control(ctx, admin.ResetBudget, "spent is 0 again", "nothing was spent")
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/modelfile"
+)
+
+type exportCommand struct {
+	Model name   `arg:"" help:"The model."`
+	Out   string `help:"The file to write: .json, .npy or .safetensors." placeholder:"FILE" required:"" short:"o"`
+	daemonFlags
+	jsonFlag
+}
+
+func (exportCommand) Help() string {
+	return `It writes the model itself, not the look-ahead point that clients get under momentum. The daemon may be running or stopped.
+
+Examples:
+
+	robustgd export digits --out digits.npy
+	robustgd export cnn --out cnn.safetensors --creds admin.json`
+}
+
+func (c exportCommand) Run(ctx context.Context) error {
+	if err := modelfile.CheckName(c.Out); err != nil {
+		return usageError{err}
+	}
+	snapshot, err := c.fromDaemon(ctx)
+	if errors.Is(err, admin.ErrNotRunning) {
+		snapshot, err = c.fromFiles()
+	}
+	if err != nil {
+		return err
+	}
+	values := snapshot.Vectors[store.ModelVector]
+	if err := modelfile.Write(c.Out, values, snapshot.Layout); err != nil {
+		return err
+	}
+	if c.JSON {
+		return printJSON(map[string]any{"model": string(c.Model), "round": snapshot.Round, "size": len(values), "out": c.Out})
+	}
+	fmt.Printf("Wrote the %d values of %s at round %d to %s.\n", len(values), c.Model, snapshot.Round, c.Out)
+	return nil
+}
+
+func (c exportCommand) fromDaemon(ctx context.Context) (*store.Snapshot, error) {
+	conn, err := c.dial()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.Export(ctx, string(c.Model))
+}
+
+func (c exportCommand) fromFiles() (*store.Snapshot, error) {
+	cfg, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	snapshot, damage, err := store.Folder(cfg.StateDir).Slots(string(c.Model)).Load()
+	for _, cause := range damage {
+		fmt.Fprintln(os.Stderr, "robustgd: passed over the damaged state file", cause)
+	}
+	if err == nil && snapshot == nil {
+		err = fmt.Errorf("the daemon is not running, and %s holds no state of a model %s", cfg.StateDir, c.Model)
+	}
+	return snapshot, err
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/transport"
+)
+
+type statusCommand struct {
+	Model name `arg:"" help:"The model. Default: all of them." optional:""`
+	daemonFlags
+	jsonFlag
+}
+
+func (statusCommand) Help() string {
+	return `With --json it prints one object a line, one for each model.
+
+Examples:
+
+	robustgd status
+	robustgd status digits --json | jq .spent
+	robustgd status --creds monitor.json`
+}
+
+func (c statusCommand) Run(ctx context.Context) error {
+	conn, err := c.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	models, err := c.Model.orAll(ctx, conn)
+	if err != nil {
+		return err
+	}
+	for i, model := range models {
+		status, asSent, err := conn.Status(ctx, model)
+		switch {
+		case err != nil:
+			return err
+		case c.JSON:
+			fmt.Printf("%s\n", asSent)
+			continue
+		case i > 0:
+			fmt.Println()
+		}
+		if err := printStatus(status); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printStatus(s admin.Status) error {
+	fmt.Printf("%s: %s, round %d\n", s.Model, s.State, s.Round)
+	t := newTable()
+	if s.WriteError != "" {
+		fmt.Fprintf(t, "  cannot save\t%s\n", s.WriteError)
+	}
+	if s.State == transport.StateTraining || s.State == transport.StateWaiting {
+		fmt.Fprintf(t, "  this round\t%d of %d gradients (%d fill it)%s\n", s.Have, s.Need, s.Full, describeAwaited(s.WaitingFor))
+	}
+	fmt.Fprintf(t, "  steps\t%d, the next of size %s\n", s.Steps, figure(s.StepSize))
+	if s.Steps > 0 {
+		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))
+	}
+	fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
+	fmt.Fprintf(t, "  protection\t%s\n", s.Protection)
+	if err := t.Flush(); err != nil || len(s.Clients) == 0 {
+		return err
+	}
+	fmt.Println()
+	return printClients(s)
+}
+
+func describeAwaited(names []string) string {
+	const shown = 8
+	if len(names) == 0 {
+		return ""
+	}
+	text := "; waiting for " + strings.Join(names[:min(len(names), shown)], ", ")
+	if len(names) > shown {
+		text += " and others"
+	}
+	return text
+}
+
+func printClients(s admin.Status) error {
+	const shown = 25
+	names := slices.SortedFunc(maps.Keys(s.Clients), func(a, b string) int {
+		return cmp.Or(s.Clients[a].Compare(s.Clients[b]), strings.Compare(a, b))
+	})
+	names = names[:min(len(names), shown)]
+
+	t := newTable()
+	fmt.Fprintln(t, "  CLIENT\tACCEPTED\tREFUSED\tSPENT\tSTANDING")
+	for _, name := range names {
+		c := s.Clients[name]
+		var refused []string
+		for _, code := range slices.Sorted(maps.Keys(c.Refused)) {
+			refused = append(refused, fmt.Sprintf("%d %s", c.Refused[code], code))
+		}
+		fmt.Fprintf(t, "  %s\t%d\t%s\t%s\t%s\n", name, c.Accepted, cmp.Or(strings.Join(refused, ", "), "0"), figure(c.Spent), standing(c))
+	}
+	if rest := s.KnownClients - len(names); rest > 0 {
+		fmt.Fprintf(t, "  and %d more\n", rest)
+	}
+	return t.Flush()
+}
+
+func standing(c admin.ClientStatus) string {
+	switch {
+	case c.Quarantined:
+		return "quarantined: " + c.Reason
+	case c.Suspect:
+		return "suspect: " + c.Reason
+	case c.LeftOut:
+		return "left out: its gradients come too late"
+	default:
+		return "ok"
+	}
+}

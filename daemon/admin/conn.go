@@ -1,0 +1,167 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// requestTimeout leaves room for a long step, since the daemon answers between steps.
+const requestTimeout = time.Minute
+
+// Conn is a connection to a daemon.
+type Conn struct {
+	nats   *nats.Conn
+	models []string // if they are known without asking
+	// denied ends when the server forbids something. It reports that apart from the request, which would only time out.
+	denied context.Context
+}
+
+func connect(url string, options []nats.Option) (*Conn, error) {
+	denied, deny := context.WithCancelCause(context.Background())
+	nc, err := nats.Connect(url, append(options, nats.Name("robustgd command"),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrAuthorization) {
+				deny(fmt.Errorf("this credential's role or models do not allow that: %w", err))
+			}
+		}))...)
+	if err != nil {
+		deny(nil)
+		return nil, fmt.Errorf("connecting to the daemon's NATS server: %w", err)
+	}
+	return &Conn{nats: nc, denied: denied}, nil
+}
+
+// Close ends the connection.
+func (c *Conn) Close() { c.nats.Close() }
+
+func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	defer context.AfterFunc(c.denied, cancel)()
+
+	reply, err := c.nats.RequestWithContext(ctx, subject, jsonx.Marshal(body))
+	switch {
+	case c.denied.Err() != nil:
+		return nil, context.Cause(c.denied)
+	case errors.Is(err, nats.ErrNoResponders):
+		return nil, errors.New("the NATS server is up, but no daemon is connected to it")
+	case err != nil:
+		return nil, fmt.Errorf("waiting for the daemon's answer: %w", err)
+	}
+	return reply.Data, nil
+}
+
+// call decodes the answer into result, and also returns it as it came.
+func (c *Conn) call(ctx context.Context, subject string, body, result any) ([]byte, error) {
+	data, err := c.request(ctx, subject, body)
+	if err != nil {
+		return nil, err
+	}
+	var answer transport.Answer
+	if json.Unmarshal(data, &answer) == nil && answer.Code != "" {
+		return nil, errors.New(answer.Message)
+	}
+	return data, json.Unmarshal(data, result, nullIsNaN)
+}
+
+// nullIsNaN keeps a figure that the daemon does not know from reading as zero.
+var nullIsNaN = json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, v *float64) error {
+	if dec.PeekKind() != 'n' {
+		return errors.ErrUnsupported // the usual decoding
+	}
+	*v = math.NaN()
+	return dec.SkipValue()
+}))
+
+// Models returns the names of the daemon's models.
+func (c *Conn) Models(ctx context.Context) ([]string, error) {
+	if c.models != nil {
+		return c.models, nil
+	}
+	var list Models
+	_, err := c.call(ctx, transport.ModelsSubject, struct{}{}, &list)
+	return list.Models, err
+}
+
+// Status returns a model's status, decoded and as the daemon sent it.
+func (c *Conn) Status(ctx context.Context, model string) (Status, []byte, error) {
+	var status Status
+	data, err := c.call(ctx, transport.Status.Subject(model), struct{}{}, &status)
+	return status, data, err
+}
+
+// Control carries out an action on a model.
+func (c *Conn) Control(ctx context.Context, model string, r ControlRequest) (ControlResult, error) {
+	var result ControlResult
+	_, err := c.call(ctx, transport.Control.Subject(model), r, &result)
+	return result, err
+}
+
+// Enrol carries out [Add], [Rotate] or [Revoke], and returns the new credentials if there are any.
+func (c *Conn) Enrol(ctx context.Context, r ClientsRequest) (transport.Credentials, error) {
+	var creds transport.Credentials
+	_, err := c.call(ctx, transport.ClientsSubject, r, &creds)
+	return creds, err
+}
+
+// Clients returns every enrolled user.
+func (c *Conn) Clients(ctx context.Context) ([]Enrolled, error) {
+	all, r := []Enrolled{}, ClientsRequest{Action: List}
+	for {
+		var page ClientsPage
+		if _, err := c.call(ctx, transport.ClientsSubject, r, &page); err != nil {
+			return nil, err
+		}
+		if all = append(all, page.Clients...); !page.More {
+			return all, nil
+		}
+		r.Name = all[len(all)-1].Name
+	}
+}
+
+// Export returns a snapshot that has a model's round, layout and [store.ModelVector].
+func (c *Conn) Export(ctx context.Context, model string) (*store.Snapshot, error) {
+	d := &download{ctx: ctx, conn: c}
+	if _, err := c.call(ctx, transport.Export.Subject(model), struct{}{}, &d.Download); err != nil {
+		return nil, err
+	}
+	return store.ReadSnapshot(d, d.Size)
+}
+
+// download reads a [Download] piece by piece.
+type download struct {
+	Download
+	ctx   context.Context
+	conn  *Conn
+	piece []byte
+}
+
+func (d *download) Read(p []byte) (n int, err error) {
+	if len(d.piece) == 0 {
+		if d.Offset == d.Size {
+			return 0, io.EOF
+		}
+		if d.piece, err = d.conn.request(d.ctx, transport.DownloadSubject, d.Download); err != nil {
+			return 0, err
+		}
+		if len(d.piece) == 0 {
+			return 0, errors.New("the daemon no longer holds this download; try again")
+		}
+		d.Offset += int64(len(d.piece))
+	}
+	n = copy(p, d.piece)
+	d.piece = d.piece[n:]
+	return n, nil
+}

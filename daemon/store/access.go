@@ -1,0 +1,104 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// versioned is a JSON object with the format beside its own keys.
+type versioned[T any] struct {
+	Format uint32 `json:"format"`
+	Value  T      `json:",embed"`
+}
+
+func readJSON[T any](path string) (T, error) {
+	var file versioned[T]
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return file.Value, err
+	}
+	if json.Unmarshal(data, &file) != nil || file.Format == 0 { // the decoder's error could quote a secret
+		return file.Value, fmt.Errorf("%s is damaged: restore it from a backup, or remove it", path)
+	}
+	if err := checkFormat(file.Format); err != nil {
+		return file.Value, fmt.Errorf("%s: %w", path, err)
+	}
+	return file.Value, nil
+}
+
+func writeJSON[T any](path string, value T) error {
+	return replaceFile(path, append(jsonx.Marshal(versioned[T]{Format, value}), '\n'))
+}
+
+// Admin returns the credential with which commands reach the daemon.
+func (f Folder) Admin() (transport.Credentials, error) {
+	return readJSON[transport.Credentials](f.path("admin.json"))
+}
+
+// SaveAdmin stores that credential, in a file that only its owner reads.
+func (f Folder) SaveAdmin(c transport.Credentials) error { return writeJSON(f.path("admin.json"), c) }
+
+// Authority is the certificate and key of the daemon's own CA, in PEM.
+type Authority struct {
+	Cert string `json:"cert"`
+	Key  string `json:"key"`
+}
+
+// Authority returns the stored CA, or an error that is [fs.ErrNotExist].
+func (f Folder) Authority() (Authority, error) { return readJSON[Authority](f.path("authority.json")) }
+
+// SaveAuthority stores the CA. It also puts the certificate alone in ca.pem, for clients that want a file.
+func (f Folder) SaveAuthority(a Authority) error {
+	if err := replaceFile(f.path("ca.pem"), []byte(a.Cert)); err != nil {
+		return err
+	}
+	return writeJSON(f.path("authority.json"), a)
+}
+
+// Enrolments returns every enrolled user.
+func (f Folder) Enrolments() ([]transport.Enrolment, error) {
+	entries, err := os.ReadDir(f.path("clients"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var all []transport.Enrolment
+	for _, entry := range entries {
+		name, isJSON := strings.CutSuffix(entry.Name(), ".json")
+		if !isJSON || !transport.ValidName(name) { // such as the draft of a write that a crash cut short
+			continue
+		}
+		e, err := readJSON[transport.Enrolment](f.enrolmentPath(name))
+		if err != nil {
+			return nil, err
+		}
+		e.Name = name
+		all = append(all, e)
+	}
+	return all, nil
+}
+
+// SaveEnrolment adds or replaces one enrolment, and syncs it.
+func (f Folder) SaveEnrolment(e transport.Enrolment) error {
+	if err := makeDir(f.path("clients")); err != nil {
+		return err
+	}
+	return writeJSON(f.enrolmentPath(e.Name), e)
+}
+
+// RemoveEnrolment deletes one enrolment, and syncs that.
+func (f Folder) RemoveEnrolment(name string) error {
+	if err := os.Remove(f.enrolmentPath(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return syncDir(f.path("clients"))
+}
+
+func (f Folder) enrolmentPath(name string) string { return f.path("clients", name+".json") }

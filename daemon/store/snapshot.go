@@ -1,0 +1,190 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/modelfile"
+	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/round"
+)
+
+// Snapshot is everything that a step changes. It is written and read as one checksummed unit.
+type Snapshot struct {
+	Round     uint64           `cbor:"round"`
+	Layout    modelfile.Layout `cbor:"layout"`
+	Engine    robustgd.State   `cbor:"engine"`
+	Rounds    round.State      `cbor:"rounds"`
+	LastAlert uint64           `cbor:"last_alert"`
+	Unsent    []Alert          `cbor:"unsent,omitempty"`
+
+	Vectors map[string][]float64 `cbor:"-"`
+}
+
+// ModelVector is the key of the model in [Snapshot.Vectors].
+const ModelVector = "model"
+
+// A unit is little-endian:
+//
+//	header    "RGDS", format u32, sequence u64, index bytes u64, unit bytes u64, CRC-32C of those 32 bytes
+//	index     CBOR: the snapshot, and the name and length of each vector
+//	vectors   float64, in the index's order
+//	padding   zeros to a whole page, so that a slot's length seldom changes
+//	trailer   CRC-32C of all bytes before it
+//
+// Later formats must keep the header, whose own checksum tells a newer format from a flipped bit.
+const (
+	unitMagic  = "RGDS"
+	headerSize = 32 + crc32.Size
+	pageSize   = 4096
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	padding    [pageSize]byte
+	// The defaults would refuse the state of a large fleet.
+	indexDecoder, _ = cbor.DecOptions{MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode()
+)
+
+type header struct {
+	sequence, indexSize, size uint64
+}
+
+type index struct {
+	Snapshot *Snapshot `cbor:"snapshot"`
+	Names    []string  `cbor:"names"`
+	Lengths  []uint64  `cbor:"lengths"`
+}
+
+// Unit is an encoded snapshot. It shares the snapshot's vectors, so write it before they change.
+type Unit struct {
+	parts [][]byte // all but the trailer
+	size  int64
+}
+
+// Encode prepares the snapshot for writing. Of several units, the one with the highest sequence is the newest.
+func (s *Snapshot) Encode(sequence uint64) (Unit, error) {
+	ix := index{Snapshot: s, Names: slices.Sorted(maps.Keys(s.Vectors))}
+	u := Unit{parts: make([][]byte, 2, 3+len(ix.Names)), size: headerSize + crc32.Size}
+	for _, name := range ix.Names {
+		ix.Lengths = append(ix.Lengths, uint64(len(s.Vectors[name])))
+		u.parts = append(u.parts, simd.Bytes(s.Vectors[name]))
+	}
+	var err error
+	if u.parts[1], err = cbor.Marshal(ix); err != nil {
+		return u, err
+	}
+	for _, part := range u.parts {
+		u.size += int64(len(part))
+	}
+	pad := -u.size & (pageSize - 1)
+	u.parts, u.size = append(u.parts, padding[:pad]), u.size+pad
+
+	le := binary.LittleEndian
+	h := le.AppendUint32(append(make([]byte, 0, headerSize), unitMagic...), Format)
+	h = le.AppendUint64(le.AppendUint64(le.AppendUint64(h, sequence), uint64(len(u.parts[1]))), uint64(u.size))
+	u.parts[0] = le.AppendUint32(h, crc32.Checksum(h, castagnoli))
+	return u, nil
+}
+
+// Bytes returns the snapshot as a unit that [ReadSnapshot] reads, sharing no memory with it.
+func (s *Snapshot) Bytes() ([]byte, error) {
+	unit, err := s.Encode(1)
+	if err != nil {
+		return nil, err
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, unit.Size()))
+	_, err = unit.WriteTo(buffer)
+	return buffer.Bytes(), err
+}
+
+// Size returns the number of bytes that WriteTo writes.
+func (u Unit) Size() int64 { return u.size }
+
+// WriteTo implements [io.WriterTo].
+func (u Unit) WriteTo(w io.Writer) (written int64, err error) {
+	const cacheSized = 256 << 10 // the write then copies what the checksum has just read
+	var sum uint32
+	for _, part := range u.parts {
+		for piece := range slices.Chunk(part, cacheSized) {
+			sum = crc32.Update(sum, castagnoli, piece)
+			n, err := w.Write(piece)
+			if written += int64(n); err != nil {
+				return written, err
+			}
+		}
+	}
+	n, err := w.Write(binary.LittleEndian.AppendUint32(nil, sum))
+	return written + int64(n), err
+}
+
+func readHeader(r io.Reader, available int64) (header, error) {
+	var b [headerSize]byte
+	if _, err := io.ReadFull(r, b[:]); err != nil {
+		return header{}, fmt.Errorf("its header cannot be read: %w", err)
+	}
+	le := binary.LittleEndian
+	if string(b[:4]) != unitMagic || crc32.Checksum(b[:32], castagnoli) != le.Uint32(b[32:]) {
+		return header{}, errors.New("its header is damaged")
+	}
+	if err := checkFormat(le.Uint32(b[4:])); err != nil {
+		return header{}, err
+	}
+	h := header{sequence: le.Uint64(b[8:]), indexSize: le.Uint64(b[16:]), size: le.Uint64(b[24:])}
+	if h.size > uint64(available) || h.size < pageSize || h.indexSize > h.size-headerSize-crc32.Size {
+		return h, fmt.Errorf("it has %d bytes, and its header promises %d", available, h.size)
+	}
+	return h, nil
+}
+
+// ReadSnapshot decodes a unit of at most available bytes, and fails unless all of it is whole.
+func ReadSnapshot(r io.Reader, available int64) (*Snapshot, error) {
+	sum := crc32.New(castagnoli)
+	summed := io.TeeReader(r, sum)
+	h, err := readHeader(summed, available)
+	if err != nil {
+		return nil, err
+	}
+	encoded := make([]byte, h.indexSize)
+	if _, err := io.ReadFull(summed, encoded); err != nil {
+		return nil, err
+	}
+	var ix index
+	if indexDecoder.Unmarshal(encoded, &ix) != nil || ix.Snapshot == nil || len(ix.Names) != len(ix.Lengths) {
+		return nil, errors.New("its index is damaged")
+	}
+
+	left := h.size - headerSize - crc32.Size - h.indexSize
+	ix.Snapshot.Vectors = map[string][]float64{}
+	for i, name := range ix.Names {
+		if ix.Lengths[i] > left/8 {
+			return nil, errors.New("its index lists more values than it holds")
+		}
+		vector := make([]float64, ix.Lengths[i])
+		if _, err := io.ReadFull(summed, simd.Bytes(vector)); err != nil {
+			return nil, err
+		}
+		ix.Snapshot.Vectors[name], left = vector, left-8*ix.Lengths[i]
+	}
+	if _, err := io.CopyN(io.Discard, summed, int64(left)); err != nil {
+		return nil, err
+	}
+	var stored uint32
+	if err := binary.Read(r, binary.LittleEndian, &stored); err != nil {
+		return nil, err
+	}
+	if stored != sum.Sum32() {
+		return nil, errors.New("its checksum is wrong")
+	}
+	return ix.Snapshot, nil
+}

@@ -1,0 +1,42 @@
+package store
+
+import "time"
+
+const (
+	// DailyWrites is the rate, in bytes a day, that a flash card survives for years.
+	DailyWrites = 10e9
+	// SyncInterval is the longest that a write stays unsynced.
+	SyncInterval = time.Minute
+
+	// burst lets a few writes in quick succession be synced all the same.
+	burst = 256 << 10
+)
+
+// Wear decides which writes are synced under sync = "auto": all of them while their rate spares the
+// disk, and one in each [SyncInterval] above that rate.
+type Wear struct {
+	perSecond float64
+	backlog   float64 // bytes written beyond the rate; unsynced ones count, or a fast run would sync at that rate
+	lastWrite time.Duration
+	lastSync  time.Duration
+	unsynced  bool
+}
+
+// NewWear returns the meter of one of several models that share a disk.
+func NewWear(models int) Wear {
+	return Wear{perSecond: DailyWrites / (24 * time.Hour).Seconds() / float64(models)}
+}
+
+// ShouldSync counts a write, and reports whether to sync it. must overrules the rate.
+func (w *Wear) ShouldSync(now time.Duration, size int64, must bool) bool {
+	w.backlog = max(0, w.backlog-(now-w.lastWrite).Seconds()*w.perSecond)
+	sync := must || w.backlog < burst || now-w.lastSync >= SyncInterval
+	w.backlog, w.lastWrite = min(w.backlog, burst)+float64(size), now
+	if w.unsynced = !sync; sync {
+		w.lastSync = now
+	}
+	return sync
+}
+
+// SyncDue returns when the latest write must be followed by a synced one, and false if it was synced itself.
+func (w *Wear) SyncDue() (time.Duration, bool) { return w.lastSync + SyncInterval, w.unsynced }

@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"math"
+	"sync"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"go.uber.org/zap"
+
+	"github.com/robustgd/robustgd/transport"
+)
+
+// DaemonUser is the name of the daemon's own connections. It cannot be enrolled.
+const DaemonUser = "robustgd"
+
+// users authenticates connections, in place of the server's own table, which it would check again
+// for every connected client at each change.
+type users struct {
+	server         *server.Server
+	log            *zap.Logger
+	anonymous      bool
+	references     map[string]string
+	daemonPassword string
+
+	mu       sync.Mutex
+	enrolled map[string]transport.Enrolment
+	live     map[string]uint64 // the latest connection of each user with the client role
+}
+
+func newUsers(o Options) *users {
+	u := &users{
+		log: o.Log, anonymous: o.Anonymous, daemonPassword: transport.NewPassword(),
+		references: map[string]string{}, enrolled: map[string]transport.Enrolment{}, live: map[string]uint64{},
+	}
+	for _, m := range o.Models {
+		if m.Reference != "" {
+			u.references[m.Name] = m.Reference
+		}
+	}
+	for _, e := range o.Users {
+		u.enrolled[e.Name] = e
+	}
+	u.enrolled[DaemonUser] = transport.Enrolment{Name: DaemonUser, Hash: transport.HashPassword(u.daemonPassword)}
+	return u
+}
+
+// Check implements [server.Authentication].
+func (u *users) Check(c server.ClientAuthentication) bool {
+	if c.Kind() != server.CLIENT {
+		return false
+	}
+	given := c.GetOpts()
+	e, replaced, ok := u.logIn(given.Username, given.Password, c.GetID())
+	var p transport.Permissions
+	switch {
+	case ok && e.Name == DaemonUser:
+		p.DenyPublish = []string{transport.Grad.ClientSubject("*", "*")}
+	case u.anonymous:
+		p.DenyPublish = transport.Announcements()
+	case ok:
+		p = e.Permissions(u.references)
+	default:
+		return false
+	}
+	c.RegisterUser(&server.User{Username: given.Username, Permissions: &server.Permissions{
+		Publish:   &server.SubjectPermission{Allow: withLanes(p.Publish), Deny: withLanes(p.DenyPublish)},
+		Subscribe: &server.SubjectPermission{Allow: p.Subscribe, Deny: p.DenySubscribe},
+	}})
+
+	// The newer connection wins, since the older is most often the remains of a link that broke.
+	if replaced != 0 && u.server.DisconnectClientByID(replaced) == nil {
+		u.log.Info("a client connected again, so its earlier connection was closed; if that repeats, two programs share its credential",
+			zap.String("event", "client_replaced"), zap.String("client", e.Name))
+	}
+	return true
+}
+
+// logIn checks a password, and returns the id of the connection that this one replaces, or 0.
+func (u *users) logIn(name, password string, id uint64) (e transport.Enrolment, replaced uint64, ok bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if e = u.enrolled[name]; !e.Accepts(password) {
+		return e, 0, false
+	}
+	if e.Role == transport.RoleClient && !u.anonymous && u.live[name] != id {
+		replaced, u.live[name] = u.live[name], id
+	}
+	return e, replaced, true
+}
+
+// User returns the enrolment of a name.
+func (b *Broker) User(name string) (transport.Enrolment, bool) {
+	b.users.mu.Lock()
+	defer b.users.mu.Unlock()
+	e, ok := b.users.enrolled[name]
+	return e, ok
+}
+
+// Enrol adds a user. If it replaces one, the connections of that one are cut.
+func (b *Broker) Enrol(e transport.Enrolment) {
+	b.users.mu.Lock()
+	_, replaces := b.users.enrolled[e.Name]
+	b.users.enrolled[e.Name] = e
+	b.users.mu.Unlock()
+	if replaces {
+		b.disconnect(e.Name)
+	}
+}
+
+// Revoke removes a user and cuts its connections.
+func (b *Broker) Revoke(name string) {
+	b.users.mu.Lock()
+	delete(b.users.enrolled, name)
+	delete(b.users.live, name)
+	b.users.mu.Unlock()
+	b.disconnect(name)
+}
+
+// Connections returns the ids of the open connections, by user.
+func (b *Broker) Connections() map[string][]uint64 {
+	byUser := map[string][]uint64{}
+	// Connz fails only for options that these are not.
+	list, _ := b.server.Connz(&server.ConnzOptions{Username: true, Limit: math.MaxInt32})
+	for _, c := range list.Conns {
+		byUser[c.AuthorizedUser] = append(byUser[c.AuthorizedUser], c.Cid)
+	}
+	return byUser
+}
+
+func (b *Broker) disconnect(name string) {
+	for _, id := range b.Connections()[name] {
+		_ = b.server.DisconnectClientByID(id) // an error means that it has already gone
+	}
+}
