@@ -33,5 +33,6 @@
 #define EXCHANGE ·exchangeAVX2
 #define MEAN ·meanAVX2
 #define MIX ·mixAVX2
+#define PREFETCH ·prefetchAVX2
 
 #include "avx_amd64.h"

@@ -33,5 +33,6 @@
 #define EXCHANGE ·exchangeAVX512
 #define MEAN ·meanAVX512
 #define MIX ·mixAVX512
+#define PREFETCH ·prefetchAVX512
 
 #include "avx_amd64.h"

@@ -90,7 +90,7 @@ TEXT SQUARED_DISTANCE(SB), NOSPLIT, $0-56
 	VZEROUPPER
 	RET
 
-// These two are called on a block of one vector after another, which the CPU does not foresee.
+// The next two kernels see a block of each vector in turn, so they fetch the next block of this one.
 #define LOAD_GAP(i) PREFETCHT0 (4096+i*W/2)(SI)(AX*4); VCVTPS2PD F32(i, SI), V0; VSUBPD F64(i, DX), V0, V0
 #define DISTANCE_TO_STEP(i, v) LOAD_GAP(i); VFMADD231PD V0, V0, v
 TEXT SQUARED_DISTANCE_TO(SB), NOSPLIT, $0-56
@@ -126,21 +126,33 @@ TEXT PULL(SB), NOSPLIT, $0-80
 	FOLD(VADDPS, a, ya); FOLD(VADDPS, b, yb); FOLD(VADDPS, c, yc); FOLD(VADDPS, d, yd) \
 	VHADDPS yb, ya, ya; VHADDPS yd, yc, yc; VHADDPS yc, ya, ya
 
-TEXT CROSS_DISTANCES(SB), NOSPLIT, $0-64
+TEXT CROSS_DISTANCES(SB), NOSPLIT, $0-96
 	MOVQ dst_base+0(FP), DI
 	MOVQ dst_len+8(FP), BX
 	MOVQ four+24(FP), SI
 	MOVQ others_base+32(FP), DX
 	MOVQ width+56(FP), CX
+	MOVQ ahead_Vectors_base+64(FP), R8
+	MOVQ ahead_Vectors_len+72(FP), R10
+	MOVQ ahead_Offset+88(FP), R11
 
 pair:
+	// Each of the first pairs fetches a strip of one vector ahead, at R9.
+	DECQ R10
+	JLT  begin
+	MOVQ (R8), R9
+	LEAQ (R9)(R11*4), R9
+	ADDQ $24, R8
+
+begin:
 	VXORPS X0, X0, X0; VXORPS X1, X1, X1; VXORPS X2, X2, X2; VXORPS X3, X3, X3
 	ZERO_FOUR
 	XORQ   AX, AX
 
 values:
-	VMOVUPS (DX)(AX*4), V8
-	VMOVUPS STRIP(DX)(AX*4), V9
+	PREFETCHT1 (R9)(AX*4)
+	VMOVUPS    (DX)(AX*4), V8
+	VMOVUPS    STRIP(DX)(AX*4), V9
 	CROSS_STEP(0, V0, V4)
 	CROSS_STEP(1, V1, V5)
 	CROSS_STEP(2, V2, V6)
@@ -157,7 +169,7 @@ values:
 	VMOVUPS    Y1, (DI)
 	ADDQ       $32, DI
 	ADDQ       $(2*STRIP), DX
-	DECQ       BX
+	SUBQ       $2, BX
 	JNZ        pair
 	VZEROUPPER
 	RET
@@ -174,8 +186,8 @@ TEXT GATHER(SB), NOSPLIT, $0-57
 
 row:
 	MOVQ       (SI), DX
-	PREFETCHT0 256(DX)(AX*4)
-	PREFETCHT0 320(DX)(AX*4)
+	PREFETCHT1 256(DX)(AX*4)
+	PREFETCHT1 320(DX)(AX*4)
 	ACROSS_ROW(GATHER_STEP)
 	ADDQ       $24, SI
 	ADDQ       $const_rowBytes, DI
@@ -283,4 +295,18 @@ output:
 	JNZ     output
 	NEXT_LANES
 	VZEROUPPER
+	RET
+
+TEXT PREFETCH(SB), NOSPLIT, $0-32
+	MOVQ ahead_Vectors_base+0(FP), SI
+	MOVQ ahead_Vectors_len+8(FP), CX
+	MOVQ ahead_Offset+24(FP), AX
+
+vector:
+	MOVQ       (SI), DX
+	PREFETCHT1 (DX)(AX*4)
+	PREFETCHT1 64(DX)(AX*4)
+	ADDQ       $24, SI
+	DECQ       CX
+	JNZ        vector
 	RET

@@ -11,16 +11,24 @@ type kernels struct {
 	squaredDistance   func(a, b []float32) float64
 	squaredDistanceTo func(a []float32, point []float64) float64
 	pull              func(sum []float64, a []float32, point []float64, weight float64)
-	crossDistances    func(dst [][2][4]float32, four *[4]Strip, others []Strip, width int)
+	crossDistances    func(dst [][4]float32, four *[4]Strip, others []Strip, width int, ahead Ahead)
 	gather            func(tile []Row, vectors [][]float32, offset int) (finite bool)
 	exchange          func(tile []Row, pairs [][2]uint32)
 	mean              func(dst *WideRow, tile []Row)
 	mix               func(dst []Row, src []WideRow, lists []uint16, scale float64)
+	prefetch          func(ahead Ahead) // one Row of each vector
+}
+
+// Ahead names what will be read next: the coordinates of at least one vector from Offset on, which may
+// be past their end. A kernel with much to compute fetches them meanwhile. It never changes a result.
+type Ahead struct {
+	Vectors [][]float32
+	Offset  int
 }
 
 var plain = kernels{
 	"Go", widenGo, narrowGo, scaleGo, dotGo, squaredDistanceGo, squaredDistanceToGo, pullGo,
-	crossDistancesGo, gatherGo, exchangeGo, meanGo, mixGo,
+	crossDistancesGo, gatherGo, exchangeGo, meanGo, mixGo, func(Ahead) {},
 }
 
 // best is the fastest set that this CPU runs.
@@ -73,12 +81,12 @@ func pullGo(sum []float64, a []float32, point []float64, weight float64) {
 	}
 }
 
-// crossDistancesGo sets dst[p][q][i] to the squared distance from others[2p+q] to four[i], over
-// their first width values. The assembly sums in float32, which may overflow or underflow.
-func crossDistancesGo(dst [][2][4]float32, four *[4]Strip, others []Strip, width int) {
-	for j := range 2 * len(dst) {
+// crossDistancesGo sets dst[j][i] to the squared distance from others[j] to four[i], over their first
+// width values. The assembly takes others in twos, and sums in float32, which may overflow or underflow.
+func crossDistancesGo(dst [][4]float32, four *[4]Strip, others []Strip, width int, _ Ahead) {
+	for j := range dst {
 		for i := range four {
-			dst[j/2][j%2][i] = float32(squaredDistanceGo(four[i][:width], others[j][:width]))
+			dst[j][i] = float32(squaredDistanceGo(four[i][:width], others[j][:width]))
 		}
 	}
 }

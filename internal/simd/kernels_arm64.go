@@ -5,7 +5,7 @@ func supported() []kernels { return []kernels{neon, plain} }
 
 var neon = kernels{
 	"NEON", widenNEON, narrowNEON, scaleNEON, dotNEON, squaredDistanceNEON, squaredDistanceToNEON, pullNEON,
-	crossDistancesNEON, gatherNEON, exchangeNEON, meanNEON, mixNEON,
+	crossDistancesNEON, gatherNEON, exchangeNEON, meanNEON, mixNEON, prefetchNEON,
 }
 
 func widenNEON(dst []float64, src []float32)
@@ -15,8 +15,9 @@ func dotNEON(a, b []float32) float64
 func squaredDistanceNEON(a, b []float32) float64
 func squaredDistanceToNEON(a []float32, point []float64) float64
 func pullNEON(sum []float64, a []float32, point []float64, weight float64)
-func crossDistancesNEON(dst [][2][4]float32, four *[4]Strip, others []Strip, width int)
+func crossDistancesNEON(dst [][4]float32, four *[4]Strip, others []Strip, width int, ahead Ahead)
 func gatherNEON(tile []Row, vectors [][]float32, offset int) (finite bool)
 func exchangeNEON(tile []Row, pairs [][2]uint32)
 func meanNEON(dst *WideRow, tile []Row)
 func mixNEON(dst []Row, src []WideRow, lists []uint16, scale float64)
+func prefetchNEON(ahead Ahead)

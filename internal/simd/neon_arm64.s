@@ -136,7 +136,7 @@ TEXT ·pullNEON(SB), NOSPLIT, $0-80
 #define STRIP (4*const_StripWidth)
 #define CROSS_STEP(sums, other) FOUR_BY(SUB_S, 4, 0, other); FOUR(MUL_ADD_S, sums, 4, 4)
 #define ADD_UP(d, n) ADD_PAIRS_S(n, n, n+1); ADD_PAIRS_S(n+2, n+2, n+3); ADD_PAIRS_S(d, n, n+2)
-TEXT ·crossDistancesNEON(SB), NOSPLIT, $0-64
+TEXT ·crossDistancesNEON(SB), NOSPLIT, $0-96
 	MOVD dst_base+0(FP), R0
 	MOVD dst_len+8(FP), R4
 	MOVD others_base+32(FP), R5
@@ -164,7 +164,7 @@ values:
 	ADD_UP(1, 12)
 	VST1.P [V0.S4, V1.S4], 32(R0)
 	ADD    $(2*STRIP), R5
-	SUB    $1, R4
+	SUB    $2, R4
 	CBNZ   R4, pair
 	RET
 
@@ -180,8 +180,8 @@ TEXT ·gatherNEON(SB), NOSPLIT, $0-57
 row:
 	MOVD.P 24(R1), R2
 	ADD    R4<<2, R2
-	PRFM   512(R2), PLDL2KEEP
-	PRFM   576(R2), PLDL2KEEP
+	PRFM   256(R2), PLDL2KEEP
+	PRFM   320(R2), PLDL2KEEP
 	GATHER_HALF
 	GATHER_HALF
 	SUB    $1, R3
@@ -286,4 +286,18 @@ output:
 	SUB  $1, R4
 	CBNZ R4, output
 	NEXT_LANES
+	RET
+
+TEXT ·prefetchNEON(SB), NOSPLIT, $0-32
+	MOVD ahead_Vectors_base+0(FP), R1
+	MOVD ahead_Vectors_len+8(FP), R3
+	MOVD ahead_Offset+24(FP), R4
+
+vector:
+	MOVD.P 24(R1), R2
+	ADD    R4<<2, R2
+	PRFM   (R2), PLDL2KEEP
+	PRFM   64(R2), PLDL2KEEP
+	SUB    $1, R3
+	CBNZ   R3, vector
 	RET

@@ -159,12 +159,12 @@ func TestNetworkSortsAndTrims(t *testing.T) {
 			tile := randomTile(rng, rows, rows%len(ranges))
 			sorted, trimmed, trim := slices.Clone(tile), slices.Clone(tile), rng.IntN((rows+1)/2)
 			network.Sort(rows)
-			network.Apply(sorted)
+			network.Apply(sorted, Ahead{})
 			if len(network.pairs) > maxExchanges(rows) {
 				t.Fatalf("%d rows take %d exchanges, with room for %d", rows, len(network.pairs), maxExchanges(rows))
 			}
 			network.Trim(rows, trim)
-			network.Apply(trimmed)
+			network.Apply(trimmed, Ahead{make([][]float32, rows), Lanes})
 			for lane := range Lanes {
 				want := slices.Sorted(slices.Values(column(tile, lane)))
 				same(t, "sorted", column(sorted, lane), want)
@@ -218,7 +218,7 @@ func TestCrossDistances(t *testing.T) {
 					dst[i] = make([]float64, 2+i)
 				}
 				width := Pack(strips, vectors, 0)
-				if !new(CrossDistances).Add(&dst, (*[4]Strip)(strips), strips[4:], width) {
+				if !new(CrossDistances).Add(&dst, (*[4]Strip)(strips), strips[4:], width, Ahead{vectors[:2], n}) {
 					t.Fatal("finite strips were refused")
 				}
 				for i := range dst {

@@ -4,12 +4,13 @@ import "math"
 
 const (
 	// StripWidth is the number of coordinates in a [Strip].
-	StripWidth = 1024
+	StripWidth = 512
 	// MaxStrips is the most strips that [CrossDistances.Add] compares with at once.
 	MaxStrips = 128
 
-	// A float32 sum of squares above this has lost nothing that matters to underflow.
-	leastExactSum = 0x1p-100
+	// The bits of 2⁻¹⁰⁰ and of infinity. A float32 sum of squares between them has not overflowed, and
+	// has lost nothing that matters to underflow.
+	leastExactSum, infinity = (127 - 100) << 23, 255 << 23
 )
 
 // Strip is a piece of one vector, copied so that it is aligned and close to those it is compared with.
@@ -28,29 +29,37 @@ func Pack(strips []Strip, vectors [][]float32, offset int) (width int) {
 
 // CrossDistances is the working memory for comparing four strips with many.
 type CrossDistances struct {
-	sums [MaxStrips / 2][2][4]float32
+	sums [MaxStrips][4]float32
 }
 
 // Add adds the squared distance between four[i] and others[j] to dst[i][j], for each element of dst.
 // It reads others in twos, so their number must be even. It reports whether all were finite.
 //
 // The sums are taken in float32, at twice the speed, and again in float64 where they left its range.
-func (c *CrossDistances) Add(dst *[4][]float64, four *[4]Strip, others []Strip, width int) (finite bool) {
-	pairs := (max(len(dst[0]), len(dst[1]), len(dst[2]), len(dst[3])) + 1) / 2
-	if pairs == 0 {
+func (c *CrossDistances) Add(dst *[4][]float64, four *[4]Strip, others []Strip, width int, ahead Ahead) (finite bool) {
+	even := (max(len(dst[0]), len(dst[1]), len(dst[2]), len(dst[3])) + 1) &^ 1
+	if even == 0 {
 		return true
 	}
-	best.crossDistances(c.sums[:pairs], four, others[:2*pairs], width)
+	best.crossDistances(c.sums[:even], four, others[:even], width, ahead)
 	finite = true
 	for i, totals := range dst {
-		for j := range uint(len(totals)) {
-			sum := float64(c.sums[j/2][j%2][i])
-			if !(sum > leastExactSum && sum <= math.MaxFloat32) {
-				sum = best.squaredDistance(four[i][:width], others[j][:])
-				finite = finite && sum <= math.MaxFloat64
-			}
-			totals[j] += sum
+		for j := c.addExact(totals, i, 0); j < len(totals); j = c.addExact(totals, i, j+1) {
+			totals[j] += best.squaredDistance(four[i][:width], others[j][:])
+			finite = finite && totals[j] <= math.MaxFloat64
 		}
 	}
 	return finite
+}
+
+// addExact adds the sums of strip i to totals from j on, and stops at the first that is out of range.
+func (c *CrossDistances) addExact(totals []float64, i, j int) int {
+	for sums := c.sums[:len(totals)]; j < len(totals); j++ {
+		sum := sums[j][i]
+		if math.Float32bits(sum)-leastExactSum >= infinity-leastExactSum {
+			break
+		}
+		totals[j] += float64(sum)
+	}
+	return j
 }

@@ -86,7 +86,18 @@ func (w *Network) Trim(rows, trim int) {
 }
 
 // Apply runs the network on tile.
-func (w *Network) Apply(tile []Row) { best.exchange(tile[:w.rows], w.pairs) }
+func (w *Network) Apply(tile []Row, ahead Ahead) {
+	// A CPU stalls if it awaits more than a few rows, so the fetches are spread through the exchanges.
+	const burst = 12
+	tile, pairs, vectors := tile[:w.rows], w.pairs, ahead.Vectors
+	share := len(pairs) * burst / max(burst, len(vectors))
+	for len(vectors) > burst {
+		best.prefetch(Ahead{vectors[:burst], ahead.Offset})
+		best.exchange(tile, pairs[:share])
+		pairs, vectors = pairs[share:], vectors[burst:]
+	}
+	best.exchange(tile, pairs)
+}
 
 // Mix replaces each row of tile by scale times a sum of rows, taken in float64 with the help of
 // scratch. Each of the lists is a count and then that many row numbers. The first gives the rows of a

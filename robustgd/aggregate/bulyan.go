@@ -148,8 +148,9 @@ func (b *bulyan) dropTerm(i, winner int, distance float64) {
 // use averages the values around each coordinate's median.
 func (b *bulyan) use(tile []simd.Row, offset, worker int) {
 	n, keep := len(tile), len(tile)-2*b.tolerate
-	sorted := append(b.sorted[worker][:0], tile...)
-	b.network.Apply(sorted)
+	sorted := b.sorted[worker]
+	copy(sorted, tile)
+	b.network.Apply(sorted, b.tiler.ahead(offset))
 	for lane := range min(simd.Lanes, len(b.dst)-offset) {
 		at := func(rank int) float64 { return float64(sorted[rank][lane]) }
 		median := (at((n-1)/2) + at(n/2)) / 2

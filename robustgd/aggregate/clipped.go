@@ -34,7 +34,7 @@ func (c *clippedMean) combine(dst []float64, rows [][]float32, _ []float32) erro
 		return err
 	}
 	// A round too large for the history is sampled evenly by norm, so that no name counts for more.
-	norms := append(c.sorted[:0], w.distances...)
+	norms := c.sorted[:copy(c.sorted, w.distances)]
 	slices.Sort(norms)
 	samples := min(len(norms), historyLength)
 	for i := range samples {
@@ -61,7 +61,7 @@ func (c *clippedMean) limit() float64 {
 	if n < historyNeeded {
 		return math.Inf(1)
 	}
-	norms := append(c.sorted[:0], c.history...)
+	norms := c.sorted[:copy(c.sorted, c.history)]
 	upper := selectNth(norms, n/2)
 	lower := slices.Max(norms[:(n+1)/2])
 	return clipFactor * (lower + upper) / 2

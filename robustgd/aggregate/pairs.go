@@ -83,7 +83,8 @@ func (p *pairs) do(task, worker int) (finite bool) {
 			for k := range rows {
 				sums[k] = p.triangle[slab][pairsAmong(i+k):][first:min(i+k, end)]
 			}
-			if !p.cross[worker][0].Add(&sums, (*[4]simd.Strip)(four), band, width) {
+			ahead := simd.Ahead{Vectors: rows, Offset: offset + simd.StripWidth}
+			if !p.cross[worker][0].Add(&sums, (*[4]simd.Strip)(four), band, width, ahead) {
 				return false
 			}
 		}

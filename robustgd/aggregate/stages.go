@@ -78,7 +78,7 @@ func (s *bucketing) apply(rows [][]float32, round uint64) ([][]float32, error) {
 	binary.LittleEndian.PutUint64(key[:], s.seed)
 	binary.LittleEndian.PutUint64(key[8:], round)
 	s.source.Seed(key)
-	shuffled := append(s.shuffled[:0], rows...)
+	shuffled := s.shuffled[:copy(s.shuffled, rows)]
 	s.random.Shuffle(len(rows), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
 	return s.means[:divideUp(len(rows), 2)], s.tiler.each(shuffled, s)
 }

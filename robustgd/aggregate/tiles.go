@@ -40,6 +40,11 @@ func (t *tiler) do(slab, worker int) (finite bool) {
 	return true
 }
 
+// ahead names a tile that follows the one at offset, further on than simd.Gather itself looks.
+func (t *tiler) ahead(offset int) simd.Ahead {
+	return simd.Ahead{Vectors: t.rows, Offset: offset + 4*simd.Lanes}
+}
+
 func newNetwork(b *builder) simd.Network {
 	b.bytes += simd.NetworkBytes(b.inputs)
 	if b.dry {

@@ -54,7 +54,7 @@ func (t *trimmedMean) use(tile []simd.Row, offset, worker int) {
 		t.mixer.mix(tile, worker)
 	}
 	if trim := t.trimOf(len(tile)); trim > 0 {
-		t.network.Apply(tile)
+		t.network.Apply(tile, t.tiler.ahead(offset))
 		tile = tile[trim : len(tile)-trim]
 	}
 	dst := t.dst[offset:]

@@ -9,7 +9,7 @@ import (
 )
 
 // walkBlock is how many coordinates a walker takes at once. The point and its step then stay in the
-// nearest cache, and the rows in the next.
+// nearest cache, and the rows in the next. It is also how far the kernels fetch ahead.
 const walkBlock = 1024
 
 // walker moves a point towards the rows, and measures how far it is from each. Doing both block by
