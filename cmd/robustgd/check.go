@@ -112,10 +112,13 @@ func describeBroker(n config.NATS) string {
 	case n.Anonymous:
 		text = "embedded, on " + n.Listen + ", for anyone on this machine under any name"
 	}
-	if n.TLS {
-		return text + "; TLS is required"
+	switch {
+	case n.TLS:
+		text += "; over TLS"
+	case n.URL == "":
+		text += "; no TLS"
 	}
-	return text + "; TLS is not required"
+	return text
 }
 
 func (m checkedModel) print(table io.Writer) {
