@@ -34,6 +34,9 @@ const (
 	UnknownModel Code = "unknown_model"
 )
 
+// OfModels lists the codes with which a model that exists can refuse a client.
+var OfModels = []Code{Malformed, WrongSize, NonFinite, TooLarge, Checksum, OutOfOrder, Stale, Future, Duplicate, Busy, Quarantined, Paused, Finished}
+
 // Failed answers an operator's request that could not be carried out.
 const Failed Code = "failed"
 

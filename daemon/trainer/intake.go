@@ -37,6 +37,7 @@ func (t *Trainer) Handle(message Message) {
 	m := parsed{Message: message}
 	switch debt := t.allowance.standing(m.Client, t.now()); {
 	case debt == ignored:
+		t.meter.noteIgnored()
 		return
 	case debt == overdrawn:
 		m.Data, m.refusal = nil, refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", m.Client)
@@ -119,6 +120,7 @@ func (t *Trainer) reportOffences(offences map[string]offence) {
 
 func (t *Trainer) refuse(m parsed, why *refusal.Error, received int) {
 	t.refusals.add(m.Client, why)
+	t.meter.noteRefusal(why.Code)
 	answer := transport.Refuse(t.published.round, why)
 	answer.Received = received
 	t.answer(m, jsonx.Marshal(answer))

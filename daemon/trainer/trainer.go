@@ -44,6 +44,7 @@ type Trainer struct {
 	calls     chan func()
 	stopped   chan struct{}
 	allowance *allowance
+	meter     *meter
 
 	// Only the loop touches these.
 	engine   *robustgd.Engine
@@ -126,7 +127,7 @@ func (t *Trainer) step() {
 		return
 	}
 	t.stepped = true
-	if err := t.engine.Step(t.collector.Gradients()); err != nil {
+	if err := t.measuredStep(t.collector.Gradients()); err != nil {
 		t.log.Error("the round could not be used, and is asked for again: "+err.Error(), logs.Event("round_discarded"))
 	}
 }
