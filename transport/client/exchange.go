@@ -19,7 +19,7 @@ const (
 	// An answer that takes longer than this means that requests are queueing on a slow link.
 	targetDelay = time.Second
 	// patience is how long a request may go unanswered on a link with nothing else under way.
-	patience = 3 * time.Second
+	patience = 2 * time.Second
 	// drainTimeout is only a backstop: missed pings end a dead connection sooner.
 	drainTimeout = 10 * time.Minute
 
@@ -110,15 +110,32 @@ func (l *link) await(ctx context.Context) (msg *nats.Msg, expired bool, err erro
 	}
 	select {
 	case msg = <-l.replies:
-		if msg.Subject == l.replyTo(unasked) && len(msg.Data) > 0 {
-			l.objection = msg.Data
-		}
+		l.noteObjection(msg)
 	case <-l.timer.C:
 		expired = true
 	case <-l.wake:
 	case <-ctx.Done():
 	}
 	return msg, expired, l.stopped(ctx)
+}
+
+func (l *link) noteObjection(msg *nats.Msg) {
+	if msg.Subject == l.replyTo(unasked) && len(msg.Data) > 0 {
+		l.objection = msg.Data
+	}
+}
+
+// takeObjection returns the last refusal of a message that asked for no answer, or nil. No exchange may be under way.
+func (l *link) takeObjection() error {
+	for len(l.replies) > 0 {
+		l.noteObjection(<-l.replies)
+	}
+	if l.objection == nil {
+		return nil
+	}
+	_, err := parseAnswer(l.objection)
+	l.objection = nil
+	return err
 }
 
 func (l *link) stopped(ctx context.Context) error {

@@ -41,9 +41,12 @@ func parsePiece(data []byte) (piece, error) {
 	return piece{frame, binary.LittleEndian.Uint32(data[len(data)-crc32.Size:])}, nil
 }
 
-// overtaken reports whether a request failed because its round is not the open one.
+// errChanged says that the daemon may no longer hold the parameters that the client has, or has begun to fetch.
+var errChanged = errors.New("the parameters may have changed")
+
+// overtaken reports whether a request failed because the daemon has moved on, or back.
 func overtaken(err error) bool {
-	return errors.Is(err, refusal.Stale) || errors.Is(err, refusal.Future)
+	return errors.Is(err, refusal.Stale) || errors.Is(err, refusal.Future) || errors.Is(err, errChanged)
 }
 
 // pull makes the open round's parameters the client's. first is their first frame, or nil to ask for it.
@@ -56,12 +59,12 @@ func (c *Client) pull(ctx context.Context, first *piece) error {
 		if !overtaken(err) {
 			return err
 		}
-		c.link.notice(c.link.log.Info, "a round closed before its parameters had arrived; fetching the next")
+		c.link.notice(c.link.log.Info, "the round or the connection changed before the parameters had arrived; fetching them afresh")
 	}
 }
 
 func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
-	epoch := c.epoch
+	epoch := c.epoch // which next has checked, if it brings a first frame
 	if first == nil {
 		epoch = c.link.epoch()
 		if first, err = c.getFirst(ctx); err != nil {
@@ -69,7 +72,7 @@ func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
 		}
 	}
 	c.params = slices.Grow(c.params[:0], first.Total)[:first.Total]
-	v, err := c.getRest(ctx, *first, func(p piece) { copy(c.params[p.Offset:], p.Values) })
+	v, err := c.getRest(ctx, *first, epoch, func(p piece) { copy(c.params[p.Offset:], p.Values) })
 	if err != nil {
 		return err
 	}
@@ -80,7 +83,7 @@ func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
 	return nil
 }
 
-// verify fails with [refusal.Future] if the daemon's history no longer holds the client's parameters.
+// verify fails with errChanged if the daemon's history no longer holds the client's parameters.
 // It leaves c.params alone, since the user may be working in them.
 func (c *Client) verify(ctx context.Context) error {
 	epoch := c.link.epoch()
@@ -96,12 +99,12 @@ func (c *Client) verify(ctx context.Context) error {
 	}
 	v := first.version()
 	if v.round == c.at.round {
-		if v, err = c.getRest(ctx, *first, func(piece) {}); err != nil {
+		if v, err = c.getRest(ctx, *first, epoch, func(piece) {}); err != nil {
 			return err
 		}
 	}
 	if v != c.at {
-		return refusal.Future
+		return errChanged
 	}
 	c.epoch = epoch
 	return nil
@@ -121,26 +124,35 @@ func (c *Client) getFirst(ctx context.Context) (*piece, error) {
 }
 
 // getRest hands every frame of a round to keep, starting with the first.
-func (c *Client) getRest(ctx context.Context, first piece, keep func(piece)) (version, error) {
+func (c *Client) getRest(ctx context.Context, first piece, epoch uint64, keep func(piece)) (version, error) {
 	keep(first)
 	v, step := first.version(), len(first.Values)
-	err := c.link.exchange(ctx, (first.Total-1)/step,
-		func(i int, replyTo string) error {
-			c.frame = fmt.Appendf(c.frame[:0], `{"round":%d,"offset":%d}`, first.Round, (i+1)*step)
-			return c.link.publish(c.get, replyTo, c.frame)
-		},
-		func(i int, data []byte) error {
-			p, err := parsePiece(data)
-			if err != nil {
-				return err
-			}
-			if offset := (i + 1) * step; p.Round != first.Round || p.Total != first.Total ||
-				p.Offset != offset || len(p.Values) != min(step, p.Total-offset) {
-				return errLost // the daemon has restarted with another model or payload limit
-			}
-			keep(p)
-			v.sum += uint64(p.checksum)
-			return nil
-		})
+	var missing []int // offsets; 0 once the frame has come
+	for offset := step; offset < first.Total; offset += step {
+		missing = append(missing, offset)
+	}
+	ask := func(i int, replyTo string) error {
+		c.frame = fmt.Appendf(c.frame[:0], `{"round":%d,"offset":%d}`, first.Round, missing[i])
+		return c.link.publish(c.get, replyTo, c.frame)
+	}
+	take := func(i int, data []byte) error {
+		p, err := parsePiece(data)
+		if err != nil {
+			return err
+		}
+		if p.Round != first.Round || p.Total != first.Total || p.Offset != missing[i] || len(p.Values) != min(step, p.Total-p.Offset) {
+			return errChanged
+		}
+		keep(p)
+		v.sum, missing[i] = v.sum+uint64(p.checksum), 0
+		return nil
+	}
+	err := c.link.persist(ctx, func() error {
+		if c.link.epoch() != epoch {
+			return errChanged
+		}
+		missing = slices.DeleteFunc(missing, func(offset int) bool { return offset == 0 })
+		return c.link.exchange(ctx, len(missing), ask, take)
+	})
 	return v, err
 }

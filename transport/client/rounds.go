@@ -74,12 +74,8 @@ func (c *Client) next(ctx context.Context) error {
 // heedObjection deals with the refusal of a gradient that was sent without asking for an acknowledgement.
 // The next attempt asks for one, and so meets the refusal where it can be waited out or returned.
 func (c *Client) heedObjection() {
-	if c.link.objection == nil {
-		return
-	}
-	_, err := parseAnswer(c.link.objection)
-	c.link.objection = nil
-	if !errors.Is(err, refusal.Stale) && !errors.Is(err, refusal.Duplicate) {
+	err := c.link.takeObjection()
+	if err != nil && !errors.Is(err, refusal.Stale) && !errors.Is(err, refusal.Duplicate) {
 		c.trusted, c.unsure = false, true
 	}
 }

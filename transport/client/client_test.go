@@ -1,0 +1,234 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport"
+	"github.com/robustgd/robustgd/transport/client"
+)
+
+func TestTrainsToTheEndAtEveryFrameBoundary(t *testing.T) {
+	t.Parallel()
+	for _, size := range []int{1, 16384, 16385, 65536, 65537, fourFrames, 12*65536 + 1} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			d := daemontest.Start(t, model(size, 2, "rounds = 4"))
+			a, b := enrolAndJoin(t, d, "a"), join(t, d.Enrol("relay-b", transport.RoleRelay))
+			doneA, doneB := a.train(nil), b.train(nil)
+			check(t, errors.Join(<-doneA, <-doneB))
+			a.expect(4, 4)
+			b.expect(4, 4)
+
+			late := enrolAndJoin(t, d, "late")
+			check(t, <-late.train(nil))
+			late.expect(4, 0)
+		})
+	}
+}
+
+func TestASmallModelCostsOneMessageEachWay(t *testing.T) {
+	t.Parallel()
+	const rounds = 200
+	d := daemontest.Start(t, "nats.anonymous = true\n"+model(10, 1, fmt.Sprint("rounds = ", rounds)))
+	spy, err := nats.Connect(d.URL())
+	check(t, err)
+	defer spy.Close()
+	everything, err := spy.SubscribeSync(">")
+	check(t, errors.Join(err, spy.Flush()))
+
+	check(t, <-join(t, transport.Credentials{URL: d.URL(), User: "a"}).train(nil))
+	check(t, spy.Flush())
+	count := 0
+	for pending, _, _ := everything.Pending(); pending > 0; pending-- {
+		msg, err := everything.NextMsgWithContext(bounded(t))
+		check(t, err)
+		if msg.Subject != transport.ParamsJSON.Subject("m") { // published for the spy alone
+			count++
+		}
+	}
+	if count < 2*rounds || count > 2*rounds+30 {
+		t.Errorf("%d rounds took %d messages", rounds, count)
+	}
+}
+
+func TestSkipsToTheNewestRound(t *testing.T) {
+	inBothSizes(t, func(t *testing.T, size int) {
+		d := daemontest.Start(t, model(size, 1, ""))
+		slow, quick := enrolAndJoin(t, d, "slow"), enrolAndJoin(t, d, "quick")
+		ctx := bounded(t)
+		for round, err := range slow.Rounds(ctx) {
+			check(t, err)
+			if round.Number > 0 {
+				if round.Number != 5 {
+					t.Errorf("after round 0 came round %d, want 5", round.Number)
+				}
+				break
+			}
+			for round, err := range quick.Rounds(ctx) {
+				if check(t, err); round.Number == 5 {
+					break
+				}
+				check(t, round.Send(ctx, ramp(size)))
+			}
+			check(t, round.Send(ctx, ramp(size))) // too late, which is no error
+		}
+		slow.expect(5, 0)
+	})
+}
+
+func TestSaysWhatTheRoundIsWaitingFor(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, model(3, 5, ""))
+	var m *member
+	for _, name := range []string{"a", "b", "c"} {
+		m = enrolAndJoin(t, d, name)
+		m.train(nil)
+	}
+	m.awaitLog("3 of 5")
+}
+
+func TestADeviceThatWakesTwiceInARoundComputesOnce(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, model(3, 2, "rounds = 1"))
+	creds := d.Enrol("sensor", transport.RoleClient)
+	first := join(t, creds)
+	for round, err := range first.Rounds(bounded(t)) {
+		check(t, err)
+		check(t, round.Send(bounded(t), ramp(3)))
+		break
+	}
+	first.Close()
+
+	second := join(t, creds)
+	done := second.train(nil)
+	second.awaitLog("1 of 2")
+	check(t, errors.Join(<-enrolAndJoin(t, d, "b").train(nil), <-done))
+	second.expect(1, 0)
+}
+
+func TestBadGradientsAreErrorsAndCanBeMended(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, "[model.m]\nsize = 2\nclients = 1\nrounds = 1\noptimizer = {method = 'sapd', step = 1}")
+	ctx, good := bounded(t), ramp(2)
+	var kept *client.Round
+	for round, err := range enrolAndJoin(t, d, "a").Rounds(ctx) {
+		check(t, err)
+		for _, c := range []struct {
+			err  error
+			code refusal.Code
+			text string
+		}{
+			{round.Send(ctx, ramp(1)), refusal.WrongSize, "1 values, but the model has 2"},
+			{round.Send(ctx, []float32{1, float32(math.NaN())}), refusal.NonFinite, "value 1 of the gradient is NaN"},
+			{round.SendWithLoss(ctx, good, 1e39), refusal.NonFinite, "the loss is 1e+39"},
+			{round.Send(ctx, good), refusal.Malformed, "has no loss"},
+		} {
+			if !errors.Is(c.err, c.code) || !strings.Contains(c.err.Error(), c.text) {
+				t.Errorf("got %v, want %s with %q", c.err, c.code, c.text)
+			}
+		}
+		check(t, round.SendWithLoss(ctx, good, 0.25))
+		if round.SendWithLoss(ctx, good, 0.25) == nil {
+			t.Error("a round was answered twice")
+		}
+		kept = round
+	}
+	if kept.Send(ctx, good) == nil {
+		t.Error("a round was answered after the loop")
+	}
+	if loss := d.Status("m").Loss; loss != 0.25 {
+		t.Errorf("the daemon has the loss %v, want 0.25", loss)
+	}
+}
+
+func TestWhatOnlyTheUserCanMendIsAnError(t *testing.T) {
+	t.Parallel()
+	config := "nats.tls = true\n" + model(3, 1, "") + "[model.other]\nsize = 1\nclients = 1\noptimizer.step = 1"
+	d, stranger := daemontest.Start(t, config), daemontest.Start(t, config)
+	good := d.Enrol("a", transport.RoleClient)
+	with := func(change func(*transport.Credentials)) transport.Credentials {
+		creds := good
+		change(&creds)
+		return creds
+	}
+	plain := daemontest.Start(t, model(3, 1, ""))
+	for name, c := range map[string]struct {
+		model, name string
+		creds       transport.Credentials
+		want        error
+	}{
+		"unknown model":  {"typo", "", good, refusal.UnknownModel},
+		"wrong password": {"m", "", with(func(c *transport.Credentials) { c.Password = "guess" }), client.ErrCredentials},
+		"no password":    {"m", "a", transport.Credentials{URL: good.URL, CA: good.CA}, client.ErrCredentials},
+		"another's name": {"m", "b", good, client.ErrPermission},
+		"another model":  {"m", "", d.Enrol("c", transport.RoleClient, "other"), client.ErrPermission},
+		"a monitor":      {"m", "", d.Enrol("d", transport.RoleMonitor), client.ErrPermission},
+		"another's CA":   {"m", "", with(func(c *transport.Credentials) { c.CA = stranger.Enrol("a", transport.RoleClient).CA }), client.ErrCertificate},
+		"no CA":          {"m", "", with(func(c *transport.Credentials) { c.CA = "" }), client.ErrCertificate},
+		"no TLS":         {"m", "", with(func(c *transport.Credentials) { c.URL = plain.URL() }), client.ErrCertificate},
+	} {
+		connected, err := client.Connect(bounded(t), c.model, c.creds, &client.Options{Name: c.name})
+		if err == nil {
+			err = <-(&member{Client: connected, t: t}).train(nil)
+			connected.Close()
+		}
+		if !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+	for _, names := range [][2]string{{"*", "a"}, {"m", "a.b"}, {"m", ""}} {
+		_, err := client.Connect(bounded(t), names[0], transport.Credentials{URL: good.URL}, &client.Options{Name: names[1]})
+		if err == nil || !strings.Contains(err.Error(), transport.NameRule) {
+			t.Errorf("the names %q: got %v", names, err)
+		}
+	}
+}
+
+func TestTheLoopEndsOnRevocationCloseOrCancel(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, model(3, 4, ""))
+	revoked, closed := enrolAndJoin(t, d, "revoked"), enrolAndJoin(t, d, "closed")
+	doneRevoked, doneClosed := revoked.train(nil), closed.train(nil)
+	awaitHave(t, d, 2)
+	operator := d.Admin()
+	defer operator.Close()
+	_, err := operator.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "revoked"})
+	check(t, err)
+	if err := <-doneRevoked; !errors.Is(err, client.ErrCredentials) {
+		t.Errorf("after a revocation: %v", err)
+	}
+	closed.Close()
+	if err := <-doneClosed; !errors.Is(err, client.ErrClosed) {
+		t.Errorf("after Close: %v", err)
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for _, err = range enrolAndJoin(t, d, "cancelled").Rounds(ctx) {
+		cancel()
+	}
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("after cancelling: %v", err)
+	}
+}
+
+func TestLinksNeitherBrokerNorEngine(t *testing.T) {
+	t.Parallel()
+	packages, err := exec.Command("go", "list", "-deps", ".").Output()
+	check(t, err)
+	for _, heavy := range []string{"nats-server", "robustgd/robustgd/robustgd", "robustgd/daemon", "gonum"} {
+		if strings.Contains(string(packages), heavy) {
+			t.Errorf("the client depends on %s", heavy)
+		}
+	}
+}
