@@ -61,6 +61,16 @@ func TestAnyDamageToTheNewestCopyFallsBackLoudly(t *testing.T) {
 	}
 }
 
+func TestANewHeaderOnAnOldBodyIsDamage(t *testing.T) {
+	folder, slots := folderAtRound(t, 7)
+	next, err := snapshotAt(5).Encode(99) // as long as the oldest copy
+	check(t, err)
+	rewrite(t, slots.path((slots.newest+1)%slotCount), func(data []byte) []byte { return slices.Concat(next.parts[0], data[headerSize:]) })
+	if got, damage, err := folder.Slots("m").Load(); err != nil || got.Round != 7 || len(damage) != 1 {
+		t.Fatalf("%+v, damage %q, %v", got, damage, err)
+	}
+}
+
 func TestAModelWithNoWholeCopyIsNotStartedAfresh(t *testing.T) {
 	for name, destroy := range map[string]func(string) error{"removed": os.Remove, "emptied": func(p string) error { return os.Truncate(p, 0) }} {
 		folder, slots := folderAtRound(t, 2)
@@ -77,7 +87,7 @@ func TestANewerFormatIsNotFallenBackFrom(t *testing.T) {
 	folder, slots := folderAtRound(t, 2)
 	rewrite(t, slots.path(slots.newest), func(data []byte) []byte {
 		binary.LittleEndian.PutUint32(data[4:], Format+1)
-		binary.LittleEndian.PutUint32(data[32:], crc32.Checksum(data[:32], castagnoli))
+		binary.LittleEndian.PutUint32(data[32:], crc32.ChecksumIEEE(data[:32]))
 		return data
 	})
 	if _, _, err := folder.Slots("m").Load(); err == nil || !strings.Contains(err.Error(), "newer robustgd") {

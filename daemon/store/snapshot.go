@@ -36,13 +36,15 @@ const ModelVector = "model"
 
 // A unit is little-endian:
 //
-//	header    "RGDS", format u32, sequence u64, index bytes u64, unit bytes u64, CRC-32C of those 32 bytes
+//	header    "RGDS", format u32, sequence u64, index bytes u64, unit bytes u64, CRC-32 of those 32 bytes
 //	index     CBOR: the snapshot, and the name and length of each vector
 //	vectors   float64, in the index's order
 //	padding   zeros to a whole page, so that a slot's length seldom changes
 //	trailer   CRC-32C of all bytes before it
 //
 // Later formats must keep the header, whose own checksum tells a newer format from a flipped bit.
+// The two polynomials must differ: with one, every whole header would leave the same remainder, and the
+// trailer would accept a new header on an old body.
 const (
 	unitMagic  = "RGDS"
 	headerSize = 32 + crc32.Size
@@ -93,7 +95,7 @@ func (s *Snapshot) Encode(sequence uint64) (Unit, error) {
 	le := binary.LittleEndian
 	h := le.AppendUint32(append(make([]byte, 0, headerSize), unitMagic...), Format)
 	h = le.AppendUint64(le.AppendUint64(le.AppendUint64(h, sequence), uint64(len(u.parts[1]))), uint64(u.size))
-	u.parts[0] = le.AppendUint32(h, crc32.Checksum(h, castagnoli))
+	u.parts[0] = le.AppendUint32(h, crc32.ChecksumIEEE(h))
 	return u, nil
 }
 
@@ -134,7 +136,7 @@ func readHeader(r io.Reader, available int64) (header, error) {
 		return header{}, fmt.Errorf("its header cannot be read: %w", err)
 	}
 	le := binary.LittleEndian
-	if string(b[:4]) != unitMagic || crc32.Checksum(b[:32], castagnoli) != le.Uint32(b[32:]) {
+	if string(b[:4]) != unitMagic || crc32.ChecksumIEEE(b[:32]) != le.Uint32(b[32:]) {
 		return header{}, errors.New("its header is damaged")
 	}
 	if err := checkFormat(le.Uint32(b[4:])); err != nil {

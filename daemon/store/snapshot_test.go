@@ -35,7 +35,7 @@ func FuzzReadSnapshot(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if data = bytes.Clone(data); len(data) >= headerSize+crc32.Size {
 			end := len(data) - crc32.Size
-			binary.LittleEndian.PutUint32(data[32:], crc32.Checksum(data[:32], castagnoli))
+			binary.LittleEndian.PutUint32(data[32:], crc32.ChecksumIEEE(data[:32]))
 			binary.LittleEndian.PutUint32(data[end:], crc32.Checksum(data[:end], castagnoli))
 		}
 		snapshot, err := ReadSnapshot(bytes.NewReader(data), int64(len(data)))
