@@ -13,10 +13,10 @@ Vector = NDArray[np.float32]
 MAGIC = b"RGD1"
 FLOAT32 = np.dtype("<f4")
 
-_HEADER = struct.Struct("<4sBBxxQIIfxxxx")
+_HEADER = struct.Struct("<4sBBHQIIfI")
 _CHECKSUM = struct.Struct("<I")
 _OVERHEAD = _HEADER.size + _CHECKSUM.size
-_MAX_VALUES = 1 << 16
+_MAX_VALUES, _MAX_TOTAL = 1 << 16, 1 << 28
 _TYPE_FLOAT32 = 1
 _ACK, _FINISHED = 1, 2
 
@@ -34,7 +34,7 @@ class Frame(NamedTuple):
 
     def encode(self) -> bytes:
         flags = _ACK * self.ack | _FINISHED * self.finished
-        header = _HEADER.pack(MAGIC, _TYPE_FLOAT32, flags, self.round, self.total, self.offset, self.loss)
+        header = _HEADER.pack(MAGIC, _TYPE_FLOAT32, flags, 0, self.round, self.total, self.offset, self.loss, 0)
         payload = np.ascontiguousarray(self.values, FLOAT32).data
         return b"".join((header, payload, _CHECKSUM.pack(zlib.crc32(payload, zlib.crc32(header)))))
 
@@ -46,11 +46,15 @@ def decode(data: bytes) -> Frame:
     end = len(data) - _CHECKSUM.size
     if _CHECKSUM.unpack_from(data, end)[0] != zlib.crc32(memoryview(data)[:end]):
         raise ValueError("the frame's checksum is wrong")
-    _, value_type, flags, number, total, offset, loss = _HEADER.unpack_from(data)
+    _, value_type, flags, reserved, number, total, offset, loss, padding = _HEADER.unpack_from(data)
+    if flags > _ACK | _FINISHED or reserved or padding:
+        raise ValueError("the frame uses reserved bits")
     count, rest = divmod(len(data) - _OVERHEAD, FLOAT32.itemsize)
-    if value_type != _TYPE_FLOAT32 or rest or offset + count > total:
+    if value_type != _TYPE_FLOAT32 or rest or not offset + count <= total <= _MAX_TOTAL:
         raise ValueError("the frame does not hold the float32 values that its header announces")
     values = np.frombuffer(data, FLOAT32, count, _HEADER.size)
+    if not np.isfinite(values).all():
+        raise ValueError("the frame holds a value that is not finite")
     return Frame(number, total, offset, values, loss, bool(flags & _ACK), bool(flags & _FINISHED))
 
 

@@ -1,0 +1,1 @@
+"""A Flower app that fits a linear model."""

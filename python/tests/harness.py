@@ -1,0 +1,144 @@
+"""The real daemon, and the things that tests do to it."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[2]
+DEADLINE = 30  # seconds; only a failing test waits that long
+PLAIN_STEP = {"method": "gd", "eta": 1.0}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def in_background(function, *arguments):
+    """Call a function on a thread that cannot keep a failed test run alive."""
+    future = Future()
+
+    def call():
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+class Daemon:
+    """By default it subtracts the plain mean of a round's gradients, so that results are exact."""
+
+    def __init__(self, binary, folder, nats=None, optimizer=PLAIN_STEP, **model):
+        self.binary, self.folder = binary, folder
+        self.nats, self.optimizer = nats or {}, optimizer
+        self.model = {"clients": 1, "aggregator": "mean"} | ({} if "init" in model else {"size": 3}) | model
+        self.port, self.process = 0, None
+        folder.mkdir()
+
+    def start(self):
+        """Start on a free port, or on the same one as before."""
+        tables = {
+            "nats": {"listen": f"127.0.0.1:{self.port}"} | self.nats,
+            "model.m": self.model,
+            "model.m.optimizer": self.optimizer,
+        }
+        lines = []
+        for table, keys in tables.items():
+            lines += [f"[{table}]", *(f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items())]
+        (self.folder / "robustgd.toml").write_text("\n".join(lines))
+
+        log = self.folder / "log"
+        with log.open("w") as output:
+            self.process = subprocess.Popen([self.binary, "serve"], cwd=self.folder, stderr=output)
+
+        def ready():
+            assert self.process.poll() is None, log.read_text()
+            events = map(json.loads, log.read_text().split("\n")[:-1])
+            return next((event["url"] for event in events if event["event"] == "ready"), None)
+
+        self.url = eventually(ready)
+        self.port = int(self.url.rpartition(":")[2])
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def run(self, *arguments):
+        done = subprocess.run([self.binary, *arguments], cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def enrol(self, name, *options):
+        path = self.folder / f"{name}.json"
+        path.write_text(self.run("client", "add", name, *options))
+        return path
+
+    def status(self):
+        return json.loads(self.run("status", "m", "--json"))
+
+    def export(self, suffix):
+        path = self.folder / f"export{suffix}"
+        self.run("export", "m", "--out", path)
+        return path
+
+
+class Proxy:
+    """A link to a local port that can be slow, lose what the client sends, and be cut."""
+
+    def __init__(self, port, bytes_per_second=None):
+        self.losing = False
+        self.sent = bytearray()
+        self._port, self._rate, self._sockets = port, bytes_per_second, []
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"nats://127.0.0.1:{self._listener.getsockname()[1]}"
+        in_background(self._accept)
+
+    def cut(self):
+        sockets, self._sockets = self._sockets, []
+        self._shut(*sockets)
+        self.losing = False
+
+    def close(self):
+        self._shut(self._listener)
+        self.cut()
+
+    def _accept(self):
+        while True:
+            client, _ = self._listener.accept()
+            server = socket.create_connection(("127.0.0.1", self._port))
+            self._sockets += [client, server]
+            in_background(self._pump, client, server, True)
+            in_background(self._pump, server, client, False)
+
+    def _pump(self, source, target, from_client):
+        source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 14):
+                if from_client:
+                    losing = self.losing
+                    self.sent += data
+                    if losing:
+                        continue
+                if self._rate:
+                    time.sleep(len(data) / self._rate)
+                target.sendall(data)
+        self._shut(source, target)
+
+    @staticmethod
+    def _shut(*sockets):
+        for each in sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()

@@ -1,0 +1,154 @@
+"""The strategy, with ClientApps called in this process. test_examples.py runs it under a real SuperLink."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp.strategy import FedAvg
+from flwr.supercore.task_identity import TaskIdentity
+
+import robustgd
+from robustgd.flower import RobustGD, save
+
+pytestmark = pytest.mark.flower
+
+
+def record(**arrays):
+    return ArrayRecord({name: a if isinstance(a, Array) else Array(np.asarray(a)) for name, a in arrays.items()})
+
+
+def initial():
+    return record(w=np.zeros((2, 3), np.float32), count=np.int64(2**53 + 1), b=np.ones(70_000))
+
+
+def node(add=1.0, metrics=None, spoil=lambda arrays: arrays):
+    """A ClientApp that adds to every weight."""
+    app = ClientApp()
+
+    def reply(message, **records):
+        reported = MetricRecord({"num-examples": 10, "train_loss": 0.5} if metrics is None else metrics)
+        return Message(RecordDict({"metrics": reported, **records}), reply_to=message)
+
+    @app.train()
+    def train(message, context):
+        arrays = {name: array.numpy() for name, array in message.content["arrays"].items()}
+        trained = spoil(arrays | {"w": arrays["w"] + add, "b": arrays["b"] + add})
+        return reply(message) if trained is None else reply(message, arrays=record(**trained))
+
+    @app.evaluate()
+    def evaluate(message, context):
+        return reply(message)
+
+    return app
+
+
+class LocalGrid:
+    def __init__(self, apps):
+        self.apps = dict(enumerate(apps, start=10))
+
+    def get_node_ids(self):
+        return list(self.apps)
+
+    def send_and_receive(self, messages, timeout):
+        nodes = [(message, message.metadata.dst_node_id) for message in messages]
+        return [self.apps[n](message, Context(1, n, {}, RecordDict(), {})) for message, n in nodes]
+
+
+@pytest.fixture
+def relay(serve, tmp_path):
+    TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
+
+    def start(**settings):
+        save(initial(), tmp_path / "start.safetensors")
+        daemon = serve(init=tmp_path / "start.safetensors", **{"timeout": "1s"} | settings)
+        return daemon, RobustGD("m", daemon.enrol("flower", "--role", "relay"))
+
+    return start
+
+
+def test_with_honest_nodes_it_is_fedavg(relay):
+    daemon, strategy = relay(clients=3, timeout="1h")
+    grid = LocalGrid([node(1.0), node(2.0), node(6.0)])
+    ours, theirs = (each.start(grid, initial(), num_rounds=3) for each in (strategy, FedAvg()))
+    assert list(ours.arrays) == ["w", "count", "b"]
+    for name in "w", "b":
+        assert ours.arrays[name].dtype == theirs.arrays[name].dtype
+        np.testing.assert_allclose(ours.arrays[name].numpy(), theirs.arrays[name].numpy(), rtol=1e-6)
+    assert ours.arrays["count"].numpy() == 2**53 + 1
+    assert ours.train_metrics_clientapp == theirs.train_metrics_clientapp
+    assert ours.evaluate_metrics_clientapp == theirs.evaluate_metrics_clientapp
+    assert daemon.status()["loss"] == 0.5
+    np.testing.assert_array_equal(safetensors.numpy.load_file(daemon.export(".safetensors"))["w"], np.full((2, 3), 9))
+
+
+def test_bad_replies_are_refused_and_go_on_record(relay):
+    faults = [
+        ("non_finite", lambda a: a | {"w": a["w"] * math.nan}),
+        ("non_finite", lambda a: a | {"b": np.append(a["b"][1:], 1e39)}),
+        ("wrong_size", lambda a: a | {"w": a["w"].T}),
+        ("wrong_size", lambda a: a | {"w": a["w"][0]}),
+        ("wrong_size", lambda a: a | {"extra": a["w"]}),
+        ("wrong_size", lambda a: {"w": a["w"]}),
+        ("wrong_size", lambda a: a | {"w": a["w"].astype(str)}),
+        ("wrong_size", lambda a: a | {"w": replace(Array(a["w"]), data=b"no array")}),
+        ("wrong_size", lambda a: None),
+    ]
+    daemon, strategy = relay(clients=3 + len(faults), tolerate=1, min_clients=3)
+    grid = LocalGrid([node(spoil=spoil) for _, spoil in faults] + [node(), node(), node()])
+    result = strategy.start(grid, initial(), num_rounds=2)
+    assert set(result.arrays["w"].numpy().flat) == {2}
+    clients = daemon.status()["clients"]
+    assert [list(clients[f"node-{10 + i}"]["refused"]) for i in range(len(faults))] == [[code] for code, _ in faults]
+
+
+def test_poisoned_weights_and_claimed_counts_change_nothing(relay):
+    _, strategy = relay(clients=5, tolerate=1, aggregator="auto")
+    claims = [node(metrics={"num-examples": count}) for count in (0, -899)]
+    poisoner = node(-1000.0, metrics={"num-examples": 10**12, "train_loss": math.nan})
+    result = strategy.start(LocalGrid([*claims, poisoner, node(), node(metrics={})]), initial(), num_rounds=2)
+    np.testing.assert_allclose(result.arrays["w"].numpy(), 2, rtol=1e-5)
+    assert result.train_metrics_clientapp[2] == result.evaluate_metrics_clientapp[2] == {"train_loss": 0.5}
+
+
+def test_too_few_updates_make_no_step(relay, caplog):
+    _, strategy = relay(clients=5, min_clients=5)
+    result = strategy.start(LocalGrid([node(), node(), node()]), initial(), num_rounds=2)
+    assert not result.arrays["w"].numpy().any()
+    assert "3 of 5" in caplog.text
+
+
+def test_a_node_that_joins_later_is_used_at_once(relay):
+    _, strategy = relay(clients=8, tolerate=1, min_clients=3)
+    grid = LocalGrid([node(), node(), node()])
+
+    def join_after_round_one(number, arrays):
+        if number == 1:
+            grid.apps[99] = node(5.0)
+
+    result = strategy.start(grid, initial(), num_rounds=2, evaluate_fn=join_after_round_one)
+    assert set(result.arrays["w"].numpy().flat) == {1 + 2}
+
+
+def test_a_second_run_goes_on_from_the_daemons_weights_until_it_finishes(relay):
+    daemon, strategy = relay(clients=2, min_clients=2, rounds=3)
+    grid = LocalGrid([node(), node()])
+    strategy.start(grid, initial(), num_rounds=2)
+    daemon.kill()
+    daemon.start()
+    assert set(strategy.start(grid, initial(), num_rounds=3).arrays["w"].numpy().flat) == {3}
+
+
+def test_an_app_with_other_arrays_is_told_which(relay):
+    _, strategy = relay()
+    with pytest.raises(robustgd.LayoutError, match="'b' is missing"):
+        strategy.start(LocalGrid([]), record(w=np.zeros((2, 3))))
+
+
+def test_client_credentials_are_not_enough(relay):
+    daemon, _ = relay()
+    with pytest.raises(robustgd.AccessError, match="--role"):
+        RobustGD("m", daemon.enrol("a")).start(LocalGrid([node(), node()]), initial())
