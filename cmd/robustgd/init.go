@@ -93,7 +93,7 @@ func (c *initCommand) nextSteps() []nextStep {
 			[]string{`nats request robustgd.toy.get.me '{"format":"json"}'`, own("status")},
 		}}
 	}
-	edit, client, out := "size, clients and listen", "sensor-001", "sensors --out model.json"
+	edit, client, out := "size, clients and mqtt", "sensor-001", "sensors --out model.json"
 	if c.Preset == "fedavg" {
 		edit, client, out = "init, clients and listen", "site-a", "global --out model.safetensors"
 	}
