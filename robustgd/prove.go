@@ -18,6 +18,8 @@ const (
 
 	// Twice the relative and absolute error of rounding to float32, which also covers the float64 arithmetic here.
 	float32Relative, float32Absolute = 0x1p-23, 0x1p-149
+	// And of rounding to the coarser of float16 and bfloat16.
+	coarseRelative, coarseAbsolute = 0x1p-7, 0x1p-24
 )
 
 // taken is a round whose step was applied.
@@ -104,9 +106,13 @@ func fleet(gradients []Gradient) uint64 {
 // honestError bounds how far the mean of honest gradients, none longer than longest, is from the true
 // gradient at the query point: through rounding, of the parameters and of themselves, and through their age.
 func (v *prover) honestError(t taken, gradients []Gradient, longest float64) (rounding, staleness float64) {
-	l, underflow := v.plan.Optimizer.L, float32Absolute*math.Sqrt(float64(len(t.params)))
-	paramsError := float32Relative*simd.Norm(t.params) + underflow
-	rounding = l*paramsError + float32Relative*longest + underflow
+	l, rootSize := v.plan.Optimizer.L, math.Sqrt(float64(len(t.params)))
+	relative, absolute := float32Relative, float32Absolute
+	paramsError := relative*simd.Norm(t.params) + absolute*rootSize
+	if slices.ContainsFunc(gradients, func(g Gradient) bool { return g.Coarse }) {
+		relative, absolute = coarseRelative, coarseAbsolute
+	}
+	rounding = l*paramsError + relative*longest + absolute*rootSize
 
 	var ages uint64 // a bit for each age from 1
 	for _, g := range gradients {

@@ -149,9 +149,12 @@ func tenfold(rate float64) string {
 
 func stepsPerDecade(rate float64) float64 { return -1 / (2 * math.Log10(rate)) }
 
-// figure prints a number for a table. One that is not finite stands for no bound at all.
+// figure prints a number for a table. NaN stands for one that is not known, and an infinity for no bound at all.
 func figure(v float64) string {
-	if math.IsInf(v, 0) || math.IsNaN(v) {
+	switch {
+	case math.IsNaN(v):
+		return "-"
+	case math.IsInf(v, 0):
 		return "none"
 	}
 	return fmt.Sprintf("%.6g", v)

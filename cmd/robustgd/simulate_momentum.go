@@ -55,7 +55,7 @@ func (c *simulateMomentum) Run(ctx context.Context) error {
 		}
 		fmt.Fprintf(table, "%s\teta\tbeta\tgamma\tmean last gap\tdeviation\tlargest", problem)
 		if report[problem][0].ExactMean > 0 {
-			fmt.Fprint(table, "\texact mean\texact EV@R")
+			fmt.Fprint(table, "\texact mean\tlong-run EV@R")
 		}
 		for _, o := range report[problem] {
 			fmt.Fprintf(table, "\n%s\t%.6f\t%.6f\t%.6f\t%.4g\t%.3g\t%.4g", o.Method, o.Eta, o.Beta, o.Gamma, o.Mean, o.Deviation, o.Largest)

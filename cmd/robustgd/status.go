@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -70,12 +72,32 @@ func printStatus(s admin.Status) error {
 		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))
 	}
 	fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
+	fmt.Fprintf(t, "  exposure\t%s, the most that can have reached the model\n", figure(s.Exposure))
+	printBounds(t, s.Bounds)
 	fmt.Fprintf(t, "  protection\t%s\n", s.Protection)
 	if err := t.Flush(); err != nil || len(s.Clients) == 0 {
 		return err
 	}
 	fmt.Println()
 	return printClients(s)
+}
+
+func printBounds(w io.Writer, b robustgd.Bounds) {
+	if b.DeclaredReason != "" && b.DeclaredReason == b.ObservedReason {
+		fmt.Fprintf(w, "  error bounds\tnone: %s\n", b.DeclaredReason)
+		return
+	}
+	describe := func(bound float64, reason string) string {
+		if reason != "" {
+			return "none: " + reason
+		}
+		return "the loss is within " + figure(bound) + " of its minimum"
+	}
+	declared := describe(b.Declared, b.DeclaredReason)
+	if b.Confidence > 0 {
+		declared += ", with probability " + figure(b.Confidence)
+	}
+	fmt.Fprintf(w, "  declared bound\t%s\n  observed bound\t%s\n", declared, describe(b.Observed, b.ObservedReason))
 }
 
 func describeAwaited(names []string) string {

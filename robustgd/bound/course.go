@@ -69,6 +69,28 @@ func (c Course) Ahead(gap float64, n uint64, atSwitch float64) Certificate {
 	return certificate
 }
 
+// Forecast returns the bounds after the first n steps from a gap of at most gap, as functions of the
+// budget at step n. share is the part of that budget that is there when momentum gives way to descent.
+func (c Course) Forecast(gap float64, n uint64, share float64) []Form {
+	forms := c.Ahead(gap, n, 0).Forms(c.Problem)
+	if c.plan.SwitchAt == 0 || n < c.plan.SwitchAt {
+		return forms
+	}
+	// The forms of descent start from momentum's last bound, and keep a fixed part of it.
+	handed, kept := c.Ahead(gap, c.plan.SwitchAt, 0).Root.Form(c.Problem), StartDescent(1)
+	kept.Root = Root{}
+	quiet := c.Problem
+	quiet.Sigma, quiet.P = 0, 1
+	for k := c.plan.SwitchAt + 1; k <= n; k++ {
+		kept.Descend(quiet, c.plan.StepSize(k), 0)
+	}
+	for i, part := range kept.Forms(quiet) {
+		forms[i].Linear += part.Constant * handed.Linear * share
+		forms[i].Square += part.Constant * handed.Square * share * share
+	}
+	return forms
+}
+
 // First returns what the first step guarantees.
 func (c Course) First() optim.Guarantee {
 	if c.Accelerates(1) {

@@ -38,15 +38,9 @@ func (q Question) allowance(plan optim.Plan, a *Answer) (*Allowance, error) {
 	if err != nil {
 		return nil, setting.Errorf("target_gap", "has no answer: %v", err)
 	}
-	certificate := course.Ahead(*q.StartGap, rounds, 0)
-	allowance := &Allowance{
-		TargetGap: *q.TargetGap, Rounds: q.Rounds, Exponent: budget.Exponent,
-		CleanGap: certificate.Gap(course.Problem, 0), MaxBudget: certificate.MaxBudget(course.Problem, *q.TargetGap),
-	}
-	if plan.SwitchAt > 0 {
-		// That left out what corruption does before the switch. It is too high, so allowing for it errs on the safe side.
-		atSwitch := allowance.MaxBudget * budget.Growth(plan.SwitchAt) / budget.Growth(rounds)
-		allowance.MaxBudget = course.Ahead(*q.StartGap, rounds, atSwitch).MaxBudget(course.Problem, *q.TargetGap)
+	allowance := &Allowance{TargetGap: *q.TargetGap, Rounds: q.Rounds, Exponent: budget.Exponent, CleanGap: math.Inf(1)}
+	for _, form := range course.Forecast(*q.StartGap, rounds, budget.Growth(plan.SwitchAt)/budget.Growth(rounds)) {
+		allowance.CleanGap, allowance.MaxBudget = min(allowance.CleanGap, form.At(0)), max(allowance.MaxBudget, form.MaxBudget(*q.TargetGap))
 	}
 	allowance.Scale = allowance.MaxBudget / budget.Growth(rounds)
 	if allowance.MaxBudget == 0 {

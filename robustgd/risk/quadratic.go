@@ -21,7 +21,8 @@ func (q Quadratic) mode(lambda float64) mode {
 }
 
 func (m mode) rate() float64 {
-	if discriminant := m.p*m.p - 4*m.d; discriminant > 0 {
+	// The best tunings have a double root, where the square root would magnify rounding to 1e-8.
+	if discriminant := m.p*m.p - 4*m.d; discriminant > 4e-15*m.d {
 		return (math.Abs(m.p) + math.Sqrt(discriminant)) / 2
 	}
 	return math.Sqrt(m.d)

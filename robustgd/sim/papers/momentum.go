@@ -46,8 +46,8 @@ type Outcome struct {
 	Deviation float64   `json:"deviation"`
 	Largest   float64   `json:"max_gap"`
 	ExactMean float64   `json:"exact_mean_gap,omitzero"` // known on the quadratic only, like ExactEVaR
-	ExactEVaR float64   `json:"exact_evar,omitzero"`
-	LastGaps  []float64 `json:"last_gaps"` // rising
+	ExactEVaR float64   `json:"exact_evar,omitzero"`     // in the long run, at the default tail
+	LastGaps  []float64 `json:"last_gaps"`               // rising
 	History   []Spread  `json:"history"`
 }
 
