@@ -31,6 +31,7 @@ type Config struct {
 	StateDir   string
 	SyncAlways bool
 	NATS       NATS
+	HTTP       HTTP
 	Models     []Model // sorted by name
 }
 
@@ -39,6 +40,7 @@ type document struct {
 	StateDir string                `toml:"state_dir"`
 	Sync     string                `toml:"sync"`
 	NATS     natsTable             `toml:"nats"`
+	HTTP     httpTable             `toml:"http"`
 	Models   map[string]modelTable `toml:"model"`
 }
 
@@ -126,6 +128,8 @@ func (s *source) resolve() (*Config, error) {
 	}
 	c.NATS, err = doc.NATS.resolve(home, s.root.at("nats"))
 	s.blame(err, "nats")
+	c.HTTP, err = doc.HTTP.resolve(c.NATS)
+	s.blame(err, "http")
 	c.Models = s.resolveModels(doc.Models, home)
 	if err := s.err(); err != nil {
 		return nil, err

@@ -21,9 +21,10 @@ const defaultListen = "127.0.0.1:4222"
 type NATS struct {
 	Listen    string
 	URL       string // may hold a password, so it is not for messages
+	MQTT      string // the embedded broker's MQTT listener; "" is off
 	Anonymous bool
 	Advertise []string // host names and addresses, without ports
-	TLS       bool     // the listener uses TLS, or the connection to URL must
+	TLS       bool     // the listeners use TLS, or the connection to URL must
 
 	User, PasswordFile, Creds string
 
@@ -35,6 +36,7 @@ type NATS struct {
 type natsTable struct {
 	Listen       string   `toml:"listen"`
 	URL          string   `toml:"url"`
+	MQTT         string   `toml:"mqtt"`
 	Anonymous    bool     `toml:"anonymous"`
 	Advertise    []string `toml:"advertise"`
 	TLS          *bool    `toml:"tls"`
@@ -49,7 +51,7 @@ type natsTable struct {
 // resolve quotes no address in its errors, since one with a password may be under the wrong key.
 func (t natsTable) resolve(home folder, written *place) (NATS, error) {
 	n := NATS{
-		Listen: t.Listen, URL: t.URL, Anonymous: t.Anonymous, Advertise: t.Advertise,
+		Listen: t.Listen, URL: t.URL, MQTT: t.MQTT, Anonymous: t.Anonymous, Advertise: t.Advertise,
 		User: t.User, PasswordFile: t.PasswordFile, Creds: t.Creds, CA: t.CA, Cert: t.Cert, Key: t.Key,
 	}
 	var err error
@@ -74,15 +76,19 @@ func (n *NATS) resolveEmbedded(useTLS *bool, written *place) error {
 	if key := firstOf(written, "user", "password_file", "creds"); key != "" {
 		return setting.Errorf(key, `applies only with url; the embedded broker's users come from "robustgd client add"`)
 	}
-	host, port, err := net.SplitHostPort(n.Listen)
-	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host != "" && !isHost(host) {
-		return setting.Errorf("listen", `must be a host and a port from 0 to 65535, as in %q or "[::]:4222"`, defaultListen)
+	loopback, err := n.checkListener("listen", n.Listen, 4222)
+	if err != nil {
+		return err
 	}
-	address, _ := netip.ParseAddr(host)
-	loopback := address.IsLoopback() || strings.EqualFold(host, "localhost")
-	if n.Anonymous && !loopback {
-		return setting.Errorf("anonymous", "is allowed only on loopback, and listen is open to the network: "+
-			`remove it and enrol clients with "robustgd client add", or listen on 127.0.0.1`)
+	if n.MQTT != "" {
+		mqttLoopback, err := n.checkListener("mqtt", n.MQTT, 1883)
+		if err != nil {
+			return err
+		}
+		if n.MQTT == n.Listen && !strings.HasSuffix(n.MQTT, ":0") {
+			return setting.Errorf("mqtt", "needs a port of its own, and listen has this one")
+		}
+		loopback = loopback && mqttLoopback
 	}
 	for _, name := range n.Advertise {
 		if address, _ := netip.ParseAddr(name); !isHost(name) || address.IsUnspecified() {
@@ -98,11 +104,30 @@ func (n *NATS) resolveEmbedded(useTLS *bool, written *place) error {
 	return nil
 }
 
+// checkAddress reports whether an address to listen on is on loopback.
+func checkAddress(key, listen string, usualPort int) (loopback bool, err error) {
+	host, port, err := net.SplitHostPort(listen)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host != "" && !isHost(host) {
+		return false, setting.Errorf(key, `must be a host and a port from 0 to 65535, as in "127.0.0.1:%d" or "[::]:%[1]d"`, usualPort)
+	}
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || strings.EqualFold(host, "localhost"), nil
+}
+
+// checkListener is checkAddress for a listener of the broker.
+func (n *NATS) checkListener(key, listen string, usualPort int) (loopback bool, err error) {
+	if loopback, err = checkAddress(key, listen, usualPort); err == nil && n.Anonymous && !loopback {
+		return false, setting.Errorf("anonymous", "is allowed only on loopback, and %s is open to the network: "+
+			`remove it and enrol clients with "robustgd client add", or listen on 127.0.0.1`, key)
+	}
+	return loopback, err
+}
+
 func (n *NATS) resolveExternal(useTLS *bool, written *place) error {
 	if n.Listen != "" {
 		return setting.Errorf("url", "and listen exclude each other: listen starts the embedded broker, and url names an existing one")
 	}
-	if key := firstOf(written, "anonymous", "advertise"); key != "" {
+	if key := firstOf(written, "anonymous", "advertise", "mqtt"); key != "" {
 		return setting.Errorf(key, "applies only to the embedded broker, and url names an existing one")
 	}
 	login, impliesTLS := firstOf(written, "user", "password_file"), n.CA != "" || n.Cert != ""

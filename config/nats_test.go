@@ -11,8 +11,12 @@ func withNATS(keys string) string { return "[nats]\n" + keys + "\n" + oneModel }
 
 func TestNATS(t *testing.T) {
 	for keys, want := range map[string]NATS{
-		"listen = 'localhost:0'\nanonymous = true":         {Listen: "localhost:0", Anonymous: true},
-		"listen = '[::1]:1'\nanonymous = true":             {Listen: "[::1]:1", Anonymous: true},
+		"listen = 'localhost:0'\nanonymous = true":  {Listen: "localhost:0", Anonymous: true},
+		"listen = '[::1]:1'\nanonymous = true":      {Listen: "[::1]:1", Anonymous: true},
+		"mqtt = '127.0.0.1:1883'\nanonymous = true": {Listen: defaultListen, MQTT: "127.0.0.1:1883", Anonymous: true},
+		"mqtt = ':8883'":                                   {Listen: defaultListen, MQTT: ":8883", TLS: true},
+		"mqtt = ':1883'\ntls = false":                      {Listen: defaultListen, MQTT: ":1883"},
+		"listen = ':1'\nmqtt = '[::1]:2'":                  {Listen: ":1", MQTT: "[::1]:2", TLS: true},
 		"tls = true":                                       {Listen: defaultListen, TLS: true},
 		"listen = ':4222'":                                 {Listen: ":4222", TLS: true},
 		"listen = 'gw.lan:4222'":                           {Listen: "gw.lan:4222", TLS: true},
@@ -40,6 +44,10 @@ func TestNATSMistakes(t *testing.T) {
 		"listen = ':1'\nanonymous = true":               "anonymous is allowed only on loopback",
 		"listen = '[::]:1'\nanonymous = true":           "anonymous is allowed only on loopback",
 		"listen = 'localhost.lan:1'\nanonymous = true":  "anonymous is allowed only on loopback",
+		"mqtt = '0.0.0.0:1'\nanonymous = true":          "anonymous is allowed only on loopback, and mqtt is open",
+		"mqtt = 'mqtt://a:1883'":                        "mqtt must be a host and a port",
+		"mqtt = '127.0.0.1:4222'":                       "mqtt needs a port of its own",
+		"url = 'a'\nmqtt = '127.0.0.1:1883'":            "mqtt applies only to the embedded broker",
 		"listen = '127.0.0.1'":                          "listen must be a host and a port",
 		"listen = '127.0.0.1:65536'":                    "listen must be a host and a port",
 		"listen = 'a b:1'":                              "listen must be a host and a port",
@@ -78,6 +86,7 @@ func TestNoMessageShowsAPassword(t *testing.T) {
 		"url = '" + address + "'\nlisten = 'a:1'",
 		"urls = '" + address + "'",
 		"listen = '" + address + "'",
+		"mqtt = '" + address + "'",
 		"advertise = ['" + address + "']",
 	} {
 		if _, err := Parse(testPath, []byte(withNATS(keys))); err == nil || strings.Contains(err.Error(), "hunter2") {

@@ -23,6 +23,7 @@ type access struct {
 	models []string
 
 	publicURL, localURL, ca string
+	publicMQTT, localMQTT   string                // "" when that listener is off
 	enrolled                []transport.Enrolment // in the order of compareName
 }
 
@@ -84,7 +85,7 @@ func (a *access) check(e transport.Enrolment) error {
 
 // issue gives e a new password, which works only once it is synced.
 func (a *access) issue(e *transport.Enrolment, event, what string) (transport.Credentials, error) {
-	creds := transport.Credentials{URL: a.publicURL, User: e.Name, Password: transport.NewPassword(), CA: a.ca}
+	creds := transport.Credentials{URL: a.publicURL, MQTT: a.publicMQTT, User: e.Name, Password: transport.NewPassword(), CA: a.ca}
 	changed := *e
 	changed.Hash = transport.HashPassword(creds.Password)
 	if err := a.folder.SaveEnrolment(changed); err != nil {

@@ -25,6 +25,7 @@ type daemon struct {
 	link      *link
 	access    *access // nil with an existing NATS server, whose users are its own business
 	downloads downloads
+	site      *site
 }
 
 // Run serves a config until ctx ends, and then stops cleanly. It calls ready, which may be nil, once
@@ -49,6 +50,10 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, ready func())
 		}
 		defer d.access.broker.Stop()
 	}
+	if d.site, err = d.listenHTTP(); err != nil {
+		return err
+	}
+	defer d.site.close()
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	if d.link, err = d.connect(fail); err != nil {
@@ -81,6 +86,7 @@ func (d *daemon) serve(ctx context.Context, ready func()) error {
 		})
 	}
 	running.Go(func() { d.feedWatchdog(ctx) })
+	running.Go(func() { d.site.serve(ctx) })
 
 	d.watchLink(ctx, ready)
 
@@ -103,7 +109,7 @@ func (d *daemon) watchLink(ctx context.Context, ready func()) {
 		}
 		switch {
 		case up && !wasUp:
-			d.log.Info("ready on "+d.url(), logs.Event("ready"), zap.String("url", d.url()), zap.Strings("models", d.names), zap.String("version", Version()))
+			d.log.Info("ready on "+d.url(), logs.Event("ready"), zap.String("url", d.url()), d.mqttField(), d.site.field(), zap.Strings("models", d.names), zap.String("version", Version()))
 			notifyStatus("ready on " + d.url())
 			if ready != nil {
 				ready()

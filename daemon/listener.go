@@ -24,7 +24,7 @@ import (
 // startBroker starts the embedded NATS server, and leaves the commands a credential for it.
 func startBroker(cfg *config.Config, log *zap.Logger) (*access, error) {
 	a := &access{folder: store.Folder(cfg.StateDir), log: log}
-	options := broker.Options{Listen: cfg.NATS.Listen, Anonymous: cfg.NATS.Anonymous, Log: logs.Throttled(log)}
+	options := broker.Options{Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous, Log: logs.Throttled(log)}
 	for _, m := range cfg.Models {
 		a.models = append(a.models, m.Name)
 		options.Models = append(options.Models, broker.Model{Name: m.Name, Reference: m.Reference, Lanes: broker.Lanes(m.Clients, m.Size)})
@@ -41,12 +41,16 @@ func startBroker(cfg *config.Config, log *zap.Logger) (*access, error) {
 	options.Users = append(slices.Clone(a.enrolled),
 		transport.Enrolment{Name: own.User, Role: transport.RoleAdmin, Hash: transport.HashPassword(own.Password)})
 
-	public, local, err := dialledHosts(cfg.NATS)
-	if err != nil {
+	public, local, err := dialledHosts(cfg.NATS.Listen, cfg.NATS.Advertise)
+	publicMQTT, localMQTT, errMQTT := dialledHosts(cmp.Or(cfg.NATS.MQTT, cfg.NATS.Listen), cfg.NATS.Advertise)
+	if err := cmp.Or(err, errMQTT); err != nil {
 		return nil, err
 	}
+	natsScheme, mqttScheme := "nats://", "mqtt://"
 	if cfg.NATS.TLS {
-		if options.TLS, a.ca, err = serverTLS(cfg.NATS, a.folder, append([]string{public, local}, cfg.NATS.Advertise...)); err != nil {
+		natsScheme, mqttScheme = "tls://", "mqtts://"
+		hosts := append([]string{public, local, publicMQTT, localMQTT}, cfg.NATS.Advertise...)
+		if options.TLS, a.ca, err = serverTLS(cfg.NATS, a.folder, hosts); err != nil {
 			return nil, err
 		}
 	}
@@ -54,14 +58,13 @@ func startBroker(cfg *config.Config, log *zap.Logger) (*access, error) {
 		return nil, err
 	}
 
-	url := func(host string) string {
-		scheme := "nats://"
-		if cfg.NATS.TLS {
-			scheme = "tls://"
-		}
-		return scheme + net.JoinHostPort(host, strconv.Itoa(a.broker.Addr().Port))
+	url := func(scheme, host string, bound *net.TCPAddr) string {
+		return scheme + net.JoinHostPort(host, strconv.Itoa(bound.Port))
 	}
-	a.publicURL, a.localURL = url(public), url(local)
+	a.publicURL, a.localURL = url(natsScheme, public, a.broker.Addr()), url(natsScheme, local, a.broker.Addr())
+	if cfg.NATS.MQTT != "" {
+		a.publicMQTT, a.localMQTT = url(mqttScheme, publicMQTT, a.broker.MQTTAddr()), url(mqttScheme, localMQTT, a.broker.MQTTAddr())
+	}
 	if own.URL, own.CA = a.localURL, a.ca; cfg.NATS.Cert != "" {
 		// The operator's certificate need not name this address, nor its CA be at hand, so the commands pin it.
 		own.Pin = transport.Fingerprint(options.TLS.Certificates[0].Certificate[0])
@@ -75,9 +78,17 @@ func startBroker(cfg *config.Config, log *zap.Logger) (*access, error) {
 	return a, nil
 }
 
+// mqttField says where devices on this machine find the MQTT listener, if it is on.
+func (d *daemon) mqttField() zap.Field {
+	if d.cfg.NATS.MQTT == "" {
+		return zap.Skip()
+	}
+	return zap.String("mqtt", d.access.localMQTT)
+}
+
 // dialledHosts returns the host that goes into clients' credentials, and the one for commands on this machine.
-func dialledHosts(n config.NATS) (public, local string, err error) {
-	if local, _, err = net.SplitHostPort(n.Listen); err != nil {
+func dialledHosts(listen string, advertise []string) (public, local string, err error) {
+	if local, _, err = net.SplitHostPort(listen); err != nil {
 		return "", "", err
 	}
 	public = local
@@ -85,8 +96,8 @@ func dialledHosts(n config.NATS) (public, local string, err error) {
 		local = "127.0.0.1"
 		public, err = os.Hostname()
 	}
-	if len(n.Advertise) > 0 {
-		return n.Advertise[0], local, nil
+	if len(advertise) > 0 {
+		return advertise[0], local, nil
 	}
 	return public, local, err
 }

@@ -15,6 +15,7 @@ import (
 // Credentials are what `robustgd client add` prints. With an anonymous daemon, URL alone will do.
 type Credentials struct {
 	URL      string `json:"url"`
+	MQTT     string `json:"mqtt,omitzero"` // mqtt://host:port or mqtts://, if that listener is on
 	User     string `json:"user,omitzero"`
 	Password string `json:"password,omitzero"`
 	CA       string `json:"ca,omitzero"` // PEM

@@ -105,12 +105,16 @@ func checkModel(m config.Model) checkedModel {
 
 // describeBroker leaves the url out, since it may hold a password.
 func describeBroker(n config.NATS) string {
-	text := "embedded, on " + n.Listen + ", for enrolled clients"
+	embedded := "embedded, on " + n.Listen
+	if n.MQTT != "" {
+		embedded += " and MQTT on " + n.MQTT
+	}
+	text := embedded + ", for enrolled clients"
 	switch {
 	case n.URL != "":
 		text = "an existing NATS server, whose permissions must keep each client to its own subjects"
 	case n.Anonymous:
-		text = "embedded, on " + n.Listen + ", for anyone on this machine under any name"
+		text = embedded + ", for anyone on this machine under any name"
 	}
 	switch {
 	case n.TLS:

@@ -28,10 +28,11 @@ type Daemon struct {
 	Log    Log
 
 	t    testing.TB
+	toml string
 	stop func() error
 }
 
-// Start runs a config, whose listener is moved to a free port, and returns once the daemon is ready.
+// Start runs a config, whose listeners are moved to free ports, and returns once the daemon is ready.
 func Start(t testing.TB, toml string) *Daemon {
 	t.Helper()
 	d := New(t, toml)
@@ -62,7 +63,10 @@ func (d *Daemon) Configure(toml string) {
 	if cfg.NATS.URL == "" {
 		cfg.NATS.Listen = cmp.Or(d.Config.NATS.Listen, "127.0.0.1:0")
 	}
-	d.Config = cfg
+	if cfg.NATS.MQTT != "" {
+		cfg.NATS.MQTT = "127.0.0.1:0"
+	}
+	d.Config, d.toml = cfg, toml
 }
 
 // Launch starts the daemon, and returns a channel that gets nil once it is ready, or else why it ended.

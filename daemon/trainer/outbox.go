@@ -137,17 +137,23 @@ func (t *Trainer) send(alerts []store.Alert) error {
 	return t.bus.Flush()
 }
 
-// History returns the alerts whose ids are above id, as many as fit a message.
-func (t *Trainer) History(id uint64) (admin.HistoryPage, error) {
+// Alerts returns all the alerts that are kept, oldest first.
+func (t *Trainer) Alerts() ([]store.Alert, error) {
 	// Those that a full disk kept out of the history are the ones an operator most needs to see.
 	pending := t.outbox.unsent()
 	alerts, err := t.outbox.history.Read()
 	if len(alerts) > 0 {
 		pending = after(pending, alerts[len(alerts)-1].ID)
 	}
+	return append(alerts, pending...), err
+}
+
+// History returns the alerts whose ids are above id, as many as fit a message.
+func (t *Trainer) History(id uint64) (admin.HistoryPage, error) {
+	alerts, err := t.Alerts()
 	var page admin.HistoryPage
 	room := t.bus.MaxPayload() / 2
-	for _, a := range after(append(alerts, pending...), id) {
+	for _, a := range after(alerts, id) {
 		if page.More = room < 0; page.More {
 			break
 		}

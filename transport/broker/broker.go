@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/transport"
+	"github.com/robustgd/robustgd/transport/broker/mqtt"
 )
 
 const (
@@ -28,6 +29,7 @@ const (
 // Options configure a [Broker].
 type Options struct {
 	Listen    string // host and port; port 0 picks a free one
+	MQTT      string // the same for MQTT devices; "" for none
 	Anonymous bool
 	TLS       *tls.Config // nil for none
 	Users     []transport.Enrolment
@@ -46,6 +48,7 @@ type Model struct {
 type Broker struct {
 	server *server.Server
 	users  *users
+	mqtt   *mqtt.Gateway // nil when it is off
 }
 
 // Start returns once the broker is listening.
@@ -80,7 +83,13 @@ func Start(o Options) (*Broker, error) {
 	}
 
 	b.server.Start()
-	if err := b.awaitListening(log); err != nil {
+	if err = b.awaitListening(log); err == nil && o.MQTT != "" {
+		b.mqtt, err = mqtt.Start(mqtt.Options{
+			Listen: o.MQTT, TLS: o.TLS, Dial: b.server.InProcessConn,
+			MaxPayload: server.MAX_PAYLOAD_SIZE, HandshakeTimeout: handshakeTimeout, Log: o.Log,
+		})
+	}
+	if err != nil {
 		b.Stop()
 		return nil, err
 	}
@@ -115,6 +124,9 @@ func splitAddress(address string) (host string, port int, err error) {
 // Addr returns the address that the broker really listens on.
 func (b *Broker) Addr() *net.TCPAddr { return b.server.Addr().(*net.TCPAddr) }
 
+// MQTTAddr returns the same for the MQTT listener, which must be on.
+func (b *Broker) MQTTAddr() *net.TCPAddr { return b.mqtt.Addr() }
+
 // DaemonOptions returns the options of the daemon's own connections, which stay inside the process.
 func (b *Broker) DaemonOptions() []nats.Option {
 	return []nats.Option{nats.InProcessServer(b.server), nats.UserInfo(DaemonUser, b.users.daemonPassword)}
@@ -127,6 +139,9 @@ func (b *Broker) HasSubscribers(subject string) bool {
 
 // Stop closes every connection and waits for the server to end.
 func (b *Broker) Stop() {
+	if b.mqtt != nil {
+		b.mqtt.Stop()
+	}
 	b.server.Shutdown()
 	b.server.WaitForShutdown()
 }

@@ -1,0 +1,122 @@
+package web
+
+import (
+	"maps"
+	"math"
+	"net/http"
+	"runtime"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// metrics makes a registry for each scrape, since what it holds depends on who asks.
+func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
+	var all samples
+	all.addDaemon(s.options.Version, s.options.Daemon.Link())
+	for _, r := range read(r.Context(), s.visible(r), (*watched).latestGauges) {
+		all.gauge("loop_busy_seconds", "How long the model's loop has kept scrapes waiting. Above 0, its other metrics are from before.",
+			r.waiting.Seconds(), prometheus.Labels{"model": r.model})
+		if r.value != nil {
+			all.addModel(r.model, r.value)
+		}
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(all, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// Where /proc is hidden, the process's metrics fail and the others must not.
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+}
+
+func (s *samples) addDaemon(version string, l Link) {
+	s.gauge("build_info", "Always 1.", 1, prometheus.Labels{"version": version, "goversion": runtime.Version(), "goarch": runtime.GOARCH})
+	s.gauge("nats_up", "Whether all the daemon's connections to NATS are up.", oneIf(l.Up), nil)
+	s.counter("nats_reconnects_total", "Times that one of the daemon's connections to NATS was made again.", float64(l.Reconnects), nil)
+	s.counter("nats_dropped_messages_total", "Messages that were lost because the daemon fell behind in reading them.", float64(l.Dropped), nil)
+	if l.Embedded {
+		s.gauge("broker_connections", "Open connections to the embedded broker, the daemon's own included.", float64(l.Connections), nil)
+		s.counter("broker_slow_consumers_total", "Times that the embedded broker found a connection too slow for what it was sent.", float64(l.SlowConsumers), nil)
+	}
+}
+
+func (s *samples) addModel(name string, g *trainer.Gauges) {
+	model := prometheus.Labels{"model": name}
+	with := func(label, value string) prometheus.Labels { return prometheus.Labels{"model": name, label: value} }
+
+	s.counter("steps_total", "Steps that were applied.", float64(g.Applied), model)
+	s.counter("rounds_total", "Rounds that closed, whether their step was applied or rejected.", float64(g.Rounds), model)
+	s.counter("gradients_total", "Gradients in those rounds.", float64(g.Gradients), model)
+	s.counter("step_seconds_total", "Time spent in aggregating, examining and stepping.", g.StepTime.Seconds(), model)
+	s.counter("ignored_messages_total", "Messages that got no answer, as their senders were flooding.", float64(g.Ignored), model)
+	// A series that began at its first refusal would hide that one from increase().
+	refusals := map[refusal.Code]uint64{}
+	for _, code := range refusal.OfModels {
+		refusals[code] = 0
+	}
+	maps.Copy(refusals, g.Refusals)
+	for code, n := range refusals {
+		s.counter("refusals_total", "Messages that were refused.", float64(n), with("code", string(code)))
+	}
+
+	s.gauge("round", "The open round.", float64(g.Round), model)
+	s.gauge("round_gradients", "Gradients that the open round holds.", float64(g.Progress.Have), model)
+	s.gauge("round_gradients_needed", "Gradients without which no round closes.", float64(g.Progress.Need), model)
+	s.gauge("round_age_seconds", "Time since the last round closed, or else since the daemon started.", g.SinceStep.Seconds(), model)
+	s.gauge("known_clients", "Clients that the daemon remembers.", float64(g.KnownClients), model)
+	s.gauge("suspects", "Clients that are suspect, those in quarantine included.", float64(g.Active[alert.ClientSuspect]), model)
+	s.gauge("quarantined", "Clients in quarantine.", float64(g.Active[alert.ClientQuarantined]), model)
+	s.gauge("budget_spent", "Corruption that there is evidence of.", g.Spent, model)
+	s.gauge("budget_limit", "The budget at this step.", g.Budget, model)
+	s.gauge("exposure", "The most corruption that can have reached the model, if no more clients lied than it tolerates.", g.Exposure, model)
+	s.gauge("step_size", "The size of the coming step.", g.StepSize, model)
+	s.gauge("loss", "The median of the losses that clients reported in the last round.", g.Loss, model)
+	s.gauge("gradient_norm", "The length of the last gradient that was applied.", g.GradientNorm, model)
+	for kind, bound := range map[string]float64{"declared": g.Bounds.Declared, "observed": g.Bounds.Observed} {
+		s.gauge("error_bound", "An upper bound on the gap to the least loss, where its proof holds.", bound, with("kind", kind))
+	}
+	for _, state := range []string{transport.StateTraining, transport.StateWaiting, transport.StatePaused, transport.StateFinished} {
+		s.gauge("state", "1 for the state that the model is in.", oneIf(g.State == state), with("state", state))
+	}
+	for event, count := range g.Active {
+		s.gauge("alert_active", "1 from an alert until the one that clears it.", oneIf(count > 0), with("event", string(event)))
+	}
+}
+
+// samples is a collector of values that have been read already.
+type samples []prometheus.Metric
+
+// Describe sends nothing, which is how a collector says that its metrics vary.
+func (samples) Describe(chan<- *prometheus.Desc) {}
+
+func (s samples) Collect(out chan<- prometheus.Metric) {
+	for _, m := range s {
+		out <- m
+	}
+}
+
+func (s *samples) counter(name, help string, value float64, labels prometheus.Labels) {
+	s.add(prometheus.CounterValue, name, help, value, labels)
+}
+
+// gauge leaves out a value that is not known, since one NaN spoils every sum and mean that it is in.
+func (s *samples) gauge(name, help string, value float64, labels prometheus.Labels) {
+	if !math.IsNaN(value) {
+		s.add(prometheus.GaugeValue, name, help, value, labels)
+	}
+}
+
+func (s *samples) add(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc("robustgd_"+name, help, nil, labels), kind, value))
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,24 @@
+import { el } from "./dom.js";
+
+const digits = (notation) => new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation });
+const plain = digits("standard");
+const scientific = digits("scientific");
+
+// The daemon sends null for a number that is unknown or infinite.
+export function figure(value) {
+  if (value === null) return "–";
+  const size = Math.abs(value);
+  return size === 0 || (size >= 1e-3 && size < 1e6) ? plain.format(value) : scientific.format(value).toLowerCase();
+}
+
+export const count = (n) => n.toLocaleString("en");
+
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const words = (event) => event.replaceAll("_", " ");
+
+export const moment = (timestamp) =>
+  new Date(timestamp).toLocaleString(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
+
+// withCommands sets off what the daemon's own advice has between backticks.
+export const withCommands = (text) => text.split("`").map((part, i) => (i % 2 ? el("code", part) : part));

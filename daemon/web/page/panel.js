@@ -1,0 +1,112 @@
+// Each function here turns a model's panel into the nodes of one part of the page.
+
+import { el, set } from "./dom.js";
+import { count, figure, moment, plural, withCommands, words } from "./format.js";
+
+const namesShown = 8;
+
+const chip = (level, ...text) => el(`span.chip.${level}`, text);
+const big = (value, unit) => el("p.big", value, unit && el("small", ` ${unit}`));
+const note = (...text) => el("p.note", text);
+const meter = (level, value, max, label) => set(el(`progress.${level}`), { value, max, "aria-label": label });
+
+// gravest returns the level of the worst active alert.
+export const gravest = ({ active }) => ["error", "warn"].find((level) => active.some((a) => a.level === level)) ?? "ok";
+
+export function headline({ status, active }) {
+  const describe = (a) => chip(a.level, words(a.event), a.count > 1 && ` × ${a.count}`);
+  return [
+    el("div.title", el("h2", status.model), el(`span.state.${status.state}`, status.state),
+      el("div.chips", active.length ? active.map(describe) : chip("ok", "no active alert"))),
+    note(`${plural(status.steps, "step")} of ${plural(status.size, "value")}; the next has size ${figure(status.step_size)}. `, status.protection),
+  ];
+}
+
+export function spent({ status, active }) {
+  const level = active.find((a) => a.event.startsWith("budget_"))?.level ?? "ok";
+  const share = status.budget ? (status.spent ?? Infinity) / status.budget : 0;
+  const amount = share >= 10 ? `${figure(share)} times` : `${Math.round(100 * share)}% of`;
+  return [
+    el("h3", "Spent"),
+    big(figure(status.spent), status.budget !== null && `of ${figure(status.budget)}`),
+    meter(level, Math.min(share, 1), 1, "Share of the budget that is spent"),
+    note(status.spent === 0 ? "No evidence of corruption, which does not prove a clean fleet." : `There is evidence of corruption worth ${amount} the budget.`),
+  ];
+}
+
+function awaited({ state, have, need, waiting_for: names, write_error: writeError }) {
+  if (writeError) return "Waiting for the disk.";
+  if (state === "paused") return "Paused: gradients are refused.";
+  if (state === "finished") return "Training has finished.";
+  const short = have < need && `Needs ${count(need - have)} more to close. `;
+  if (!names.length) return short || "Enough to close.";
+  return [short, "Waiting for ", el("span.names", names.slice(0, namesShown).join(", ")), names.length > namesShown && " and others", "."];
+}
+
+export const round = ({ status }) => [
+  el("h3", `Round ${count(status.round)}`),
+  big(count(status.have), `of ${plural(status.full, "gradient")}`),
+  meter("accent", status.have, status.full, "Gradients in the open round"),
+  note(awaited(status)),
+];
+
+export const exposure = ({ status }) => [
+  el("h3", "Exposure"),
+  big(figure(status.exposure)),
+  note("The most that can have reached the model, if no more clients lied than it tolerates. It is above 0 for an honest fleet too."),
+];
+
+export function bounds({ status: { bounds: b } }) {
+  const title = el("h3", "Bounds on the gap to the least loss");
+  if (b.declared_reason && b.declared_reason === b.observed_reason) return [title, big("None"), note(sentence(b.declared_reason))];
+  const confidence = b.confidence ? `, with a chance of ${figure(100 * b.confidence)}%` : "";
+  const row = (name, value, reason, premise) => [
+    el("p.bound", name, el("b", reason ? "none" : `≤ ${figure(value)}`)),
+    note(reason ? sentence(reason) : premise),
+  ];
+  return [
+    title,
+    row("Declared", b.declared, b.declared_reason, `If corruption kept within the budget${confidence}.`),
+    row("Observed", b.observed, b.observed_reason, "From the reference, or else the exposure."),
+  ];
+}
+
+const sentence = (reason) => withCommands(`${reason[0].toUpperCase()}${reason.slice(1)}.`);
+
+function standing(client) {
+  if (client.quarantined) return chip("error", "quarantined");
+  if (client.suspect) return chip("warn", "suspect");
+  return client.left_out && chip("warn", "left out");
+}
+
+export function clients({ status, order }) {
+  if (!order.length) return el("p.empty", "No client has been heard from.");
+  const rows = order.map((name) => {
+    const client = status.clients[name];
+    const refusals = Object.entries(client.refused);
+    const causes = [client.reason, refusals.length && `refused: ${refusals.map(([code, n]) => `${count(n)} ${code}`).join(", ")}`].filter(Boolean);
+    return el("tbody",
+      el("tr",
+        set(el("th", el("span.name", name), " ", standing(client)), { scope: "row" }),
+        el("td", count(client.accepted)),
+        el("td", count(refusals.reduce((sum, [, n]) => sum + n, 0))),
+        el("td", figure(client.spent))),
+      causes.map((cause) => el("tr", set(el("td.note", cause), { colspan: 4 }))));
+  });
+  const unlisted = status.known_clients - order.length;
+  return [
+    el("table", el("thead", el("tr", ["Name", "Accepted", "Refused", "Spent"].map((title) => el("th", title)))), rows),
+    unlisted > 0 && note(`And ${count(unlisted)} more, which need a look less.`),
+  ];
+}
+
+export function alerts({ alerts, alerts_error: error }) {
+  if (error) return el("p.empty", `The alerts cannot be read: ${error}`);
+  if (!alerts.length) return el("p.empty", "No alerts.");
+  // A message can quote a client, so only the action may show a command.
+  return el("ol", alerts.toReversed().map((a) =>
+    el(`li.${a.level}`,
+      el("p.heading", el("b", words(a.event)), el("span.at", `round ${count(a.round)} · ${moment(a.ts)}`)),
+      el("p.message", a.msg),
+      a.level !== "info" && note(withCommands(a.action)))));
+}
