@@ -61,7 +61,7 @@ func TestAnInterruptedDemoLeavesNothing(t *testing.T) {
 	t.Setenv("TMPDIR", dir)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Run(ctx, Options{Method: optim.AdvGD, Out: interrupter{"starts to send", cancel}})
+	_, err := Run(ctx, Options{Method: optim.AdvGD, Out: interrupter{"now sends", cancel}})
 	if left, _ := os.ReadDir(dir); !errors.Is(err, context.Canceled) || len(left) > 0 {
 		t.Errorf("the error is %v, and %v is left", err, left)
 	}

@@ -29,8 +29,8 @@ var attacks = []struct {
 	story   string
 	corrupt func(gradient []float32, rng *rand.Rand)
 }{
-	{"client-2", "starts to send -40 times its gradient", func(g []float32, _ *rand.Rand) { simd.Scale(g, g, -40) }},
-	{"client-7", "starts to send noise", func(g []float32, rng *rand.Rand) {
+	{"client-2", "now sends -40 times its gradient", func(g []float32, _ *rand.Rand) { simd.Scale(g, g, -40) }},
+	{"client-7", "now sends noise", func(g []float32, rng *rand.Rand) {
 		for i := range g {
 			g[i] = float32(0.15 * rng.NormFloat64())
 		}

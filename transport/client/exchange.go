@@ -49,7 +49,7 @@ func (l *link) exchange(ctx context.Context, n int, ask func(i int, replyTo stri
 	firstID, epoch := l.lastID+1, l.epoch()
 	l.lastID += uint64(n)
 	askedAt := make([]time.Time, 0, n)
-	for taken := 0; taken < n; taken++ {
+	for taken := range n {
 		for i := len(askedAt); i < min(n, taken+l.window); i++ {
 			askedAt = append(askedAt, time.Now())
 			if err := ask(i, l.replyTo(firstID+uint64(i))); err != nil {
