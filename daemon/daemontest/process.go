@@ -1,0 +1,106 @@
+package daemontest
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+var binary struct {
+	once sync.Once
+	dir  string
+	err  error
+}
+
+// Binary returns the path of the real program, which it builds once. A package that calls it runs its tests by [Main].
+func Binary(t testing.TB) string {
+	t.Helper()
+	binary.once.Do(func() {
+		if binary.dir, binary.err = os.MkdirTemp("", "robustgd-test"); binary.err != nil {
+			return
+		}
+		if out, err := exec.Command("go", "build", "-o", binary.dir, "github.com/robustgd/robustgd/cmd/robustgd").CombinedOutput(); err != nil {
+			binary.err = fmt.Errorf("%w: %s", err, out)
+		}
+	})
+	if binary.err != nil {
+		t.Fatal(binary.err)
+	}
+	return filepath.Join(binary.dir, "robustgd")
+}
+
+// Main runs a package's tests, and then removes what [Binary] built.
+func Main(m *testing.M) {
+	m.Run()
+	_ = os.RemoveAll(binary.dir)
+}
+
+// Process is the daemon as a process of its own, for tests that kill, freeze or measure it.
+type Process struct {
+	*os.Process
+	ended chan struct{}
+	err   error
+}
+
+// Spawn starts the built binary on the daemon's config, with extra environment, and does not wait for it.
+// The config's ports are used as they are written.
+func (d *Daemon) Spawn(env ...string) *Process {
+	d.t.Helper()
+	cmd := exec.Command(Binary(d.t), "serve", "--config", d.Config.Path)
+	cmd.Stderr, cmd.Env = &d.Log, append(os.Environ(), env...)
+	if err := errors.Join(os.WriteFile(d.Config.Path, []byte(d.toml), 0o600), cmd.Start()); err != nil {
+		d.t.Fatal(err)
+	}
+	p := &Process{Process: cmd.Process, ended: make(chan struct{})}
+	go func() {
+		defer close(p.ended)
+		p.err = cmd.Wait()
+	}()
+	d.t.Cleanup(func() { _ = p.End(syscall.SIGKILL) })
+	return p
+}
+
+// Serve is Spawn, and returns once the process is ready.
+func (d *Daemon) Serve(env ...string) *Process {
+	d.t.Helper()
+	from := len(d.Log.String())
+	p := d.Spawn(env...)
+	Eventually(d.t, "the daemon is ready", func() bool {
+		select {
+		case <-p.ended:
+			d.t.Fatalf("the daemon ended: %v", p.err)
+		default:
+		}
+		return strings.Contains(d.Log.String()[from:], `"event":"ready"`)
+	})
+	return p
+}
+
+// End sends a signal, and returns how the process ended.
+func (p *Process) End(signal syscall.Signal) error {
+	_ = p.Signal(signal) // it may have ended already
+	<-p.ended
+	return p.err
+}
+
+// FreeAddress returns a loopback address that nothing listens on, for a server that must come back on the same one.
+// It lies below the ports that the kernel hands to outgoing connections, any of which could take it meanwhile.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range 100 {
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))); err == nil {
+			defer l.Close()
+			return l.Addr().String()
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/testneed"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// A natsServer runs an existing NATS server on a config file until stop is called.
+type natsServer func(t *testing.T, config string) (stop func())
+
+func currentServer(t *testing.T, config string) func() {
+	options, err := server.ProcessConfigFile(config)
+	must(t, err)
+	options.NoSigs = true
+	s, err := server.NewServer(options)
+	must(t, err)
+	s.Start()
+	return func() { s.Shutdown(); s.WaitForShutdown() }
+}
+
+func installedServer(t *testing.T, config string) func() {
+	cmd := exec.Command(testneed.Program(t, "nats-server"), "-c", config)
+	must(t, cmd.Start())
+	return func() { _ = cmd.Process.Kill(); _ = cmd.Wait() }
+}
+
+func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
+	for name, start := range map[string]natsServer{"current": currentServer, "installed": installedServer} {
+		t.Run(name, func(t *testing.T) {
+			address, dir := daemontest.FreeAddress(t), t.TempDir()
+			must(t, os.WriteFile(filepath.Join(dir, "password"), []byte("right\r\n"), 0o600))
+			d := daemontest.New(t, fmt.Sprintf("nats = {url = 'nats://%s', user = 'robustgd', password_file = '%s/password'}\n", address, dir)+
+				"[model.m]\nsize = 1\nclients = 1\noptimizer = {method = 'gd', step = 1}")
+			process := d.Spawn()
+			d.Await("not_ready")
+
+			command := func(args ...string) string {
+				out, err := exec.Command(daemontest.Binary(t), append(args, "--config", d.Config.Path)...).CombinedOutput()
+				if err != nil {
+					t.Fatalf("%v: %s", err, out)
+				}
+				return string(out)
+			}
+			users := command("permissions", "--client", "site-a", "--monitor", "ops")
+			serve := func(password string) func() {
+				config := filepath.Join(dir, "nats.conf")
+				must(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\nPASSWORD_robustgd: %s\nPASSWORD_site_a: a\nPASSWORD_ops: o\n%s", address, password, users), 0o600))
+				return start(t, config)
+			}
+			awaitLog := func(text string, times int) {
+				daemontest.Eventually(t, "the log has "+text, func() bool { return strings.Count(strings.ToLower(d.Log.String()), text) >= times })
+			}
+
+			stop := serve("wrong")
+			awaitLog("authorization violation", 2)
+			stop()
+			for round := range uint64(2) { // the second time, the broker has gone away and come back
+				stop = serve("right")
+				awaitLog(`"event":"ready"`, int(round)+1)
+				p := daemontest.Dial(t, transport.Credentials{URL: address, User: "site-a", Password: "a"})
+				if answer := p.Say("m.grad.site-a", "[1]"); !answer.OK || p.Params("m", "site-a").Round != round+1 {
+					t.Fatalf("round %d: %+v", round, answer)
+				}
+				for _, forbidden := range []string{"robustgd.m.grad.site-b", "robustgd.m.params", "robustgd.m.control"} {
+					must(t, p.Publish(forbidden, nil))
+					if err := <-p.Errors; !errors.Is(err, nats.ErrPermissionViolation) {
+						t.Fatal(err)
+					}
+				}
+				out := filepath.Join(dir, "m.json")
+				if text := command("status") + command("alerts") + command("export", "m", "--out", out); strings.Count(text, fmt.Sprint("round ", round+1)) != 2 {
+					t.Fatal(text)
+				}
+				stop()
+				awaitLog(`"event":"not_ready"`, int(round)+2)
+			}
+			must(t, process.End(syscall.SIGTERM))
+			if strings.Contains(d.Log.String(), "Permissions Violation") {
+				t.Fatal("the daemon needs a permission that was not printed")
+			}
+		})
+	}
+}

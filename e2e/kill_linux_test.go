@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/transport"
+)
+
+var kills = flag.Int("kills", 25, "times to kill the daemon")
+
+const killedModel = `
+size = 2000
+clients = 5
+min_clients = 5
+max_staleness = 2
+optimizer = {method = "ra-tmm", smoothness = 10, convexity = 0.1}
+budget.window = 10
+`
+
+// answer is what client i sends for these parameters. The last client lies in spells, so alerts come and go.
+func answer(i int, params transport.Frame) []float32 {
+	noise, gradient := rand.New(rand.NewPCG(uint64(i), params.Round)), make([]float32, len(params.Values))
+	for j, v := range params.Values {
+		if gradient[j] = v - 1 + float32(noise.NormFloat64()); i == 4 && params.Round%400 > 380 {
+			gradient[j] *= 1000
+		}
+	}
+	return gradient
+}
+
+// witness plays the fleet, and holds the daemon to every round that it has published.
+type witness struct {
+	t         *testing.T
+	published map[uint64]string
+	latest    uint64
+}
+
+// play answers rounds until the given one, or until the daemon dies. It calls begun once it is under way.
+func (w *witness) play(d *daemontest.Daemon, until uint64, begun func()) {
+	died, frames := make(chan struct{}), make(chan *nats.Msg, 16)
+	p := daemontest.Dial(w.t, transport.Credentials{URL: d.URL()}, nats.ClosedHandler(func(*nats.Conn) { close(died) }))
+	defer p.Close()
+	_, err := p.ChanSubscribe("robustgd.m.params", frames)
+	must(w.t, err)
+	params := p.Params("m", "c0")
+	for begun(); ; {
+		sum := transport.Fingerprint(params.Append(nil))
+		if before, seen := w.published[params.Round]; params.Round < w.latest || (seen && before != sum) {
+			w.t.Fatalf("round %d was published after round %d, or with other values than before", params.Round, w.latest)
+		}
+		if w.published[params.Round], w.latest = sum, params.Round; params.Round >= until {
+			return
+		}
+		for i := range 5 {
+			_ = send(p, fmt.Sprint("c", i), params.Round, answer(i, params)) // the daemon may be dead
+		}
+		select {
+		case msg := <-frames:
+			params, _ = transport.ParseFrame(msg.Data)
+		case <-died:
+			return
+		case <-time.After(time.Minute):
+			w.t.Fatalf("round %d never closed", params.Round)
+		}
+	}
+}
+
+// outcome is everything that must not depend on the kills.
+type outcome struct {
+	model  []float64
+	ledger string
+	alerts []string
+}
+
+func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
+	conn := d.Admin()
+	defer conn.Close()
+	snapshot, err := conn.Export(t.Context(), "m")
+	must(t, err)
+	s := d.Status("m")
+	o.model, o.ledger = snapshot.Vectors[store.ModelVector], fmt.Sprint(s.Steps, s.Spent, s.Budget, s.Exposure)
+	for _, name := range []string{"c0", "c4"} {
+		o.ledger += fmt.Sprint(" ", s.Clients[name].Accepted, s.Clients[name].Verdict)
+	}
+	alerts, err := conn.Alerts([]string{"m"}).Next(t.Context())
+	must(t, err)
+	log := d.Log.String()
+	for _, a := range alerts {
+		o.alerts = append(o.alerts, fmt.Sprint(a.ID, " ", a.Round, " ", a.Event, " ", a.Client))
+		if !strings.Contains(log, fmt.Sprintf(`"alert_id":%d,`, a.ID)) {
+			t.Errorf("alert %d is not in the log", a.ID)
+		}
+	}
+	return o
+}
+
+func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
+	random, w := rand.New(rand.NewPCG(1, 2)), &witness{t: t, published: map[uint64]string{}}
+	killed := prepare(t, "anonymous = true", killedModel)
+	for i := range *kills {
+		delay := time.Duration(random.Int64N(int64(30 * time.Millisecond)))
+		if i%5 == 0 { // while it starts, the first time included
+			p := killed.Spawn()
+			time.Sleep(delay)
+			_ = p.End(syscall.SIGKILL)
+			continue
+		}
+		p := killed.Serve()
+		w.play(killed, 1<<62, func() { time.AfterFunc(delay, func() { _ = p.Kill() }) })
+		_ = p.End(syscall.SIGKILL)
+	}
+	end := max(w.latest+2, 800)
+	killed.Serve()
+	w.play(killed, end, func() {})
+
+	calm := prepare(t, "anonymous = true", killedModel)
+	calm.Serve()
+	w.latest = 0
+	w.play(calm, end, func() {})
+
+	got, want := outcomeOf(t, killed), outcomeOf(t, calm)
+	if !slices.Equal(got.model, want.model) || got.ledger != want.ledger || !slices.Equal(got.alerts, want.alerts) || len(want.alerts) < 4 {
+		t.Fatalf("after the kills: %s\n%q\nundisturbed:     %s\n%q", got.ledger, got.alerts, want.ledger, want.alerts)
+	}
+	t.Logf("%d kills, %d rounds, %d alerts, %d torn writes passed over", *kills, end, len(want.alerts), len(killed.Log.Events("state_damaged")))
+}
