@@ -105,7 +105,7 @@ func (e *Engine) Quarantined() []string { return e.ledger.Quarantined() }
 
 // Gate tells a [round.Collector] who may send.
 func (e *Engine) Gate() round.Gate {
-	return round.Gate{Paused: e.Paused(), Finished: e.Finished(), Quarantined: e.Quarantined()}
+	return round.Gate{Paused: e.Paused(), Finished: e.Finished(), Quarantined: e.Quarantined(), Oldest: e.progress.Oldest}
 }
 
 // Verdicts returns the clients that have a charge, or are suspect or quarantined.

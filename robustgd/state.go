@@ -23,6 +23,7 @@ type State struct {
 type Progress struct {
 	Seed         uint64  `cbor:"seed"`
 	Round        uint64  `cbor:"round"`
+	Oldest       uint64  `cbor:"oldest,omitempty"` // the round that the last rollback opened
 	Steps        uint64  `cbor:"steps"`
 	Paused       bool    `cbor:"paused"`
 	Recovering   uint8   `cbor:"recovering"` // steps still to be applied before a rejection is over

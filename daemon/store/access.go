@@ -65,8 +65,8 @@ func (f Folder) SaveAuthority(a Authority) error {
 
 // Enrolments returns every enrolled user.
 func (f Folder) Enrolments() ([]transport.Enrolment, error) {
-	entries, err := os.ReadDir(f.path("clients"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := readDir(f.path("clients"))
+	if err != nil {
 		return nil, err
 	}
 	var all []transport.Enrolment

@@ -23,6 +23,7 @@ type Slots struct {
 	sequences [slotCount]uint64 // 0 for a slot that holds nothing whole
 	newest    int
 	synced    int
+	held      Checkpoint // what the newest holds
 	buffer    *bufio.Writer
 }
 
@@ -81,7 +82,9 @@ func (s *Slots) Load() (snapshot *Snapshot, damage []string, err error) {
 			break
 		}
 		if err := try(slot, func(r io.Reader, size int64) (err error) {
-			snapshot, err = ReadSnapshot(r, size)
+			if snapshot, err = ReadSnapshot(r, size); err == nil {
+				s.held = Checkpoint{Round: snapshot.Round, Bytes: size}
+			}
 			return err
 		}); err != nil || snapshot != nil {
 			s.newest, s.synced = slot, slot
@@ -142,7 +145,7 @@ func (s *Slots) Create(snapshot *Snapshot) error {
 	if err := os.Rename(draft.dir, s.dir); err != nil {
 		return err
 	}
-	s.sequences, s.newest, s.synced = draft.sequences, draft.newest, draft.synced
+	s.sequences, s.newest, s.synced, s.held = draft.sequences, draft.newest, draft.synced, draft.held
 	return syncDir(parent)
 }
 
@@ -165,7 +168,7 @@ func (s *Slots) Save(snapshot *Snapshot, shouldSync func(size int64) bool) error
 	if err := s.write(slot, unit, sync); err != nil {
 		return err
 	}
-	s.sequences[slot], s.newest = sequence, slot
+	s.sequences[slot], s.newest, s.held = sequence, slot, Checkpoint{Round: snapshot.Round, Bytes: unit.Size()}
 	if sync {
 		s.synced = slot
 	}

@@ -16,17 +16,19 @@ import (
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Snapshot is everything that a step changes. It is written and read as one checksummed unit.
 type Snapshot struct {
-	Round     uint64           `cbor:"round"`
-	Layout    modelfile.Layout `cbor:"layout"`
-	Engine    robustgd.State   `cbor:"engine"`
-	Rounds    round.State      `cbor:"rounds"`
-	LastAlert uint64           `cbor:"last_alert"`
-	Unsent    []Alert          `cbor:"unsent,omitempty"`
+	Round       uint64           `cbor:"round"`
+	Layout      modelfile.Layout `cbor:"layout"`
+	Engine      robustgd.State   `cbor:"engine"`
+	Rounds      round.State      `cbor:"rounds"`
+	LastAlert   uint64           `cbor:"last_alert"`
+	Unsent      []Alert          `cbor:"unsent,omitempty"`
+	Certificate alert.Event      `cbor:"certificate,omitempty"` // the alert about it that has not been cleared
 
 	Vectors map[string][]float64 `cbor:"-"`
 }

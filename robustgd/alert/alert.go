@@ -33,15 +33,22 @@ const (
 
 	StateWriteFailed    Event = "state_write_failed"
 	StateWriteRecovered Event = "state_write_recovered"
+
+	CertificateExpiring Event = "certificate_expiring"
+	CertificateExpired  Event = "certificate_expired"
+	CertificateRenewed  Event = "certificate_renewed"
 )
+
+// RolledBack begins no lasting state.
+const RolledBack Event = "rolled_back"
 
 // Level is the log level of the event: "error" where the model is at risk, "warn" for other trouble,
 // and "info" for the events that clear a state.
 func (e Event) Level() string {
 	switch e {
-	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed:
+	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed, CertificateExpired:
 		return "error"
-	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientLeftOut, RoundStalled, TrainingPaused:
+	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientLeftOut, RoundStalled, TrainingPaused, CertificateExpiring, RolledBack:
 		return "warn"
 	default:
 		return "info"
@@ -62,6 +69,7 @@ type Alert struct {
 	Reason   string   `json:"reason,omitzero"`
 	Have     *int     `json:"have,omitzero"`
 	Need     *int     `json:"need,omitzero"`
+	ToRound  *uint64  `json:"to_round,omitzero"`
 }
 
 // Share is one client's part, from 0 to 1, of the corruption that was charged.

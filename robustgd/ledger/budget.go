@@ -69,11 +69,11 @@ func (l *Ledger) watchBudget() {
 		if !l.model.Budget.Pause {
 			action = "To stop training while you look, run " + l.command("pause") + ". " + action
 		}
-		l.raiseBudget(alert.BudgetExceeded, "has exceeded the budget", action+" Once the cause is gone, run "+l.command("budget reset")+".", shares)
+		l.raiseBudget(alert.BudgetExceeded, "has exceeded the budget", action+l.remedy(), shares)
 	case ratio > warnAt && ratio >= 2*s.Raised:
 		s.Raised = ratio
 		shares := l.shares()
-		l.raiseBudget(alert.BudgetWarning, "is nearing the budget", l.budgetAction(shares), shares)
+		l.raiseBudget(alert.BudgetWarning, "is nearing the budget", l.budgetAction(shares)+l.remedy(), shares)
 	}
 }
 
@@ -102,6 +102,10 @@ func (l *Ledger) budgetAction(shares []alert.Share) string {
 	}
 	return fmt.Sprintf("Check %s first, and cut it off with `robustgd client revoke %s` if it is not to be trusted; %s lists each client's charge.",
 		first, first, l.command("status"))
+}
+
+func (l *Ledger) remedy() string {
+	return " Once the cause is gone, " + l.command("rollback") + " undoes the steps since the charges began, and " + l.command("budget reset") + " keeps them."
 }
 
 // shares lists the clients that were charged most, largest first.

@@ -118,6 +118,7 @@ func (l *Ledger) Record(r Round) {
 	l.judgeClients(r.Gradients, findings, fade)
 	l.quarantineSuspects()
 	l.watchBudget()
+	l.followEpisode(r.Number, charge)
 	l.watchGrowth(l.examiner.TypicalNorm())
 }
 
@@ -158,6 +159,7 @@ func (l *Ledger) Reset() {
 	for _, a := range l.state.Accounts {
 		a.Spent = 0
 	}
+	l.endEpisode()
 	l.watchBudget()
 }
 
@@ -184,6 +186,7 @@ type State struct {
 	Exceeded bool      `cbor:"exceeded"`
 
 	Accounts []*Account         `cbor:"accounts"` // sorted by client
+	Episode  *Episode           `cbor:"episode,omitempty"`
 	Growth   Growth             `cbor:"growth"`
 	Evidence evidence.State     `cbor:"evidence"`
 	Jump     evidence.JumpState `cbor:"jump"`
@@ -209,6 +212,9 @@ func Restore(m Model, state State, vectors map[string][]float64) (l *Ledger, cha
 	l.state = state
 	l.state.Evidence, l.state.Accounts = evidence.State{}, nil
 	l.state.Norms = slices.Clone(state.Norms)
+	if state.Episode != nil {
+		l.state.Episode = new(*state.Episode)
+	}
 	l.state.P, l.state.Q = m.Budget.P, m.Budget.Q
 	for _, saved := range state.Accounts {
 		if saved != nil {

@@ -75,6 +75,8 @@ func (c *Collector) admit(cl *client, p Piece) *refusal.Error {
 		return refusal.New(refusal.WrongSize, "%d values from index %d do not fit a model of %d", len(p.Values), p.Offset, p.Total)
 	case p.Round > c.round:
 		return refusal.New(refusal.Future, "the gradient is for round %d, but round %d is open", p.Round, c.round)
+	case p.Round < c.gate.Oldest:
+		return refusal.New(refusal.Stale, "the gradient is for round %d, but the model has been rolled back since, and round %d is open", p.Round, c.round)
 	case c.tooOld(p.Round):
 		return refusal.New(refusal.Stale, "the gradient is for round %d, but round %d is open and max_staleness is %d",
 			p.Round, c.round, c.settings.MaxStaleness)
@@ -110,6 +112,8 @@ func (c *Collector) transferFor(now time.Duration, cl *client, p Piece) (*transf
 	return c.slots.begin(cl, p.Round), nil
 }
 
-func (c *Collector) tooOld(round uint64) bool { return c.round-round > c.settings.MaxStaleness }
+func (c *Collector) tooOld(round uint64) bool {
+	return round < c.gate.Oldest || c.round-round > c.settings.MaxStaleness
+}
 
 func (c *Collector) quarantined(name string) bool { return slices.Contains(c.gate.Quarantined, name) }

@@ -35,6 +35,7 @@ type Collector struct {
 type Gate struct {
 	Paused, Finished bool
 	Quarantined      []string
+	Oldest           uint64 // gradients for earlier rounds were taken before a rollback
 }
 
 // NewCollector returns a collector that refuses everything until its first [Collector.Open].

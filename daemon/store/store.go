@@ -1,0 +1,88 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/robustgd/robustgd/transport"
+)
+
+// Store is where the models live: a [Folder], or JetStream.
+type Store interface {
+	// Models lists those that have a state, whether or not the config still has them.
+	Models() ([]string, error)
+	Model(name string) Model
+}
+
+// Model is all that is stored of one model. One goroutine uses it; only Alerts may be called by others.
+// Call Load first, and then Create or Secure before any other change.
+type Model interface {
+	// Location says where the state is, for messages.
+	Location() string
+	// Load returns the newest whole snapshot, or nil for a model that has never run. It changes nothing.
+	// damage describes each copy that was passed over and may have been newer.
+	Load() (snapshot *Snapshot, damage []string, err error)
+	// Create stores the first snapshot of a model.
+	Create(*Snapshot) error
+	// Secure makes what Load returned the state that the next saves are sure to follow.
+	Secure() error
+	// Save replaces the snapshot, as one unit. A store that has the choice syncs if shouldSync says so for its size.
+	Save(snapshot *Snapshot, shouldSync func(size int64) bool) error
+
+	// Alerts returns the latest alerts, in rising order.
+	Alerts() ([]Alert, error)
+	AppendAlerts([]Alert) error
+
+	// Newest describes the snapshot that was loaded or saved last.
+	Newest() Checkpoint
+	// Keep makes a durable checkpoint of that snapshot, in place of any of the same round.
+	Keep() error
+	// Checkpoints lists them by rising round.
+	Checkpoints() ([]Checkpoint, error)
+	Recall(round uint64) (*Snapshot, error)
+	Drop(round uint64) error
+}
+
+// ErrDeposed says that the model may now be another daemon's, so that no write can be tried again.
+var ErrDeposed = errors.New("this daemon no longer leads the model")
+
+// Checkpoint is a snapshot that is kept for a rollback.
+type Checkpoint struct {
+	Round uint64    `json:"round"`
+	Time  time.Time `json:"ts"`
+	Bytes int64     `json:"bytes"`
+}
+
+// files is a [Model] in a [Folder].
+type files struct {
+	*Slots
+	history History
+}
+
+// Model implements [Store].
+func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name)} }
+
+// Models implements [Store].
+func (f Folder) Models() (names []string, err error) {
+	entries, err := readDir(f.path("models"))
+	for _, entry := range entries {
+		if transport.ValidName(entry.Name()) && !entry.Type().IsRegular() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+func (f files) Alerts() ([]Alert, error)          { return f.history.Read() }
+func (f files) AppendAlerts(alerts []Alert) error { return f.history.Append(alerts) }
+
+// readDir takes a folder that was never made for an empty one.
+func readDir(path string) ([]os.DirEntry, error) {
+	entries, err := os.ReadDir(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}

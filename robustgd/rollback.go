@@ -1,0 +1,53 @@
+package robustgd
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/optim"
+)
+
+// Episode returns the round whose step was the first to be charged in the latest episode of corruption, and false
+// if no step was ever charged. The state in which that round was open is the one to give [Engine.Rollback].
+func (e *Engine) Episode() (round uint64, ok bool) { return e.ledger.Episode() }
+
+// Rollback opens a new round on the model of an earlier state, and takes ownership of that state's vectors.
+//
+// What describes the model goes back with it: the steps, the place in the schedule, spent and the exposure. So a
+// finished model trains on. Momentum and the error bounds restart. Suspects, quarantines and a pause stay.
+// After an error nothing has changed.
+func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
+	model := vectors["model"]
+	if len(model) != len(e.params) {
+		return fmt.Errorf("the model of round %d has %d values, but this one has %d", to.Round, len(model), len(e.params))
+	}
+	if i := slices.IndexFunc(model, func(v float64) bool { return !(math.Abs(v) <= math.MaxFloat32) }); i >= 0 {
+		return fmt.Errorf("value %d in the model of round %d is not finite in float32", i, to.Round)
+	}
+	to.Optimizer.Weights = nil
+	e.optimizer, _ = optim.Restore(e.plan.Optimizer, to.Optimizer, map[string][]float64{"model": model})
+	simd.Narrow(e.params, e.optimizer.Query())
+	e.rule.Restore(to.Aggregate, vectors)
+	e.prover = newProver(e.plan)
+
+	p := &e.progress
+	p.Round++
+	p.Oldest, p.Steps, p.Loss, p.GradientNorm, p.Exposure = p.Round, to.Steps, to.Loss, to.GradientNorm, to.Exposure
+	if to.Ledger.P != e.plan.Budget.P || to.Ledger.Q != e.plan.Budget.Q {
+		p.Exposure = 0
+	}
+	action := "If the cause is still there, deal with the clients that " + e.command("status") + " blames."
+	if p.Paused {
+		action += " Training is paused until you run " + e.command("resume") + "."
+	}
+	e.raise(alert.Alert{
+		Event: alert.RolledBack, ToRound: new(to.Round), Action: action,
+		Message: fmt.Sprintf("an operator went back to the model of round %d, which is now that of round %d", to.Round, p.Round),
+	})
+	e.ledger.Rewind(to.Ledger)
+	e.raise()
+	return nil
+}
