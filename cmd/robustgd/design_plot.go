@@ -26,7 +26,7 @@ func tradeoffCharts(a design.Answer) []chart.Chart {
 	}
 	title := "Speed against risk, proved for any loss with these constants"
 	if a.EVaR == nil {
-		title += " (noise 1)"
+		title += " (unit noise)"
 	}
 	charts := []chart.Chart{panel(title, "bound on the gap's EV@R", func(a design.Answer) (rate, evar float64) { return a.ProvedRate, *a.EVaR })}
 	if a.Exact != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/robustgd/robustgd/internal/chart"
@@ -29,6 +30,9 @@ Examples:
 }
 
 func (c *simulateMomentum) Run(ctx context.Context) error {
+	if len(c.Problem) == 0 {
+		return usageError{errors.New("--problem must name quadratic, logistic or both")}
+	}
 	report := map[string][]papers.Outcome{}
 	var charts []chart.Chart
 	for _, problem := range c.Problem {

@@ -18,7 +18,7 @@ type Noise struct {
 func (n Noise) Mean(floor float64) float64 { return floor * float64(n.Size) * n.Sigma * n.Sigma }
 
 // EVaR bounds the entropic value at risk of a method whose [optim.Certified.Floor] is floor.
-// The bound is our own, and is several times below [Noise.Published].
+// The bound is our own, and is far below [Noise.Published] unless κ is close to 1.
 func (n Noise) EVaR(floor float64) float64 {
 	reach := n.Sigma * (math.Sqrt(float64(n.Size)) + math.Sqrt(-2*math.Log(n.Tail)))
 	return floor * reach * reach
