@@ -74,7 +74,7 @@ func (t *Trainer) measuredStep(gradients []round.Gradient) error {
 	m.totals.Rounds++
 	m.totals.Gradients += uint64(len(gradients))
 	m.totals.StepTime += m.stepAt - began
-	m.series.add(after)
+	m.series.add(Point{Vitals: after, at: m.stepAt})
 	return nil
 }
 
@@ -99,7 +99,7 @@ func (t *Trainer) Gauges() (g Gauges, err error) {
 // Series waits for a step that is under way.
 func (t *Trainer) Series() (s Series, err error) {
 	err = t.onLoop(func() error {
-		s = t.meter.series.snapshot()
+		s = t.meter.series.snapshot(t.now())
 		return nil
 	})
 	return s, err

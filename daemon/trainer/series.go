@@ -2,6 +2,7 @@ package trainer
 
 import (
 	"slices"
+	"time"
 
 	"github.com/robustgd/robustgd/robustgd"
 )
@@ -9,23 +10,30 @@ import (
 // seriesPoints bounds each half of a [Series]. It is even.
 const seriesPoints = 300
 
+// Point is how a model stood after one round.
+type Point struct {
+	robustgd.Vitals
+	Age float64 `json:"age"` // in seconds, and not a date, since a gateway's clock may be wrong
+	at  time.Duration
+}
+
 // Series is a model's course since the process started, oldest first.
 type Series struct {
-	Recent []robustgd.Vitals `json:"recent"` // each of the last rounds
+	Recent []Point `json:"recent"` // each of the last rounds
 	// Whole has a point for each of some equal stretches of rounds: the one that spent most of its budget,
 	// so that thinning hides no episode. The latest round ends it. It is empty while Recent holds every round.
-	Whole []robustgd.Vitals `json:"whole"`
+	Whole []Point `json:"whole"`
 }
 
 type series struct {
 	added  uint64
-	recent [seriesPoints]robustgd.Vitals // a ring
-	whole  [seriesPoints]robustgd.Vitals
+	recent [seriesPoints]Point // a ring
+	whole  [seriesPoints]Point
 	halved uint // each point of whole stands for 2^halved rounds
 }
 
-func (s *series) add(v robustgd.Vitals) {
-	s.recent[s.added%seriesPoints] = v
+func (s *series) add(p Point) {
+	s.recent[s.added%seriesPoints] = p
 	if s.added>>s.halved == seriesPoints {
 		for i := range seriesPoints / 2 {
 			s.whole[i] = worse(s.whole[2*i], s.whole[2*i+1])
@@ -34,20 +42,30 @@ func (s *series) add(v robustgd.Vitals) {
 	}
 	at := s.added >> s.halved
 	if s.added > at<<s.halved {
-		v = worse(s.whole[at], v)
+		p = worse(s.whole[at], p)
 	}
-	s.whole[at] = v
+	s.whole[at] = p
 	s.added++
 }
 
-func worse(earlier, later robustgd.Vitals) robustgd.Vitals {
+func worse(earlier, later Point) Point {
 	if later.Spent/later.Budget > earlier.Spent/earlier.Budget {
 		return later
 	}
 	return earlier
 }
 
-func (s *series) snapshot() Series {
+func (s *series) snapshot(now time.Duration) Series {
+	copied := s.inOrder()
+	for _, points := range [][]Point{copied.Recent, copied.Whole} {
+		for i := range points {
+			points[i].Age = (now - points[i].at).Round(time.Second).Seconds()
+		}
+	}
+	return copied
+}
+
+func (s *series) inOrder() Series {
 	if s.added <= seriesPoints {
 		return Series{Recent: slices.Clone(s.recent[:s.added])}
 	}

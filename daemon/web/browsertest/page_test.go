@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,10 +17,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
 
-const longName = "a-model-whose-name-is-as-long-as-a-name-can-be-00000000000000064"
+const longName = "vibration-of-the-bearings-on-line-4-in-the-northern-plant-2027-b"
 
 const settings = `
 nats.anonymous = true
@@ -45,12 +45,10 @@ type browser struct {
 
 func newBrowser(t *testing.T) browser {
 	t.Helper()
-	path, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil || testing.Short() {
-		t.Skip("needs chromium, and a run that is not short")
+	if testing.Short() {
+		t.Skip("a browser is slow to start")
 	}
+	path := testneed.Program(t, "chromium")
 	// The sandbox does not start as root or in a container, and the browser sees only the test's own page.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.StartTimeout(2*time.Minute))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
@@ -183,7 +181,7 @@ func TestThePage(t *testing.T) {
 	b.await("#headline", "budget exceeded")
 	b.await("#clients tbody", "faro suspect")
 	b.await("#alerts", "robustgd client revoke faro")
-	b.await("#bounds", "Budget.scale is not set")
+	b.await("#bounds", "budget.scale is not set")
 	b.expect("document.querySelectorAll('.plot polyline').length", "4")
 	b.expect("/NaN|undefined|null|Infinity/.test(document.body.outerHTML)", "false")
 
@@ -199,9 +197,9 @@ func TestThePage(t *testing.T) {
 	t.Log("a chart reads out the point under the pointer, in either span")
 	pointLeft := `(p => p.dispatchEvent(new PointerEvent("pointermove", {clientX: 0})))(document.querySelector("#loss-chart .plot"))`
 	b.value(pointLeft)
-	b.expect("document.querySelector('#loss-chart .at').innerText", "round 1")
+	b.await("#loss-chart .at", "round 1 · ")
 	b.value("document.querySelector('[value=recent]').click()")
-	b.await("#loss-chart .at", "round 61")
+	b.await("#loss-chart .at", "round 61 · ")
 
 	t.Log("an update keeps the selection")
 	b.value("getSelection().selectAllChildren(document.querySelector('#clients .name'))")
@@ -211,7 +209,7 @@ func TestThePage(t *testing.T) {
 
 	t.Log("what a client sends stays text")
 	const markup = "<img src=x>"
-	b.value("document.querySelector('nav a').click()")
+	b.value("document.querySelector('nav a:last-child').click()")
 	for range 5 {
 		f.send(longName, longName, `["`+markup+`",1]`)
 	}
@@ -222,6 +220,11 @@ func TestThePage(t *testing.T) {
 	b.await("#loss-chart", "no loss")
 	b.expect("document.querySelectorAll('main img').length", "0")
 	b.look("long-names", 320, "light")
+
+	t.Log("values that span decades get a logarithmic axis")
+	f.send(longName, "far-out", "[1e-30,0]")
+	b.await("#norm-chart", "log scale")
+	b.look("logarithmic", 1280, "dark")
 
 	t.Log("it says when the daemon is away, and comes back with it")
 	d.Stop()

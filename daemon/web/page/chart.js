@@ -1,5 +1,5 @@
 import { el, show, svg } from "./dom.js";
-import { count, figure } from "./format.js";
+import { ago, count, figure } from "./format.js";
 
 const margin = { top: 8, right: 10, bottom: 22, left: 46 };
 
@@ -64,6 +64,7 @@ export class Chart {
     const known = (key) => points.filter((p) => p[key] !== null);
     const valuesOf = ({ key }) => known(key).map((p) => p[key]);
     const values = this.lines.flatMap(valuesOf);
+    if (!this.#plot.clientWidth) return; // hidden
     if (!values.length) {
       show(this.#legend);
       show(this.#plot, el("p.empty", points.length ? this.whenEmpty : "No round has closed since the daemon started."));
@@ -79,7 +80,7 @@ export class Chart {
     const y = (value) => bottom - axis.height(value) * (bottom - margin.top);
     const distance = (p) => Math.abs(x(p.round) - (this.#pointerX ?? width));
     const chosen = points.reduce((best, p) => (distance(p) <= distance(best) ? p : best));
-    const roundsApart = Math.max(1, roundStep((last - first) / Math.max(2, width / 90)));
+    const roundsApart = Math.max(1, roundStep((last - first) * (30 + 7 * count(last).length) / (right - margin.left)));
 
     const trace = ({ key, kind }) => {
       const drawn = known(key);
@@ -100,6 +101,7 @@ export class Chart {
       this.#pointerX !== null && svg("line", { class: "cursor", x1: x(chosen.round), x2: x(chosen.round), y1: margin.top, y2: bottom })));
     show(this.#legend,
       this.lines.map(({ key, label, kind }) => el(`span.key.${kind}`, label, el("b", figure(chosen[key])))),
-      el("span.at", `round ${count(chosen.round)}`, axis.log && " · log scale"));
+      el("span.at", `round ${count(chosen.round)}`, this.#pointerX !== null && ` · ${ago(chosen.age)}`),
+      axis.log && el("span.scale", "log scale"));
   }
 }

@@ -20,5 +20,10 @@ export const words = (event) => event.replaceAll("_", " ");
 export const moment = (timestamp) =>
   new Date(timestamp).toLocaleString(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
 
+export function ago(seconds) {
+  const [unit, length] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, length]) => seconds >= 2 * length) ?? ["s", 1];
+  return `${Math.round(seconds / length)} ${unit} ago`;
+}
+
 // withCommands sets off what the daemon's own advice has between backticks.
 export const withCommands = (text) => text.split("`").map((part, i) => (i % 2 ? el("code", part) : part));

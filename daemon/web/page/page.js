@@ -19,6 +19,7 @@ const charts = [
 let data = null;
 let heardAt = null;
 let failure = null;
+let firstShown = null; // the model that needed a look when the page opened
 
 function notices(model) {
   const notice = (level, text) => el(`p.notice.${level}`, text);
@@ -34,12 +35,15 @@ function notices(model) {
 
 function tab(model, chosen) {
   const link = el(`a.${model.panel ? parts.gravest(model.panel) : "warn"}`, model.name);
-  return set(link, { href: `#${model.name}`, "aria-current": model === chosen });
+  return set(link, { href: `#${model.name}`, title: model.name, "aria-current": model === chosen });
 }
 
 function render() {
   const models = data?.models ?? [];
-  const model = models.find((m) => `#${m.name}` === location.hash) ?? models[0];
+  const troubled = models.find((m) => m.panel?.active.length);
+  firstShown ??= troubled?.name ?? models[0]?.name;
+  const named = (name) => models.find((m) => m.name === name);
+  const model = named(location.hash.slice(1)) ?? named(firstShown) ?? models[0];
   document.body.classList.toggle("stale", failure !== null);
   show(byId("connection"), failure ? el("span.error", "offline") : el("span.ok", "live"));
   show(byId("notices"), notices(model));
@@ -49,8 +53,7 @@ function render() {
   const panel = model?.panel;
   byId("model").hidden = !panel;
   if (!panel) return;
-  const troubled = failure || models.some((m) => m.panel?.active.length);
-  document.title = `${troubled ? "⚠ " : ""}${model.name} · robustgd`;
+  document.title = `${failure || troubled ? "⚠ " : ""}${model.name} · robustgd`;
   for (const part of ["headline", "spent", "round", "exposure", "bounds", "clients", "alerts"]) show(byId(part), parts[part](panel));
 
   const { whole, recent } = panel.series;

@@ -18,7 +18,7 @@ export function headline({ status, active }) {
   return [
     el("div.title", el("h2", status.model), el(`span.state.${status.state}`, status.state),
       el("div.chips", active.length ? active.map(describe) : chip("ok", "no active alert"))),
-    note(`${plural(status.steps, "step")} of ${plural(status.size, "value")}; the next has size ${figure(status.step_size)}. `, status.protection),
+    note([plural(status.size, "value"), plural(status.steps, "step"), `step size ${figure(status.step_size)}`, status.protection].join(" · ")),
   ];
 }
 
@@ -57,21 +57,19 @@ export const exposure = ({ status }) => [
 ];
 
 export function bounds({ status: { bounds: b } }) {
-  const title = el("h3", "Bounds on the gap to the least loss");
-  if (b.declared_reason && b.declared_reason === b.observed_reason) return [title, big("None"), note(sentence(b.declared_reason))];
+  const title = el("h3", "Error bounds on f(x) − f*");
+  if (b.declared_reason && b.declared_reason === b.observed_reason) return [title, big("None"), note(withCommands(b.declared_reason))];
   const confidence = b.confidence ? `, with a chance of ${figure(100 * b.confidence)}%` : "";
   const row = (name, value, reason, premise) => [
     el("p.bound", name, el("b", reason ? "none" : `≤ ${figure(value)}`)),
-    note(reason ? sentence(reason) : premise),
+    note(reason ? withCommands(reason) : premise),
   ];
   return [
     title,
-    row("Declared", b.declared, b.declared_reason, `If corruption kept within the budget${confidence}.`),
-    row("Observed", b.observed, b.observed_reason, "From the reference, or else the exposure."),
+    row("Declared", b.declared, b.declared_reason, `if corruption kept within the budget${confidence}`),
+    row("Observed", b.observed, b.observed_reason, "from the reference, or else the exposure"),
   ];
 }
-
-const sentence = (reason) => withCommands(`${reason[0].toUpperCase()}${reason.slice(1)}.`);
 
 function standing(client) {
   if (client.quarantined) return chip("error", "quarantined");

@@ -1,0 +1,12 @@
+# A whole Prometheus config for one daemon on the same machine.
+rule_files: [robustgd.rules.yml]
+
+scrape_configs:
+  - job_name: robustgd
+    scrape_interval: 15s
+    static_configs:
+      - targets: ["127.0.0.1:9642"]
+    # For a daemon on another machine:
+    # scheme: https
+    # tls_config: {ca_file: ca.pem}
+    # basic_auth: {username: prometheus, password_file: robustgd.password}
