@@ -6,7 +6,7 @@ linters:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     misspell:
-      ignore-rules: [enrol, enrolment]
+      ignore-rules: [enrol, enrolment, mosquitto]
   exclusions:
     presets: [comments, std-error-handling]
 formatters:

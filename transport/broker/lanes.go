@@ -12,10 +12,9 @@ import (
 // of such a model to robustgd.<model>.lane.<n>.<client>, n being a hash of the client's name, and the daemon takes
 // each lane on a connection of its own. Every client's frames stay in order.
 
-const (
-	lane     transport.Kind = "lane"
-	maxLanes                = 128
-)
+const lane transport.Kind = "lane"
+
+const maxLanes = 128
 
 // Lanes returns over how many connections to spread a round's gradients. With 1 the subjects stay as they are.
 func Lanes(clients, size int) int {
