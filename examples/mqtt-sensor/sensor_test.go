@@ -1,0 +1,103 @@
+// Package sensor runs the example under a real MicroPython.
+package sensor
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/testneed"
+	"github.com/robustgd/robustgd/transport"
+	"github.com/robustgd/robustgd/transport/broker"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestThePresetTrainsAWholeFleet(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the binary and starts 200 sensors")
+	}
+	testneed.Program(t, "micropython")
+	dir := t.TempDir()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	run := func(name string, args ...string) string {
+		cmd := exec.CommandContext(ctx, name, args...)
+		cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "TMPDIR="+dir)
+		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that the script stops its fleet
+		output, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", name, err, output)
+		}
+		return string(output)
+	}
+	run("go", "build", "-o", dir, "../../cmd/robustgd")
+	const rounds = 6
+	output := run("./run.sh", fmt.Sprint(rounds))
+	if !strings.Contains(output, "sensor-001: round 0 confirmed") || !strings.Contains(output, "sensor-200") || strings.Contains(output, "Error") {
+		t.Errorf("sensor-001 should report no trouble, and an alert should name sensor-200:\n%s", output)
+	}
+
+	var model []float64
+	_, folder, _ := strings.Cut(strings.TrimSpace(output), "log are in ")
+	text, err := os.ReadFile(filepath.Join(folder, "model.json"))
+	must(t, err)
+	must(t, json.Unmarshal(text, &model))
+	// The inputs have variance 4/3, so each step of 0.1 closes that share of the gap to the truth.
+	reached := 1 - math.Pow(1-0.1*4/3, rounds)
+	truth := map[int]float64{0: 1, 1: -2}
+	for i, weight := range model {
+		if want := reached * truth[i]; math.Abs(weight-want) > 0.15 {
+			t.Errorf("weight %d is %.3f, want about %.3f", i, weight, want)
+		}
+	}
+}
+
+func TestOneSensorOverTLS(t *testing.T) {
+	micropython := testneed.Program(t, "micropython")
+	d := daemontest.Start(t, `
+nats = {mqtt = "127.0.0.1:0", tls = true}
+model.sensors = {size = 50, clients = 1, optimizer.step = 0.1}
+model.other = {size = 1, clients = 1, optimizer.step = 0.1}`)
+	otherCA, _, err := broker.NewAuthority()
+	must(t, err)
+	wrongPassword, wrongCA := d.Enrol("b", transport.RoleClient), d.Enrol("c", transport.RoleClient)
+	wrongPassword.Password, wrongCA.CA = "wrong", string(otherCA)
+
+	for want, creds := range map[string]transport.Credentials{
+		"a: round 0 confirmed":                    d.Enrol("a", transport.RoleClient),
+		"does not know b by this password":        wrongPassword,
+		"not correctly signed by the trusted CA":  wrongCA,
+		"d is not enrolled for the model sensors": d.Enrol("d", transport.RoleClient, "other"),
+	} {
+		path := filepath.Join(t.TempDir(), "creds.json")
+		must(t, os.WriteFile(path, jsonx.Marshal(creds), 0o600))
+		cmd := exec.CommandContext(t.Context(), micropython, "main.py", path)
+		output, err := cmd.StdoutPipe()
+		must(t, err)
+		cmd.Stderr = cmd.Stdout
+		must(t, cmd.Start())
+		line, _ := bufio.NewReader(output).ReadString('\n')
+		if !strings.Contains(line, want) {
+			t.Errorf("got %q, want %s", line, want)
+		}
+		must(t, cmd.Process.Kill()) // it is asleep
+		_ = cmd.Wait()
+	}
+}
