@@ -34,7 +34,7 @@ func (c serveCommand) Run(ctx context.Context) error {
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(daemon.GCPercent(cfg))
 		}
-		err = daemon.Run(ctx, cfg, log, nil)
+		err = daemon.Run(ctx, cfg, log, daemon.ShedStartup)
 	}
 	if err != nil {
 		log.Error(err.Error(), logs.Event("failed"))
