@@ -151,11 +151,11 @@ blocking() if sys.argv[2] == "blocking" else asyncio.run(under_asyncio())
 
 
 @pytest.mark.parametrize("style", ["blocking", "asyncio"])
-@pytest.mark.parametrize("daemon_is_up", [True, False])
-def test_ctrl_c_stops_it(serve, cleanup, style, daemon_is_up):
-    daemon = serve(clients=2, min_clients=2)
+@pytest.mark.parametrize("doing", ["connecting", "waiting", "training"])
+def test_ctrl_c_stops_it(serve, cleanup, style, doing):
+    daemon = serve(clients=2, min_clients=2) if doing == "waiting" else serve()
     creds = daemon.enrol("a")
-    if not daemon_is_up:
+    if doing == "connecting":
         daemon.kill()
     client = subprocess.Popen(
         [sys.executable, "-c", WAITING_CLIENT, creds, style],
@@ -164,7 +164,10 @@ def test_ctrl_c_stops_it(serve, cleanup, style, daemon_is_up):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
     )
     cleanup.callback(client.kill)
-    assert ("1 of 2" if daemon_is_up else "cannot reach") in client.stderr.readline()
+    if doing == "training":
+        eventually(lambda: daemon.status()["round"] > 10)
+    else:
+        assert ("1 of 2" if doing == "waiting" else "cannot reach") in client.stderr.readline()
     client.send_signal(signal.SIGINT)
     _, errors = client.communicate(timeout=DEADLINE)
-    assert errors.endswith("KeyboardInterrupt\n")
+    assert client.returncode == -signal.SIGINT, errors

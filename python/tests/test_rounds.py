@@ -179,6 +179,17 @@ def test_it_tries_again_when_the_daemon_is_busy(serve, join, proxy):
     assert record["accepted"] == 1
 
 
+def test_a_slow_link_is_not_flooded_with_requests(serve, join, proxy):
+    daemon = serve(size=5 * 65_536)
+    link = proxy(daemon, bytes_per_second=200_000)
+    client = join(daemon, url=link.url)
+    download = in_background(client.latest)
+    eventually(lambda: link.sent.count(b'"offset"') >= 2)
+    time.sleep(0.2)
+    assert link.sent.count(b'"offset"') == 2
+    assert not download.done()
+
+
 @pytest.mark.parametrize(
     ("gradient", "loss", "message"),
     [

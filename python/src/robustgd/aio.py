@@ -22,6 +22,7 @@ Sending = Coroutine[Any, Any, None]
 
 # A caller that is back within this many seconds would feel a round trip, and loses little by a refusal.
 _QUICK = 0.02
+_USUAL_WAIT = 10  # seconds, once training is under way
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -31,6 +32,7 @@ class _Task:
 
     parameters: Parameters
     history: int  # the remote's, when the parameters were last seen to be the daemon's
+    remarkable_at: float = -math.inf  # from then on, waiting for other clients is worth a warning
     upload: Upload | None = None
     unconfirmed: Exchange | None = None
 
@@ -43,7 +45,8 @@ class AsyncClient:
         self._timeout = timeout
         self._task: _Task | None = None
         self._left_at = -math.inf  # when the caller last got control back
-        self._refusal: str | None = "nothing sent yet"  # what became of the last gradient; None if it was taken
+        self._accepted = False  # the last gradient was, as far as is known
+        self._quarantined = False
         self._quarantine_delays = backoff(0.25, 30)
 
     @property
@@ -87,12 +90,14 @@ class AsyncClient:
             return None
         if task is None:
             return None
+        if self._task:
+            task.remarkable_at = time.monotonic() + _USUAL_WAIT
         self._task, self._left_at, p = task, time.monotonic(), task.parameters
         return Round(p.number, p.params, p.layout, partial(self._send, task))
 
     async def _advance(self) -> _Task | None:
         remote, task = self._remote, self._task
-        if self._refusal == "quarantined":
+        if self._quarantined:
             # Only a gradient can tell that the quarantine is over, but computing one for every round would be waste.
             await remote.link.wait(lambda: False, next(self._quarantine_delays))
         elif time.monotonic() - self._left_at > _QUICK:
@@ -142,11 +147,11 @@ class AsyncClient:
             remote.head = None
         elif task.upload and not info.answered and info.state != "paused":
             # Unless the daemon said why it lacks the gradient, it has restarted, maybe with other parameters.
-            if self._refusal is None and (newer := await self._changed(task)):
+            if self._accepted and (newer := await self._changed(task)):
                 return newer
             await self._deliver(task, task.upload)
         else:
-            remote.report_wait(info)
+            remote.report_wait(info, remarkable=time.monotonic() >= task.remarkable_at)
         return None
 
     async def _send(self, task: _Task, gradient: Gradient, loss: SupportsFloat | None) -> None:
@@ -161,7 +166,7 @@ class AsyncClient:
         parameters.check_finite(values)
         task.upload = upload = Upload(remote.name, parameters.number, values, _checked_loss(loss))
 
-        if quick and self._refusal is None and task.history == remote.history:
+        if quick and self._accepted and task.history == remote.history:
             with contextlib.suppress(Interrupted):
                 task.unconfirmed = await remote.post(upload)
         if not task.unconfirmed:
@@ -182,17 +187,17 @@ class AsyncClient:
         except Refused as why:
             self._note_refusal(task, why)
         else:
-            if self._refusal == "quarantined":
+            if self._quarantined:
                 self._quarantine_delays = backoff(0.25, 30)
                 remote.report("released from quarantine")
-            self._refusal = None
+            self._accepted, self._quarantined = True, False
 
     def _note_refusal(self, task: _Task, why: Refused) -> None:
-        self._refusal = why.code
+        self._accepted, self._quarantined = False, why.code == "quarantined"
         if why.code in INVALID or why.code == "unknown_model":
             task.upload = None
             raise why
-        if why.code == "quarantined":
+        if self._quarantined:
             self._remote.report(why.message)
         else:
             log.info("%s: %s", self.name, why)

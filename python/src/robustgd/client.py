@@ -1,11 +1,13 @@
 """The blocking client."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Self, SupportsFloat
 
 from .aio import AsyncClient, Sending
 from .credentials import Source
+from .errors import Closed
 from .parameters import Gradient, Parameters, Round
 from .runner import Runner
 
@@ -15,7 +17,7 @@ class Client:
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
-        self._runner = Runner()
+        self._runner = Runner(client.close)
         try:
             self._runner.run(client.__aenter__())
         except BaseException:
@@ -35,7 +37,7 @@ class Client:
 
     def close(self) -> None:
         """Disconnect. A loop over `rounds` in another thread ends."""
-        self._runner.close(self._client.close)
+        self._runner.close()
 
     def latest(self) -> Parameters:
         """Return the daemon's newest parameters, which after the last round are the final ones."""
@@ -43,8 +45,9 @@ class Client:
 
     def rounds(self) -> Iterator[Round[None]]:
         """Yield the newest round whenever there is a new one, until training has finished."""
-        while not self._runner.closed and (r := self._runner.run(self._client.next_round())):
-            yield Round(r.number, r.params, r.layout, partial(self._send, r))
+        with contextlib.suppress(Closed):
+            while r := self._runner.run(self._client.next_round()):
+                yield Round(r.number, r.params, r.layout, partial(self._send, r))
 
     def _send(self, r: Round[Sending], gradient: Gradient, loss: SupportsFloat | None) -> None:
         self._runner.run(r.send(gradient, loss))

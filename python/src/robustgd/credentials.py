@@ -63,7 +63,7 @@ def _checked_url(url: str) -> str:
     url = url if "://" in url else f"nats://{url}"
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("nats", "tls", "ws", "wss") and parts.hostname and parts.port != 0
+        valid = parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
     if not valid:

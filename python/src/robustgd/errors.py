@@ -28,6 +28,9 @@ class Refused(Error):
 class Closed(Error):
     """The client was used after close()."""
 
+    def __str__(self) -> str:
+        return "the client is closed"
+
 
 class Interrupted(Exception):
     """An exchange with the daemon broke off and can be tried again. It never reaches the user."""

@@ -78,8 +78,8 @@ class RobustGD(FedAvg):
     def close(self) -> None:
         """Disconnect from the daemon. `start` does so itself; any later use connects again."""
         if self._session:
-            (runner, relay), self._session = self._session, None
-            runner.close(relay.close)
+            (runner, _), self._session = self._session, None
+            runner.close()
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -119,7 +119,7 @@ class RobustGD(FedAvg):
     def _connected(self) -> tuple[Runner, Relay]:
         if self._session is None:
             relay = self._connect()
-            self._session = Runner(), relay
+            self._session = Runner(relay.close), relay
         return self._session
 
     def _latest(self) -> tuple[Parameters, bool]:

@@ -24,9 +24,15 @@ log = logging.getLogger("robustgd")
 _CONNECT_TIMEOUT = 10
 _FLUSH_TIMEOUT = 2
 _PING_INTERVAL = 30
+_RECONNECT_DELAYS = 0.1, 5
+_SHORT_LIFE = 10
 _FIRST_PATIENCE, _LONGEST_PATIENCE = 30.0, 600.0
 # A broker that is starting may not know its users yet, so credentials that have worked get several tries.
 _REJECTIONS_BORNE = 5
+
+# asyncio allocates 256 KB for each read, and glibc serves that with three system calls and fresh pages until it has
+# once freed a larger block. This frees one, untouched.
+bytes(16 << 20)
 
 
 def backoff(first: float, longest: float) -> Iterator[float]:
@@ -83,6 +89,7 @@ class Link:
         while (connection := self._connection) is None or self._failure:
             if not self._maintainer and not self._failure:
                 self._maintainer = asyncio.create_task(self._maintain())
+                self._maintainer.add_done_callback(self._on_maintainer_end)
             await self.wait(lambda: self._connection, None)
         exchange = Exchange(connection, f"{self._inbox}.{next(self._serials)}")
         self._exchanges[exchange.inbox] = exchange
@@ -124,7 +131,7 @@ class Link:
                 await self._connection.flush(_FLUSH_TIMEOUT)
 
     async def close(self) -> None:
-        self._fail(Closed("the client is closed"))
+        self._fail(Closed())
         await self.catch_up()
         if self._maintainer:
             self._maintainer.cancel()
@@ -140,31 +147,54 @@ class Link:
         self._failure = self._failure or failure
         self._wake()
 
+    def _on_maintainer_end(self, maintainer: asyncio.Task[None]) -> None:
+        if not maintainer.cancelled() and (cause := maintainer.exception()):
+            failure = Error(f"cannot go on connecting to {self._credentials.address}: {cause!r}")
+            failure.__cause__ = cause
+            self._fail(failure)
+
     async def _maintain(self) -> None:
-        address, delays = self._credentials.address, backoff(0.1, 5)
-        rejections_left, reported = 0, None
+        address, delays = self._credentials.address, backoff(*_RECONNECT_DELAYS)
+        rejections_left, short_lives, reported = 0, 0, None
         while not self._failure:
-            connection, lost = Nats(), asyncio.Future[None]()
             try:
-                await self._connect(connection, lost)
-            except (nats.errors.Error, OSError, ValueError) as cause:
+                lasted = await self._connect_and_hold()
+            except (nats.errors.Error, OSError) as cause:
                 if rejection := self._as_rejection(cause):
                     rejections_left -= 1
                     if rejections_left < 0:
                         self._fail(rejection)
-                elif reported != (reported := str(cause) or type(cause).__name__):
-                    log.warning("cannot reach %s (%s); trying again", address, reported)
+                elif (reason := str(cause) or type(cause).__name__) != reported:
+                    log.warning("cannot reach %s (%s); trying again", address, reason)
+                    reported = reason
             else:
-                log.info("connected to %s", address)
                 rejections_left, reported = _REJECTIONS_BORNE, None
-                if await self._hold(connection, lost) > _CONNECT_TIMEOUT:
-                    delays = backoff(0.1, 5)
-                else:
-                    log.warning("the connection was short; if that repeats, another process has these credentials")
-            finally:
-                with contextlib.suppress(nats.errors.Error, OSError):
-                    await asyncio.wait_for(connection.close(), _FLUSH_TIMEOUT)
+                short_lives += 1
+                if lasted > _SHORT_LIFE:
+                    short_lives, delays = 0, backoff(*_RECONNECT_DELAYS)
+                hint = ". Does another process use these credentials?" if short_lives >= 3 else ""
+                log.warning("lost the connection to %s; reconnecting%s", address, hint)
             await asyncio.sleep(next(delays))
+
+    async def _connect_and_hold(self) -> float:
+        """Offer a new connection until it is lost, and return how long it lasted."""
+        loop = asyncio.get_running_loop()
+        connection, lost = Nats(), loop.create_future()
+        try:
+            await self._connect(connection, lost)
+            log.info("connected to %s", self._credentials.address)
+            began, self._connection = loop.time(), connection
+            self._wake()
+            # Towards a dead peer nats-py can hang before it calls back, so look at intervals too.
+            while connection.is_connected:
+                await asyncio.wait([lost], timeout=_PING_INTERVAL)
+            return loop.time() - began
+        finally:
+            self._connection = None
+            self._on_gap()
+            self._wake()
+            with contextlib.suppress(nats.errors.Error, OSError):
+                await asyncio.wait_for(connection.close(), _FLUSH_TIMEOUT)
 
     async def _connect(self, connection: Nats, lost: asyncio.Future[None]) -> None:
         async def on_error(error: Exception) -> None:
@@ -200,22 +230,6 @@ class Link:
             dialling = False
         await connection.subscribe(self._subject, cb=self._receive)
         await connection.subscribe(f"{self._inbox}.*", cb=self._receive_answer)
-
-    async def _hold(self, connection: Nats, lost: asyncio.Future[None]) -> float:
-        """Offer the connection until it is lost, and return how long it lasted."""
-        clock = asyncio.get_running_loop().time
-        began, self._connection = clock(), connection
-        self._wake()
-        try:
-            # Towards a dead peer nats-py can hang before it calls back, so look at intervals too.
-            while connection.is_connected:
-                await asyncio.wait([lost], timeout=_PING_INTERVAL)
-        finally:
-            self._connection = None
-            self._on_gap()
-            self._wake()
-        log.warning("lost the connection to %s; reconnecting", self._credentials.address)
-        return clock() - began
 
     def _as_rejection(self, cause: Exception) -> AccessError | None:
         address, user = self._credentials.address, self._credentials.user

@@ -167,13 +167,13 @@ class Remote:
             self.report_wait(info)
             await self.rest(next(delays))
 
-    def report_wait(self, info: Info) -> None:
+    def report_wait(self, info: Info, remarkable: bool = True) -> None:
         if info.state == "paused":
             self.report(f"round {info.round} is paused until the operator resumes it")
-        elif info.state == "waiting":
+        elif info.state == "waiting" and remarkable:
             self.report(f"round {info.round} is waiting for clients: it has {info.have} of {info.need}")
         else:
-            log.info("%s: round %d has %d gradients, and is waiting for late ones", self.name, info.round, info.have)
+            log.info("%s: round %d has %d gradients, and is waiting for more", self.name, info.round, info.have)
 
     def _subject(self, kind: str, client: str) -> str:
         return f"{self._prefix}.{kind}.{client}"
