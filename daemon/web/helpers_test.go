@@ -82,7 +82,7 @@ func awaitLines(t *testing.T, d *daemontest.Daemon, lines ...string) {
 	})
 }
 
-// fleet speaks for any client of an anonymous daemon.
+// fleet speaks for any client of the model m, in an anonymous daemon.
 type fleet struct {
 	t    *testing.T
 	conn *nats.Conn
@@ -98,18 +98,18 @@ func newFleet(t *testing.T, d *daemontest.Daemon) fleet {
 	return fleet{t, conn}
 }
 
-func (f fleet) send(model, client, gradient string) {
+func (f fleet) send(client, gradient string) {
 	f.t.Helper()
-	if _, err := f.conn.Request(transport.Grad.ClientSubject(model, client), []byte(gradient), time.Minute); err != nil {
+	if _, err := f.conn.Request(transport.Grad.ClientSubject("m", client), []byte(gradient), time.Minute); err != nil {
 		f.t.Fatal(err)
 	}
 }
 
 // round fills one with four honest gradients and mallory's.
-func (f fleet) round(model, mallory string) {
+func (f fleet) round(mallory string) {
 	f.t.Helper()
 	for client, gradient := range map[string]string{"a": "[1,0.1]", "b": "[0.9,0.2]", "c": "[1.1,0]", "d": "[1,-0.1]", "mallory": mallory} {
-		f.send(model, client, `{"loss":0.5,"grad":`+gradient+`}`)
+		f.send(client, `{"loss":0.5,"grad":`+gradient+`}`)
 	}
 }
 

@@ -24,10 +24,10 @@ func TestMetricsFollowTraining(t *testing.T) {
 
 	f := newFleet(t, d)
 	for range 4 {
-		f.round("m", honest)
+		f.round(honest)
 	}
-	f.send("m", "a", "[1,2,3]")
-	f.send("m", "b", "[1,2]")
+	f.send("a", "[1,2,3]")
+	f.send("b", "[1,2]")
 	awaitLines(t, d, `steps_total{model="m"} 4`, `rounds_total{model="m"} 4`, `gradients_total{model="m"} 20`, `round{model="m"} 4`,
 		`round_gradients{model="m"} 1`, `round_gradients_needed{model="m"} 5`, `known_clients{model="m"} 5`, `loss{model="m"} 0.5`,
 		`budget_spent{model="m"} 0`, `budget_limit{model="m"} 2`, `suspects{model="m"} 0`, `refusals_total{code="wrong_size",model="m"} 1`,
@@ -48,7 +48,7 @@ func TestActiveAlertsOutlastARestartAndThenClear(t *testing.T) {
 	d := daemontest.Start(t, anonymous+onLoopback+model("m"))
 	f := newFleet(t, d)
 	for range 3 {
-		f.round("m", hostile)
+		f.round(hostile)
 	}
 	control := func(r admin.ControlRequest) {
 		conn := d.Admin()
@@ -109,7 +109,7 @@ func TestReadinessFollowsTheDisk(t *testing.T) {
 	if err := os.Rename(models, models+".away"); err != nil {
 		t.Fatal(err)
 	}
-	newFleet(t, d).round("m", honest)
+	newFleet(t, d).round(honest)
 	awaitProbe(t, d, "/readyz", http.StatusServiceUnavailable, "cannot be written")
 	awaitProbe(t, d, "/healthz", http.StatusOK, "ok")
 	awaitLines(t, d, `alert_active{event="state_write_failed",model="m"} 1`, `round{model="m"} 0`)
@@ -133,7 +133,7 @@ func readFile(t *testing.T, path string) string {
 func TestTheManualAndTheRulesAgreeWithTheMetrics(t *testing.T) {
 	d := daemontest.Start(t, anonymous+onLoopback+
 		"[model.m]\nsize = 2\nclients = 5\nmin_clients = 5\noptimizer = {smoothness = 1, convexity = 0.1, noise = 0}\n")
-	newFleet(t, d).round("m", honest)
+	newFleet(t, d).round(honest)
 	awaitLines(t, d, `steps_total{model="m"} 1`)
 	names := func(text string) []string {
 		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`robustgd_[a-z_]+`).FindAllString(text, -1))))

@@ -14,10 +14,10 @@ func TestTheManualsJqRecipes(t *testing.T) {
 	testneed.Program(t, "jq")
 	d := daemontest.Start(t, anonymous+model("m"))
 	f := newFleet(t, d)
-	f.send("m", "a", "[1]")
-	f.send("m", "b", "[1]")
+	f.send("a", "[1]")
+	f.send("b", "[1]")
 	for range 3 {
-		f.round("m", hostile)
+		f.round(hostile)
 	}
 	d.Stop()
 	journal := "Started robustgd.service.\n" + d.Log.String()

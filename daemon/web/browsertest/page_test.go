@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/nats-io/nats.go"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/daemontest"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
@@ -43,7 +44,7 @@ type browser struct {
 	ctx context.Context
 }
 
-func newBrowser(t *testing.T) browser {
+func newBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) browser {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("a browser is slow to start")
@@ -51,7 +52,7 @@ func newBrowser(t *testing.T) browser {
 	path := testneed.Program(t, "chromium")
 	// The sandbox does not start as root or in a container, and the browser sees only the test's own page.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.StartTimeout(2*time.Minute))
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(options, extra...)...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(func() { closeTab(); stopBrowser() })
 	return browser{t, ctx}
@@ -237,4 +238,15 @@ func TestThePage(t *testing.T) {
 
 	b.expect("errors", "")
 	b.expect("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.origin + '/')).length", "0")
+}
+
+func TestThePageWithAMonitorsCredential(t *testing.T) {
+	b := newBrowser(t, chromedp.IgnoreCertErrors) // the test's CA is in no trust store
+	d := daemontest.New(t, strings.Replace(settings, "nats.anonymous = true", "", 1))
+	d.Config.HTTP = config.HTTP{Listen: "127.0.0.1:0", Public: true, TLS: true}
+	d.Start()
+	user := d.Enrol("watcher", transport.RoleMonitor, longName)
+	b.do(chromedp.Navigate(strings.Replace(d.Await("ready")["http"].(string), "//", "//"+user.User+":"+user.Password+"@", 1)))
+	b.await("#headline", longName)
+	b.expect("document.body.innerText.includes('anomalies')", "false")
 }
