@@ -35,6 +35,8 @@ type commands struct {
 
 	Design   designCommand   `cmd:"" help:"Work out a method's coefficients, speed, risk and room for corruption."`
 	Simulate simulateCommand `cmd:"" help:"Run an experiment offline."`
+
+	Completion completionCommand `cmd:"" help:"Print the Tab completion for a shell."`
 }
 
 const description = `Train a model from gradients that you cannot trust.
