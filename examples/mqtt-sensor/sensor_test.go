@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,6 +22,8 @@ import (
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/broker"
 )
+
+func TestMain(m *testing.M) { daemontest.Main(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -34,22 +37,18 @@ func TestThePresetTrainsAWholeFleet(t *testing.T) {
 		t.Skip("it builds the binary and starts 200 sensors")
 	}
 	testneed.Program(t, "micropython")
-	dir := t.TempDir()
+	binaries := filepath.Dir(daemontest.Binary(t))
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
-	run := func(name string, args ...string) string {
-		cmd := exec.CommandContext(ctx, name, args...)
-		cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "TMPDIR="+dir)
-		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that the script stops its fleet
-		output, err := cmd.CombinedOutput()
-		if err != nil {
-			t.Fatalf("%s: %v\n%s", name, err, output)
-		}
-		return string(output)
-	}
-	run("go", "build", "-o", dir, "../../cmd/robustgd")
 	const rounds = 6
-	output := run("./run.sh", fmt.Sprint(rounds))
+	cmd := exec.CommandContext(ctx, "./run.sh", fmt.Sprint(rounds))
+	cmd.Env = append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir())
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that the script stops its fleet
+	printed, err := cmd.CombinedOutput()
+	output := string(printed)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
 	if !strings.Contains(output, "sensor-001: round 0 confirmed") || !strings.Contains(output, "sensor-200") || strings.Contains(output, "Error") {
 		t.Errorf("sensor-001 should report no trouble, and an alert should name sensor-200:\n%s", output)
 	}
