@@ -57,6 +57,18 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has too few clients to close a round."
           runbook: docs/alerts.md#round_stalled
+      - alert: RobustgdUplinkLost
+        expr: robustgd_alert_active{event="uplink_lost"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway of {{ $labels.model }} cannot work with its upstream."
+          runbook: docs/alerts.md#uplink_lost
+      - alert: RobustgdGatewayQuarantined
+        expr: robustgd_alert_active{event="gateway_quarantined"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway of {{ $labels.model }} is quarantined by its upstream."
+          runbook: docs/alerts.md#gateway_quarantined
       - alert: RobustgdTrainingPaused
         expr: robustgd_alert_active{event="training_paused"} == 1
         for: 30m

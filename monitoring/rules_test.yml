@@ -67,6 +67,19 @@ tests:
               summary: Corruption of m has exceeded its budget.
               runbook: docs/alerts.md#budget_exceeded
 
+  - name: a gateway's alerts fire
+    interval: 1m
+    input_series:
+      - {series: 'up{job="robustgd", instance="gw"}', values: 1x10}
+      - {series: 'robustgd_alert_active{model="m", event="uplink_lost"}', values: 1x10}
+      - {series: 'robustgd_alert_active{model="m", event="gateway_quarantined"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="RobustgdUplinkLost", severity="warning"}', value: 1}
+          - {labels: '{alertname="RobustgdGatewayQuarantined", severity="warning"}', value: 1}
+
   - name: a short pause is no news
     interval: 1m
     input_series:

@@ -32,6 +32,7 @@ type Engine struct {
 
 	params  []float32
 	applied []float64
+	answer  []float32 // a gateway's applied gradient, as it goes up
 	centre  []float64
 	norms   []float64 // of the round's gradients as they were sent
 	rows    [][]float32
@@ -51,7 +52,7 @@ func New(s Settings, start []float64) (*Engine, error) {
 	}
 	model := make([]float64, s.Size)
 	copy(model, start)
-	progress := Progress{Seed: s.Seed, Loss: math.NaN(), GradientNorm: math.NaN()}
+	progress := Progress{Seed: s.Seed, Loss: math.NaN(), GradientNorm: math.NaN(), Gateway: Gateway{Is: s.Gateway}}
 	return assemble(plan, progress, optim.New(plan.Optimizer, model), ledger.New(plan.ledgerModel(s.Seed)))
 }
 
@@ -65,6 +66,9 @@ func assemble(plan Plan, progress Progress, optimizer *optim.Optimizer, book *le
 		rows:    make([][]float32, 0, clients),
 		norms:   make([]float64, 0, clients+1),
 		losses:  make([]float64, 0, clients),
+	}
+	if plan.Gateway {
+		e.answer = make([]float32, size)
 	}
 	simd.Narrow(e.params, optimizer.Query())
 	if i := simd.FirstNonFinite(e.params); i >= 0 {
@@ -94,8 +98,10 @@ func (e *Engine) Params() []float32 { return e.params }
 // Model is the result of training so far, which differs from [Engine.Params] under momentum. It is valid until the next step.
 func (e *Engine) Model() []float64 { return e.optimizer.Model() }
 
-// Finished reports whether the steps that [Settings.Rounds] asks for have been taken.
-func (e *Engine) Finished() bool { return e.plan.Rounds > 0 && e.progress.Steps >= e.plan.Rounds }
+// Finished reports whether the steps that [Settings.Rounds] asks for have been taken, here or upstream.
+func (e *Engine) Finished() bool {
+	return e.plan.Rounds > 0 && e.progress.Steps >= e.plan.Rounds || e.progress.Gateway.Finished
+}
 
 // Paused reports whether an operator or the budget has stopped training.
 func (e *Engine) Paused() bool { return e.progress.Paused }
@@ -122,7 +128,7 @@ func (e *Engine) TakeAlerts() []alert.Alert {
 // raise queues the ledger's alerts and then the given ones, as of the open round.
 func (e *Engine) raise(alerts ...alert.Alert) {
 	for _, a := range append(e.ledger.TakeAlerts(), alerts...) {
-		a.Round = e.progress.Round
+		a.Round, a.Action = e.progress.Round, a.Action+e.gatewayAdvice(a.Event)
 		e.alerts = append(e.alerts, a)
 	}
 }

@@ -24,6 +24,7 @@ type Plan struct {
 	Budget      ledger.Plan
 	MaxGradient float64 // 0 if gradients are not clipped
 	Rounds      uint64  // 0 if training never finishes
+	Gateway     bool    // Optimizer is then zero
 }
 
 // centreRule is the rule that finds the fleet's robust centre, which evidence is measured from.
@@ -50,6 +51,9 @@ func (p Plan) Memory() int64 {
 	bytes += p.ledgerModel(0).Memory()
 	if rule, needed := p.centreRule(); needed {
 		bytes += rule.Memory() + 8*size
+	}
+	if p.Gateway {
+		bytes += 4 * size
 	}
 	if p.MaxGradient > 0 {
 		bytes += 4 * size * int64(p.Round.Clients)

@@ -20,6 +20,9 @@ func (e *Engine) Episode() (round uint64, ok bool) { return e.ledger.Episode() }
 // finished model trains on. Momentum and the error bounds restart. Suspects, quarantines and a pause stay.
 // After an error nothing has changed.
 func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
+	if e.plan.Gateway {
+		return ErrGatewayRollback
+	}
 	model := vectors["model"]
 	if len(model) != len(e.params) {
 		return fmt.Errorf("the model of round %d has %d values, but this one has %d", to.Round, len(model), len(e.params))
@@ -33,9 +36,9 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	e.rule.Restore(to.Aggregate, vectors)
 	e.prover = newProver(e.plan)
 
+	e.Reopen()
 	p := &e.progress
-	p.Round++
-	p.Oldest, p.Steps, p.Loss, p.GradientNorm, p.Exposure = p.Round, to.Steps, to.Loss, to.GradientNorm, to.Exposure
+	p.Steps, p.Loss, p.GradientNorm, p.Exposure = to.Steps, to.Loss, to.GradientNorm, to.Exposure
 	if to.Ledger.P != e.plan.Budget.P || to.Ledger.Q != e.plan.Budget.Q {
 		p.Exposure = 0
 	}
@@ -50,4 +53,11 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	e.ledger.Rewind(to.Ledger)
 	e.raise()
 	return nil
+}
+
+// Reopen opens a new round without a step, in which every earlier gradient is stale. It is for when [Engine.Params]
+// has moved after it was published, as it does when [Restore] restarts momentum.
+func (e *Engine) Reopen() {
+	e.progress.Round++
+	e.progress.Oldest = e.progress.Round
 }

@@ -27,6 +27,8 @@ func ValidName(name string) bool { return namePattern.MatchString(name) }
 type Settings struct {
 	Name string `toml:"-"` // goes into the commands that alerts suggest
 	Seed uint64 `toml:"-"` // of the choices that clients must not foresee; a restored engine keeps its first seed
+	// Gateway makes the engine answer an upstream's rounds with its aggregate, in place of taking steps. It has no optimizer.
+	Gateway bool `toml:"-"`
 
 	Size         int              `toml:"size"`          // values in the model
 	Clients      int              `toml:"clients"`       // gradients in a full round, without the reference
@@ -54,10 +56,9 @@ func (s Settings) Resolve() (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	s.Optimizer.Clients = s.Clients
-	optimizer, err := s.Optimizer.Resolve()
+	optimizer, err := s.resolveOptimizer(rule)
 	if err != nil {
-		return Plan{}, setting.In("optimizer", err)
+		return Plan{}, err
 	}
 	if optimizer.NeedsLoss() {
 		if rule, err = weighedRule(rule); err != nil {
@@ -94,6 +95,7 @@ func (s Settings) Resolve() (Plan, error) {
 		Budget:      budget,
 		MaxGradient: setting.Or(s.MaxGradient, 0),
 		Rounds:      uint64(s.Rounds),
+		Gateway:     s.Gateway,
 	}, nil
 }
 
@@ -137,6 +139,9 @@ func (s Settings) resolveQuorum() (rule aggregate.Settings, minClients int, err 
 		rule.Rule = autoRule
 	}
 	least, err := rule.Minimum()
+	if err == nil {
+		least, err = s.mixEnough(least)
+	}
 	switch {
 	case err != nil:
 		return rule, 0, err

@@ -23,19 +23,23 @@ type State struct {
 type Progress struct {
 	Seed         uint64  `cbor:"seed"`
 	Round        uint64  `cbor:"round"`
-	Oldest       uint64  `cbor:"oldest,omitempty"` // the round that the last rollback opened
+	Oldest       uint64  `cbor:"oldest,omitempty"` // gradients for earlier rounds are stale
 	Steps        uint64  `cbor:"steps"`
 	Paused       bool    `cbor:"paused"`
 	Recovering   uint8   `cbor:"recovering"` // steps still to be applied before a rejection is over
 	Loss         float64 `cbor:"loss"`
 	GradientNorm float64 `cbor:"gradient_norm"`
 	Exposure     float64 `cbor:"exposure"`
+	Gateway      Gateway `cbor:"gateway,omitzero"`
 }
 
 // State returns what [Restore] needs; the model is the vector "model". Nothing is copied,
 // so the result must be stored before the engine is next changed.
 func (e *Engine) State() (State, map[string][]float64) {
 	vectors := make(map[string][]float64)
+	if e.Aggregate() != nil {
+		vectors[aggregateKey] = e.applied
+	}
 	return State{
 		Progress:  e.progress,
 		Rule:      describeRule(e.plan.Aggregate),
@@ -63,6 +67,9 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 	}
 	book, ledgerChanges := ledger.Restore(plan.ledgerModel(state.Seed), state.Ledger, vectors)
 	if e, err = assemble(plan, state.Progress, optimizer, book); err != nil {
+		return nil, nil, err
+	}
+	if err := e.restoreGateway(vectors); err != nil {
 		return nil, nil, err
 	}
 	e.rule.Restore(state.Aggregate, vectors)

@@ -29,6 +29,7 @@ var errOverflow = errors.New("it would take the model beyond what float32 can ho
 // Step takes one closed round: its gradients in any order, with the reference's among them. It may reorder the slice.
 //
 // The round number rises even if the step has to be discarded, which an alert then reports.
+// A gateway's does not: see [Engine.Follow].
 // An error means that the arguments were wrong, and that nothing has changed.
 func (e *Engine) Step(gradients []Gradient) error {
 	gradients, reference, err := e.admit(gradients)
@@ -46,7 +47,9 @@ func (e *Engine) Step(gradients []Gradient) error {
 	if e.prover.active() {
 		speed = e.optimizer.Speed()
 	}
-	if err == nil && !e.optimizer.Step(e.applied) {
+	if e.plan.Gateway {
+		err = e.keepAggregate(len(gradients), err)
+	} else if err == nil && !e.optimizer.Step(e.applied) {
 		err = errOverflow
 	}
 	e.noteStep(err)
@@ -65,8 +68,10 @@ func (e *Engine) Step(gradients []Gradient) error {
 		e.pause("corruption has exceeded the budget", "Deal with the clients that "+e.command("status")+" blames, then run ")
 	}
 	e.raise()
-	e.progress.Round++
-	simd.Narrow(e.params, e.optimizer.Query())
+	if !e.plan.Gateway {
+		e.progress.Round++
+		simd.Narrow(e.params, e.optimizer.Query())
+	}
 	return nil
 }
 
@@ -93,6 +98,10 @@ func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference Gradient
 		return nil, Gradient{}, ErrFinished
 	case e.Paused():
 		return nil, Gradient{}, ErrPaused
+	case e.plan.Gateway && !e.progress.Gateway.HasParams:
+		return nil, Gradient{}, ErrNoParams
+	case e.Aggregate() != nil:
+		return nil, Gradient{}, errAggregated
 	}
 	slices.SortFunc(all, func(a, b Gradient) int { return strings.Compare(a.Client, b.Client) })
 	for i, g := range all {

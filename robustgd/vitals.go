@@ -24,5 +24,7 @@ func (e *Engine) Active() alert.Active {
 	a := e.ledger.Active()
 	a.Set(alert.StepRejected, e.progress.Recovering > 0)
 	a.Set(alert.TrainingPaused, e.Paused())
+	a.Set(alert.UplinkLost, e.progress.Gateway.Lost)
+	a.Set(alert.GatewayQuarantined, e.progress.Gateway.Quarantined)
 	return a
 }

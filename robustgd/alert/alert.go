@@ -34,6 +34,12 @@ const (
 	StateWriteFailed    Event = "state_write_failed"
 	StateWriteRecovered Event = "state_write_recovered"
 
+	UplinkLost     Event = "uplink_lost"
+	UplinkRestored Event = "uplink_restored"
+
+	GatewayQuarantined Event = "gateway_quarantined"
+	GatewayReleased    Event = "gateway_released"
+
 	CertificateExpiring Event = "certificate_expiring"
 	CertificateExpired  Event = "certificate_expired"
 	CertificateRenewed  Event = "certificate_renewed"
@@ -48,7 +54,8 @@ func (e Event) Level() string {
 	switch e {
 	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed, CertificateExpired:
 		return "error"
-	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientLeftOut, RoundStalled, TrainingPaused, CertificateExpiring, RolledBack:
+	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientLeftOut, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
+		CertificateExpiring, RolledBack:
 		return "warn"
 	default:
 		return "info"

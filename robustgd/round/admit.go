@@ -34,7 +34,7 @@ func (c *Collector) Offer(now time.Duration, p Piece) Outcome {
 		p.Round = c.round
 	}
 	if why := c.admit(cl, p); why != nil {
-		if why.Code == refusal.Stale {
+		if why.Code == refusal.Stale || why.Code == refusal.Busy && c.resting {
 			c.noteStale(now, cl, p.Round)
 		}
 		return c.refuse(cl, p.Offset, why)
@@ -76,7 +76,7 @@ func (c *Collector) admit(cl *client, p Piece) *refusal.Error {
 	case p.Round > c.round:
 		return refusal.New(refusal.Future, "the gradient is for round %d, but round %d is open", p.Round, c.round)
 	case p.Round < c.gate.Oldest:
-		return refusal.New(refusal.Stale, "the gradient is for round %d, but the model has been rolled back since, and round %d is open", p.Round, c.round)
+		return refusal.New(refusal.Stale, "the gradient is for round %d, but an operator has moved the model since, and round %d is open", p.Round, c.round)
 	case c.tooOld(p.Round):
 		return refusal.New(refusal.Stale, "the gradient is for round %d, but round %d is open and max_staleness is %d",
 			p.Round, c.round, c.settings.MaxStaleness)
@@ -84,7 +84,7 @@ func (c *Collector) admit(cl *client, p Piece) *refusal.Error {
 		return refusal.New(refusal.Duplicate, "round %d already holds a gradient from %s", c.round, cl.name)
 	case p.Round < cl.nextRound:
 		return refusal.New(refusal.Duplicate, "a gradient from %s for round %d was already used", cl.name, cl.nextRound-1)
-	case c.closed || (c.have() == c.settings.Clients && cl.name != c.settings.Reference):
+	case c.closed || c.resting || (c.have() == c.settings.Clients && cl.name != c.settings.Reference):
 		return refusal.New(refusal.Busy, "round %d is full; try again", c.round)
 	}
 	return nil

@@ -31,7 +31,7 @@ func (c *Collector) noteStalled(now time.Duration) {
 	c.raise(alert.Alert{
 		Event: alert.RoundStalled, Have: new(c.have()), Need: new(c.settings.MinClients),
 		Message: fmt.Sprintf("round %d has %d of the %d gradients that it needs after %s",
-			c.round, c.have(), c.settings.MinClients, (now - c.clock.openedAt).Round(time.Second)),
+			c.round, c.have(), c.settings.MinClients, (now - c.clock.shortSince).Round(time.Second)),
 		Action: fmt.Sprintf("The model is safe but not learning. Run `robustgd status %s` to see who is missing or refused, "+
 			"then bring those clients back or lower min_clients.", c.settings.Model),
 	})

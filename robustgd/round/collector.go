@@ -17,6 +17,8 @@ type Collector struct {
 	round        uint64
 	started      bool // Open has been called
 	closed       bool
+	resting      bool       // a gateway's round has had its step, and the next is not there yet
+	used         int        // the gradients of that step
 	held         []Gradient // the reference's among them
 	holders      []*client  // the senders of held
 	hasReference bool
@@ -35,7 +37,7 @@ type Collector struct {
 type Gate struct {
 	Paused, Finished bool
 	Quarantined      []string
-	Oldest           uint64 // gradients for earlier rounds were taken before a rollback
+	Oldest           uint64 // gradients for earlier rounds are of no use, as after a rollback
 }
 
 // NewCollector returns a collector that refuses everything until its first [Collector.Open].
@@ -56,21 +58,26 @@ func NewCollector(s Settings) *Collector {
 func (c *Collector) Open(now time.Duration, round uint64, gate Gate) {
 	for _, cl := range c.holders {
 		cl.accepted, cl.nextRound = c.counts(cl, round)
-		cl.holding = false
 	}
-	for _, g := range c.held {
-		c.slots.release(g.Values)
-	}
-	c.held, c.holders, c.hasReference = c.held[:0], c.holders[:0], false
+	c.letGo()
 	c.awaitEveryone, c.started = !c.started, true
 	c.round, c.gate, c.closed = round, gate, false
 	c.clock.open(now, round, c.baseTimeout())
 	c.expectFromLastRound(now)
 }
 
+// letGo empties the round.
+func (c *Collector) letGo() {
+	for i, cl := range c.holders {
+		cl.holding = false
+		c.slots.release(c.held[i].Values)
+	}
+	c.held, c.holders, c.hasReference = c.held[:0], c.holders[:0], false
+}
+
 // Restrict changes the gate in the middle of a round, which keeps what it holds.
 func (c *Collector) Restrict(now time.Duration, gate Gate) {
-	if c.gate.Paused && !gate.Paused {
+	if c.gate.Paused && !gate.Paused || c.gate.Finished && !gate.Finished {
 		c.clock.open(now, c.round, c.baseTimeout()) // time spent paused is nobody's delay
 		c.clock.reached = c.have() >= c.settings.MinClients
 	}
@@ -110,7 +117,9 @@ func (c *Collector) have() int {
 	return len(c.held)
 }
 
-func (c *Collector) running() bool { return !c.closed && !c.gate.Paused && !c.gate.Finished }
+func (c *Collector) running() bool {
+	return !c.closed && !c.resting && !c.gate.Paused && !c.gate.Finished
+}
 
 // hold counts a whole gradient towards the round.
 func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {

@@ -14,7 +14,7 @@ func (c *Collector) Reconfigure(now time.Duration, s Settings) (dropped bool) {
 	}
 	old := c.settings
 	c.settings, c.slots.limit = s, s.Slots()
-	if c.closed {
+	if c.closed || c.resting {
 		return false
 	}
 

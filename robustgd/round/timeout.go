@@ -22,12 +22,13 @@ const (
 
 // roundClock holds the moments that the timeouts count from.
 type roundClock struct {
-	round     uint64
-	openedAt  time.Duration
-	firstAt   time.Duration // of the first gradient
-	reached   bool          // the round holds min_clients
-	reachedAt time.Duration
-	stretched time.Duration // the deadline, once slow clients have extended it
+	round      uint64
+	openedAt   time.Duration
+	shortSince time.Duration // what a stall counts from; on a gateway it may lie in an earlier round
+	firstAt    time.Duration // of the first gradient
+	reached    bool          // the round holds min_clients
+	reachedAt  time.Duration
+	stretched  time.Duration // the deadline, once slow clients have extended it
 
 	remindAt, remindEvery time.Duration
 	reminded              bool
@@ -37,7 +38,7 @@ type roundClock struct {
 }
 
 func (k *roundClock) open(now time.Duration, round uint64, timeout time.Duration) {
-	k.round, k.openedAt, k.firstAt, k.reachedAt = round, now, now, now
+	k.round, k.openedAt, k.shortSince, k.firstAt, k.reachedAt = round, now, now, now, now
 	k.reached, k.reminded, k.stretched = false, false, 0
 	k.remindAt, k.remindEvery = now+timeout, timeout
 	k.openings[round%uint64(len(k.openings))] = now
@@ -89,7 +90,10 @@ func (c *Collector) Tick(now time.Duration) (remind bool) {
 	}
 	k := &c.clock
 	if k.reached {
-		if k.stretched = c.slowestAwaited(); now >= k.stretched {
+		if c.settings.Timeout == 0 {
+			k.stretched = c.slowestAwaited()
+		}
+		if now >= k.stretched {
 			c.timeOut(now)
 		}
 		return false
@@ -124,9 +128,6 @@ func (c *Collector) closesAt() time.Duration {
 
 // slowestAwaited returns when the last awaited client is due, as far as the adaptive timeout will wait for it.
 func (c *Collector) slowestAwaited() (due time.Duration) {
-	if c.settings.Timeout > 0 {
-		return 0
-	}
 	times := make([]time.Duration, 0, len(c.holders)+len(c.awaited))
 	for _, cl := range c.holders {
 		times = append(times, cl.took)
@@ -152,10 +153,10 @@ func (c *Collector) stallsAt() time.Duration {
 	case c.stalled:
 		return Never
 	case c.settings.StallAfter > 0:
-		return c.clock.openedAt + c.settings.StallAfter
+		return c.clock.shortSince + c.settings.StallAfter
 	case c.clock.typical == 0:
-		return c.clock.openedAt + stallBeforeFirst
+		return c.clock.shortSince + stallBeforeFirst
 	default:
-		return c.clock.openedAt + max(stallRounds*c.clock.typical, shortestStall)
+		return c.clock.shortSince + max(stallRounds*c.clock.typical, shortestStall)
 	}
 }

@@ -19,7 +19,7 @@ type Progress struct {
 func (c *Collector) Progress(now time.Duration) Progress {
 	k := &c.clock
 	return Progress{
-		Have: c.have(), Need: c.settings.MinClients, Full: c.settings.Clients,
+		Have: c.have() + c.used, Need: c.settings.MinClients, Full: c.settings.Clients,
 		Waiting: c.running() && !k.reached && (c.awaitEveryone || k.reminded || now-k.openedAt >= time.Second),
 	}
 }
@@ -70,8 +70,8 @@ func (c *Collector) Records() iter.Seq2[string, Record] {
 	}
 }
 
-// Holds reports whether the open round has a gradient from this client.
+// Holds reports whether the open round has a gradient from this client, or has used one.
 func (c *Collector) Holds(name string) bool {
 	cl := c.roster.byName[name]
-	return cl != nil && cl.holding
+	return cl != nil && (cl.holding || c.resting && cl.nextRound > c.round)
 }
