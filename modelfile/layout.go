@@ -77,8 +77,8 @@ func (t Tensor) Statistic() (is, nonNegative bool) {
 // in returns the tensor's part of the vector.
 func (t Tensor) in(vector []float64) []float64 { return vector[t.Offset:][:t.Size()] }
 
-// check makes sure that the tensors tile a vector of a size that a model may have.
-func (l Layout) check() error {
+// Check makes sure that the tensors tile a vector of a size that a model may have.
+func (l Layout) Check() error {
 	size := 0
 	for _, t := range l.Tensors {
 		n, err := countValues(t.Shape)

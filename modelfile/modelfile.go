@@ -90,7 +90,7 @@ func open(path string, use func(Layout, fillFunc) error) (_ Layout, err error) {
 	if err != nil {
 		return Layout{}, explainForeign(file, err)
 	}
-	if err := layout.check(); err != nil {
+	if err := layout.Check(); err != nil {
 		return Layout{}, err
 	}
 	return layout, use(layout, fill)
@@ -122,7 +122,7 @@ func Write(path string, vector []float64, layout Layout) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := layout.check(); err != nil {
+	if err := layout.Check(); err != nil {
 		return err
 	}
 	if layout.Size() != len(vector) {

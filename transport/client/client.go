@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -31,6 +32,9 @@ type Options struct {
 	Name string
 	// Logger hears of lost connections and of what a round is waiting for. The default is [slog.Default].
 	Logger *slog.Logger
+	// Observe hears of each sign that a condition holds, with its cause, or does not, with nil.
+	// It is called often and from several goroutines, and must not block.
+	Observe func(condition Condition, cause error)
 }
 
 // Client is one member of a model's fleet. Only Close may be called while another method runs.
@@ -61,7 +65,7 @@ func Connect(ctx context.Context, model string, creds transport.Credentials, opt
 	case !transport.ValidName(name):
 		return nil, fmt.Errorf("the client's name, from Options.Name or else the credentials' user, is %q, but must be %s", name, transport.NameRule)
 	}
-	l, err := dial(model, name, creds, cmp.Or(options.Logger, slog.Default()).With("model", model, "client", name))
+	l, err := dial(model, name, creds, cmp.Or(options.Logger, slog.Default()).With("model", model, "client", name), options.Observe)
 	if err != nil {
 		return nil, err
 	}
@@ -106,6 +110,11 @@ func (c *Client) Info(ctx context.Context) (transport.ModelInfo, error) {
 				return json.Unmarshal(data, &info)
 			})
 	})
+	if err == nil && info.State == transport.StatePaused {
+		c.link.observe(Paused, refusal.Paused)
+	} else if err == nil {
+		c.link.observe(Paused, nil)
+	}
 	return info, err
 }
 

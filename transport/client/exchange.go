@@ -98,6 +98,7 @@ func (l *link) awaitAnswer(ctx context.Context, firstID uint64, n int, epoch uin
 			if len(msg.Data) == 0 { // the broker's word that nobody listens
 				return 0, nil, errLost
 			}
+			l.observe(Unreachable, nil)
 			return int(id - firstID), msg.Data, nil
 		}
 	}
@@ -169,9 +170,15 @@ func (l *link) persist(ctx context.Context, try func() error) error {
 		switch {
 		case errors.Is(err, errLost):
 			if attempt > 0 && l.conn.IsConnected() && l.epoch() == epoch {
+				l.observe(Unreachable, errLost)
 				l.notice(l.log.Warn, "the broker is up, but the daemon does not answer; still trying")
 			}
-		case why.Code == refusal.Paused, why.Code == refusal.Quarantined:
+		case why.Code == refusal.Paused:
+			l.observe(Paused, why)
+			l.notice(l.log.Warn, why.Message, "code", why.Code)
+		case why.Code == refusal.Quarantined:
+			l.observe(Paused, nil)
+			l.observe(Quarantined, why)
 			l.notice(l.log.Warn, why.Message, "code", why.Code)
 		case why.Code != refusal.Busy && why.Code != refusal.Checksum && why.Code != refusal.OutOfOrder:
 			return err

@@ -30,11 +30,12 @@ const (
 
 // link is the connection to the broker. Its callbacks only take notes, so it stays up however long the user computes.
 type link struct {
-	conn    *nats.Conn
-	log     *slog.Logger
-	inbox   string
-	replies chan *nats.Msg
-	wake    chan struct{} // a note has changed
+	conn     *nats.Conn
+	log      *slog.Logger
+	observer func(Condition, error) // may be nil
+	inbox    string
+	replies  chan *nats.Msg
+	wake     chan struct{} // a note has changed
 
 	// These belong to the user's goroutine.
 	timer     *time.Timer
@@ -54,13 +55,13 @@ type link struct {
 	lastNotice  string
 }
 
-func dial(model, name string, creds transport.Credentials, log *slog.Logger) (*link, error) {
+func dial(model, name string, creds transport.Credentials, log *slog.Logger, observer func(Condition, error)) (*link, error) {
 	options, err := creds.Options()
 	if err != nil {
 		return nil, err
 	}
 	l := &link{
-		log: log, window: 1, timer: time.NewTimer(0),
+		log: log, observer: observer, window: 1, timer: time.NewTimer(0),
 		replies: make(chan *nats.Msg, replyBacklog), wake: make(chan struct{}, 1),
 	}
 	options = append(options, transport.Persistent()...)
@@ -176,6 +177,7 @@ func (l *link) onDisconnect(_ *nats.Conn, err error) {
 	if err == nil { // closed on purpose
 		return
 	}
+	l.observe(Unreachable, fmt.Errorf("lost the connection: %w", err))
 	message := "lost the connection; reconnecting"
 	l.note(func() {
 		if l.brief++; time.Since(l.connectedAt) > briefConnection {
@@ -205,6 +207,7 @@ func (l *link) onDialError(_ *nats.Conn, err error) {
 			}
 		})
 	case !errors.Is(err, nats.ErrNoServers): // the next attempt names the address and the cause
+		l.observe(Unreachable, err)
 		l.notice(l.log.Warn, "cannot reach the broker; still trying", "error", err)
 	}
 }

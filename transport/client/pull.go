@@ -79,6 +79,9 @@ func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
 	if v != c.at {
 		c.answer.ready = false
 	}
+	if c.pulled && v.round > c.at.round {
+		c.link.observe(Paused, nil)
+	}
 	c.at, c.pulled, c.epoch = v, true, epoch
 	return nil
 }

@@ -52,7 +52,7 @@ func (r *Round) send(ctx context.Context, gradient []float32, loss float32) erro
 	c := r.client
 	switch {
 	case c == nil:
-		return fmt.Errorf("round %d is over: send from inside the loop over Rounds", r.Number)
+		return r.errOver()
 	case c.answer.ready:
 		return fmt.Errorf("round %d has been answered already, and a client counts once a round", r.Number)
 	case len(gradient) != len(c.params):
@@ -63,6 +63,10 @@ func (r *Round) send(ctx context.Context, gradient []float32, loss float32) erro
 	}
 	c.answer = answer{ready: true, values: append(c.answer.values[:0], gradient...), loss: loss}
 	return c.deliver(ctx)
+}
+
+func (r *Round) errOver() error {
+	return fmt.Errorf("round %d is over: use it inside the loop over Rounds", r.Number)
 }
 
 // deliver sends the answer until the daemon has it or has no use for it.
@@ -76,6 +80,10 @@ func (c *Client) deliver(ctx context.Context) error {
 		c.trusted = err == nil
 		return err
 	})
+	if err == nil || errors.Is(err, refusal.Duplicate) || errors.Is(err, refusal.Stale) {
+		c.link.observe(Paused, nil)
+		c.link.observe(Quarantined, nil)
+	}
 	switch {
 	case errors.Is(err, refusal.Duplicate):
 		return nil
