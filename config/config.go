@@ -10,9 +10,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/robustgd/robustgd/robustgd/setting"
 )
@@ -27,21 +31,23 @@ const (
 
 // Config is a valid config with its defaults filled in. Its paths are absolute.
 type Config struct {
-	Path       string
-	StateDir   string
-	SyncAlways bool
-	NATS       NATS
-	HTTP       HTTP
-	Models     []Model // sorted by name
+	Path            string
+	StateDir        string
+	SyncAlways      bool
+	CheckpointSpace int64 // bytes for each model; 0 keeps no checkpoint
+	NATS            NATS
+	HTTP            HTTP
+	Models          []Model // sorted by name
 }
 
 // document is the file as written.
 type document struct {
-	StateDir string                `toml:"state_dir"`
-	Sync     string                `toml:"sync"`
-	NATS     natsTable             `toml:"nats"`
-	HTTP     httpTable             `toml:"http"`
-	Models   map[string]modelTable `toml:"model"`
+	StateDir        string                `toml:"state_dir"`
+	Sync            string                `toml:"sync"`
+	CheckpointSpace string                `toml:"checkpoint_space"`
+	NATS            natsTable             `toml:"nats"`
+	HTTP            httpTable             `toml:"http"`
+	Models          map[string]modelTable `toml:"model"`
 }
 
 // Find returns the path given by the --config flag, or else the first of the usual ones that exists.
@@ -126,6 +132,8 @@ func (s *source) resolve() (*Config, error) {
 	if doc.Sync != "" && doc.Sync != "auto" && !c.SyncAlways {
 		s.blame(setting.Errorf("sync", `must be "auto" or "always", not %q`, doc.Sync))
 	}
+	c.CheckpointSpace, err = parseSpace("checkpoint_space", cmp.Or(doc.CheckpointSpace, "1GB"))
+	s.blame(err)
 	c.NATS, err = doc.NATS.resolve(home, s.root.at("nats"))
 	s.blame(err, "nats")
 	c.HTTP, err = doc.HTTP.resolve(c.NATS)
@@ -135,6 +143,31 @@ func (s *source) resolve() (*Config, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// Model returns the model of a name.
+func (c *Config) Model(name string) (Model, bool) {
+	if i, ok := slices.BinarySearchFunc(c.Models, name, func(m Model, name string) int { return cmp.Compare(m.Name, name) }); ok {
+		return c.Models[i], true
+	}
+	return Model{}, false
+}
+
+// ModelNames returns the models' names, in order.
+func (c *Config) ModelNames() (names []string) {
+	for _, m := range c.Models {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
+// parseSpace refuses a bare number, which may be meant as megabytes, and a comma, which may be a decimal one.
+func parseSpace(key, text string) (int64, error) {
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes > math.MaxInt64/2 || strings.Contains(text, ",") || bytes > 0 && strings.Trim(text, "0123456789. ") == "" {
+		return 0, setting.Errorf(key, `must be a size with a unit, as in "200MB" or "1.5GiB", or "0"; not %.32q`, text)
+	}
+	return int64(bytes), nil
 }
 
 // folder is where relative paths start.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/store"
@@ -15,16 +17,16 @@ import (
 )
 
 // access keeps the embedded broker's users and the stored enrolments the same. One subscription
-// calls it, so it needs no lock.
+// changes them, so they need no lock.
 type access struct {
 	broker *broker.Broker
 	folder store.Folder
 	log    *zap.Logger
-	models []string
+	cfg    *atomic.Pointer[config.Config]
 
-	publicURL, localURL, ca string
-	publicMQTT, localMQTT   string                // "" when that listener is off
-	enrolled                []transport.Enrolment // in the order of compareName
+	identity      atomic.Pointer[identity]
+	adminPassword string
+	enrolled      []transport.Enrolment // in the order of compareName
 }
 
 // compareName ignores case: names that differ only in it mislead an operator, and share a file on some disks.
@@ -75,9 +77,10 @@ func (a *access) check(e transport.Enrolment) error {
 	case !slices.Contains(transport.Roles, e.Role):
 		return fmt.Errorf("the role %.32q is none of %v", e.Role, transport.Roles)
 	}
+	models := a.cfg.Load().ModelNames()
 	for _, model := range e.Models {
-		if !slices.Contains(a.models, model) {
-			return fmt.Errorf("there is no model %.64q; the daemon has %s", model, strings.Join(a.models, ", "))
+		if !slices.Contains(models, model) {
+			return fmt.Errorf("there is no model %.64q; the daemon has %s", model, strings.Join(models, ", "))
 		}
 	}
 	return nil
@@ -85,7 +88,8 @@ func (a *access) check(e transport.Enrolment) error {
 
 // issue gives e a new password, which works only once it is synced.
 func (a *access) issue(e *transport.Enrolment, event, what string) (transport.Credentials, error) {
-	creds := transport.Credentials{URL: a.publicURL, MQTT: a.publicMQTT, User: e.Name, Password: transport.NewPassword(), CA: a.ca}
+	creds := a.public()
+	creds.User, creds.Password = e.Name, transport.NewPassword()
 	changed := *e
 	changed.Hash = transport.HashPassword(creds.Password)
 	if err := a.folder.SaveEnrolment(changed); err != nil {

@@ -5,47 +5,62 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/store"
-	"github.com/robustgd/robustgd/daemon/trainer"
 )
+
+// Hooks tie a daemon to the program around it. Each may be nil.
+type Hooks struct {
+	Ready   func()               // called once clients can take part
+	Reload  <-chan os.Signal     // each one has the config read again
+	Applied func(*config.Config) // called with each config that comes into force
+}
 
 // daemon is what the handlers share.
 type daemon struct {
-	cfg       *config.Config
+	cfg       atomic.Pointer[config.Config] // in force
+	hooks     Hooks
 	log       *zap.Logger
-	noise     *zap.Logger // for trouble that can repeat without end
-	trainers  map[string]*trainer.Trainer
-	names     []string
+	noise     *zap.Logger   // for trouble that can repeat without end
+	strays    *rate.Limiter // for the answers that no trainer's allowance covers
+	store     store.Store
+	models    models
 	link      *link
 	access    *access // nil with an existing NATS server, whose users are its own business
 	downloads downloads
 	site      *site
 }
 
-// Run serves a config until ctx ends, and then stops cleanly. It calls ready, which may be nil, once
-// clients can take part.
-func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, ready func()) (err error) {
-	unlock, err := store.Folder(cfg.StateDir).Lock()
+// Run serves a config until ctx ends, and then stops cleanly.
+func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, hooks Hooks) (err error) {
+	d := &daemon{hooks: hooks, log: log, noise: logs.Throttled(log), strays: rate.NewLimiter(1000, 1000)}
+	d.enforce(cfg)
+	folder := store.Folder(cfg.StateDir)
+	unlock, err := folder.Lock()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-
-	d := &daemon{cfg: cfg, log: log, noise: logs.Throttled(log), trainers: map[string]*trainer.Trainer{}}
-	for _, model := range cfg.Models {
-		if d.trainers[model.Name], err = trainer.Load(cfg, model, log); err != nil {
-			return err
-		}
-		d.names = append(d.names, model.Name)
+	if err := folder.CheckWhole(); err != nil {
+		return err
 	}
+	d.store = folder
+	loaded, err := d.load(cfg, cfg.Models)
+	if err != nil {
+		return err
+	}
+
 	if cfg.NATS.URL == "" {
-		if d.access, err = startBroker(cfg, log); err != nil {
+		if d.access, err = startBroker(&d.cfg, log); err != nil {
 			return err
 		}
 		defer d.access.broker.Stop()
@@ -60,56 +75,68 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, ready func())
 		return err
 	}
 	defer d.link.close()
-	for _, name := range d.names {
-		if err := d.trainers[name].Start(d.link); err != nil {
-			return err
-		}
+
+	if err = d.start(loaded); err != nil {
+		return errors.Join(err, d.models.stopAll())
 	}
 	if err := errors.Join(d.subscribeClients(), d.subscribeOperators()); err != nil {
-		return fmt.Errorf("subscribing: %w", err)
+		return errors.Join(fmt.Errorf("subscribing: %w", err), d.models.stopAll())
 	}
-	if err = d.serve(serving, ready); ctx.Err() == nil {
+	if err = d.serve(serving); ctx.Err() == nil {
 		err = errors.Join(context.Cause(serving), err)
 	}
 	return err
 }
 
-func (d *daemon) serve(ctx context.Context, ready func()) error {
-	training, stopTraining := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	failures := make([]error, len(d.names))
-	for i, name := range d.names {
-		running.Go(func() {
-			if err := d.trainers[name].Run(training); err != nil {
-				failures[i] = fmt.Errorf("model %s: the last save failed: %w", name, err)
-			}
-		})
+func (d *daemon) enforce(cfg *config.Config) {
+	if d.cfg.Store(cfg); d.hooks.Applied != nil {
+		d.hooks.Applied(cfg)
 	}
-	running.Go(func() { d.feedWatchdog(ctx) })
-	running.Go(func() { d.site.serve(ctx) })
+}
 
-	d.watchLink(ctx, ready)
+func (d *daemon) serve(ctx context.Context) error {
+	var helpers sync.WaitGroup
+	helpers.Go(func() { d.feedWatchdog(ctx) })
+	helpers.Go(func() { d.site.serve(ctx) })
+	helpers.Go(func() { d.watchLink(ctx) })
+
+	d.refreshAll()
+	for hourly := time.Tick(time.Hour); ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case <-d.hooks.Reload:
+			d.reload()
+		case <-hourly: // the certificate is getting older
+			d.refreshAll()
+		}
+	}
 
 	notifyStopping()
-	d.link.stopIntake()
-	stopTraining()
-	running.Wait()
+	d.link.stopIntake(wholeDaemon)
+	d.downloads.dropAll()
+	err := d.models.stopAll()
+	helpers.Wait()
 	d.log.Info("stopped", logs.Event("stopped"))
-	return errors.Join(failures...)
+	return err
 }
 
 // watchLink publishes the open rounds each time that the link comes up, and says so, until ctx ends.
-func (d *daemon) watchLink(ctx context.Context, ready func()) {
-	for wasUp, first := false, true; ; first = false {
+func (d *daemon) watchLink(ctx context.Context) {
+	var reconnects uint64
+	for wasUp, first, ready := false, true, d.hooks.Ready; ; first = false {
+		before := reconnects
+		reconnects = d.Link().Reconnects
 		up := d.link.up()
-		if up {
-			for _, t := range d.trainers {
+		if up && (!wasUp || reconnects != before) {
+			for _, t := range d.models.running() {
 				t.Publish()
 			}
+			_ = d.link.Flush() // a link that is down again comes round here again
 		}
 		switch {
 		case up && !wasUp:
-			d.log.Info("ready on "+d.url(), logs.Event("ready"), zap.String("url", d.url()), d.mqttField(), d.site.field(), zap.Strings("models", d.names), zap.String("version", Version()))
+			d.log.Info("ready on "+d.url(), logs.Event("ready"), zap.String("url", d.url()), d.mqttField(), d.site.field(),
+				zap.Strings("models", d.cfg.Load().ModelNames()), zap.String("version", Version()))
 			notifyStatus("ready on " + d.url())
 			if ready != nil {
 				ready()
@@ -132,7 +159,7 @@ func (d *daemon) watchLink(ctx context.Context, ready func()) {
 // url returns where clients find the broker. It holds no password.
 func (d *daemon) url() string {
 	if d.access != nil {
-		return d.access.localURL
+		return d.access.local().URL
 	}
 	return d.link.main.ConnectedUrlRedacted()
 }

@@ -1,7 +1,10 @@
 package daemon
 
 import (
+	"bytes"
 	"crypto/rand"
+	"errors"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -15,54 +18,78 @@ const (
 	largestPiece = 512 << 10
 )
 
-// downloads holds copies that are too large for one message, until they are fetched or abandoned.
+var errNoDownload = errors.New("the daemon no longer holds this download; try again")
+
+// downloads passes on what is too large for one message, as fast as it is fetched.
 type downloads struct {
 	mu   sync.Mutex
 	held []*download
 }
 
 type download struct {
-	id     string
-	data   []byte
-	expiry *time.Timer
+	id      string
+	content *io.PipeReader
+	offset  int64
+	expiry  *time.Timer
 }
 
-func (d *downloads) offer(data []byte) admin.Download {
+// offer runs write until all has been fetched, or the download is abandoned.
+func (d *downloads) offer(write func(io.Writer) error) admin.Download {
+	r, w := io.Pipe()
+	go func() { w.CloseWithError(write(w)) }()
+	h := &download{id: rand.Text(), content: r}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.held) == maxDownloads {
-		d.drop(d.held[0].id)
+		d.held[0].close()
+		d.held = slices.Delete(d.held, 0, 1)
 	}
-	id := rand.Text()
-	d.held = append(d.held, &download{id, data, time.AfterFunc(downloadIdle, func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.drop(id)
-	})})
-	return admin.Download{ID: id, Size: int64(len(data))}
+	h.expiry = time.AfterFunc(downloadIdle, func() { d.drop(h) })
+	d.held = append(d.held, h)
+	return admin.Download{ID: h.id}
 }
 
-// piece returns the next bytes of a download, or none if it is gone.
-func (d *downloads) piece(r admin.Download, maxPayload int64) []byte {
+func (d *downloads) find(id string) *download {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if i := slices.IndexFunc(d.held, func(h *download) bool { return h.id == id }); i >= 0 {
+		return d.held[i]
+	}
+	return nil
+}
+
+// piece answers a request for the next bytes. One subscription calls it.
+func (d *downloads) piece(r admin.Download, maxPayload int64) ([]byte, error) {
+	h := d.find(r.ID)
+	if h == nil || r.Offset != h.offset {
+		return nil, errNoDownload
+	}
+	h.expiry.Reset(downloadIdle)
+	piece := bytes.NewBuffer([]byte{admin.PieceMark})
+	n, err := piece.ReadFrom(io.LimitReader(h.content, min(maxPayload, largestPiece)-1))
+	if h.offset += n; n == 0 || err != nil || h.offset == r.Size {
+		d.drop(h)
+	}
+	return piece.Bytes(), err
+}
+
+func (d *downloads) drop(h *download) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	h.close()
+	d.held = slices.DeleteFunc(d.held, func(other *download) bool { return other == h })
+}
+
+func (d *downloads) dropAll() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, h := range d.held {
-		if size := int64(len(h.data)); h.id == r.ID && r.Offset >= 0 && r.Offset < size {
-			end := min(r.Offset+min(maxPayload, largestPiece), size)
-			if h.expiry.Reset(downloadIdle); end == size {
-				d.drop(h.id)
-			}
-			return h.data[r.Offset:end]
-		}
+		h.close()
 	}
-	return []byte{}
+	d.held = nil
 }
 
-func (d *downloads) drop(id string) {
-	d.held = slices.DeleteFunc(d.held, func(h *download) bool {
-		if h.id == id {
-			h.expiry.Stop()
-		}
-		return h.id == id
-	})
+func (h *download) close() {
+	h.expiry.Stop()
+	h.content.Close()
 }

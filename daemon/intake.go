@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/time/rate"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/trainer"
@@ -17,44 +16,58 @@ import (
 	"github.com/robustgd/robustgd/transport/broker"
 )
 
+// sharedLane carries the gradients of every model that has no lanes of its own.
+const sharedLane = "shared"
+
 // subscribeClients routes the clients' three subjects to the trainers.
 func (d *daemon) subscribeClients() error {
-	unknown := rate.NewLimiter(1000, 1000) // no trainer's allowance covers these answers
-	handler := func(kind transport.Kind) nats.MsgHandler {
-		return func(msg *nats.Msg) {
-			model, client := transport.Names(msg.Subject)
-			if !transport.ValidName(model) || !transport.ValidName(client) {
-				if inbox := d.inbox(msg, ""); inbox != "" && unknown.Allow() {
-					d.refuse(inbox, refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
-				}
-				return
-			}
-			m := trainer.Message{Kind: kind, Client: client, Inbox: d.inbox(msg, client), Data: msg.Data}
-			if t := d.trainers[model]; t != nil {
-				t.Handle(m)
-			} else if unknown.Allow() {
-				d.refuse(cmp.Or(m.Inbox, transport.Reply.ClientSubject(model, client)), d.unknownModel(model))
-			}
-		}
-	}
+	return errors.Join(
+		d.routeGradients(d.cfg.Load()),
+		d.link.subscribe(wholeDaemon, transport.Get.ClientSubject("*", "*"), "", d.handler(transport.Get)),
+		d.link.subscribe(wholeDaemon, transport.Info.ClientSubject("*", "*"), "", d.handler(transport.Info)),
+	)
+}
 
+// routeGradients makes room for the rounds of a config. Lanes that an earlier one needed stay.
+func (d *daemon) routeGradients(cfg *config.Config) error {
 	var errs []error
-	var shared int64 // bytes in one round of each model that has no lanes of its own
-	for _, m := range d.cfg.Models {
-		lanes := broker.Lanes(m.Clients, m.Size)
+	var shared int64 // bytes in one round of each model on the shared lane
+	for _, m := range cfg.Models {
+		lanes := brokerModel(m).Lanes
 		if d.access == nil || lanes == 1 {
 			shared += roundBytes(m)
 			continue
 		}
 		for n := range lanes {
-			errs = append(errs, d.link.subscribeLane(broker.LaneSubject(m.Name, n), backlog(roundBytes(m)), handler(transport.Grad)))
+			subject := broker.LaneSubject(m.Name, n)
+			errs = append(errs, d.link.subscribeLane(wholeDaemon, subject, subject, backlog(roundBytes(m)), d.handler(transport.Grad)))
 		}
 	}
-	return errors.Join(append(errs,
-		d.link.subscribeLane(transport.Grad.ClientSubject("*", "*"), backlog(shared), handler(transport.Grad)),
-		d.link.subscribe(transport.Get.ClientSubject("*", "*"), handler(transport.Get)),
-		d.link.subscribe(transport.Info.ClientSubject("*", "*"), handler(transport.Info)),
-	)...)
+	errs = append(errs, d.link.subscribeLane(wholeDaemon, sharedLane, transport.Grad.ClientSubject("*", "*"), backlog(shared), d.handler(transport.Grad)))
+	if d.access != nil && d.link.up() {
+		for _, m := range cfg.Models {
+			errs = append(errs, d.access.broker.SetModel(brokerModel(m)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (d *daemon) handler(kind transport.Kind) nats.MsgHandler {
+	return func(msg *nats.Msg) {
+		model, client := transport.Names(msg.Subject)
+		if !transport.ValidName(model) || !transport.ValidName(client) {
+			if inbox := d.inbox(msg, ""); inbox != "" && d.strays.Allow() {
+				refuse(d.link, inbox, refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
+			}
+			return
+		}
+		m := trainer.Message{Kind: kind, Client: client, Inbox: d.inbox(msg, client), Data: msg.Data}
+		if t, ok := d.models.find(model); ok {
+			t.Handle(m)
+		} else if why := d.absent(model); why != nil && d.strays.Allow() {
+			refuse(d.link, cmp.Or(m.Inbox, transport.Reply.ClientSubject(model, client)), why)
+		}
+	}
 }
 
 func roundBytes(m config.Model) int64 { return 4 * int64(m.Clients) * int64(m.Size) }
@@ -81,10 +94,11 @@ func (d *daemon) inbox(msg *nats.Msg, sender string) string {
 	return msg.Reply
 }
 
-func (d *daemon) unknownModel(model string) *refusal.Error {
-	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.names, ", "))
+// absent says why no trainer here answers for a model.
+func (d *daemon) absent(model string) *refusal.Error {
+	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", "))
 }
 
-func (d *daemon) refuse(subject string, why *refusal.Error) {
-	_ = d.link.Publish(subject, jsonx.Marshal(transport.Refuse(0, why))) // the link is down, so the sender asks again
+func refuse(bus trainer.Bus, subject string, why *refusal.Error) {
+	_ = bus.Publish(subject, jsonx.Marshal(transport.Refuse(0, why))) // the link is down, so the sender asks again
 }

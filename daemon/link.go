@@ -2,6 +2,9 @@ package daemon
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,17 +24,30 @@ type link struct {
 	options []nats.Option
 	broker  *broker.Broker // nil with an existing server
 
-	main    *nats.Conn   // everything but gradients, so that a flood of them delays no answer
-	lanes   []*nats.Conn // gradients
-	intake  []*nats.Subscription
+	main    *nats.Conn    // everything but gradients, so that a flood of them delays no answer
 	changed chan struct{} // some connection has come up or gone down
+
+	mu     sync.Mutex
+	lanes  map[string]*nats.Conn   // gradients, by the lane's name
+	intake map[string]subscription // by subject
+	lost   uint64                  // messages that subscriptions had dropped when they ended
 }
 
+// subscription is one that ends together with the others of its scope: a model, or [wholeDaemon].
+type subscription struct {
+	*nats.Subscription
+	scope string
+}
+
+// wholeDaemon is also the token that stands for any model in a subject.
+const wholeDaemon = "*"
+
 func (d *daemon) connect(fail func(error)) (l *link, err error) {
-	l = &link{url: d.cfg.NATS.URL, changed: make(chan struct{}, 1)}
+	n := d.cfg.Load().NATS
+	l = &link{url: n.URL, changed: make(chan struct{}, 1), lanes: map[string]*nats.Conn{}, intake: map[string]subscription{}}
 	if d.access != nil {
 		l.broker, l.options = d.access.broker, d.access.broker.DaemonOptions()
-	} else if l.options, err = admin.ExternalOptions(d.cfg.NATS); err != nil {
+	} else if l.options, err = admin.ExternalOptions(n); err != nil {
 		return nil, err
 	}
 
@@ -71,33 +87,64 @@ func (l *link) dial() (*nats.Conn, error) {
 	return nc, nil
 }
 
-// subscribe takes a subject on the main connection.
-func (l *link) subscribe(subject string, handle nats.MsgHandler) error {
-	sub, err := l.main.Subscribe(subject, handle)
+// subscribe takes a subject on the main connection. Of the daemons that name one queue, only one gets each message.
+func (l *link) subscribe(scope, subject, queue string, handle nats.MsgHandler) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	sub, err := l.main.QueueSubscribe(subject, queue, handle)
 	if err == nil {
-		l.intake = append(l.intake, sub)
+		l.intake[subject] = subscription{sub, scope}
 	}
 	return err
 }
 
-// subscribeLane takes a subject on a connection of its own, with room for backlog bytes that are not handled yet.
-func (l *link) subscribeLane(subject string, backlog int, handle nats.MsgHandler) error {
-	nc, err := l.dial()
-	if err != nil {
-		return err
+// subscribeLane takes a subject on the connection of a lane, with room for backlog bytes that are not handled yet.
+// For a subject that it has already, it changes only that room.
+func (l *link) subscribeLane(scope, lane, subject string, backlog int, handle nats.MsgHandler) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lanes[lane] == nil {
+		nc, err := l.dial()
+		if err != nil {
+			return err
+		}
+		l.lanes[lane] = nc
 	}
-	l.lanes = append(l.lanes, nc)
-	sub, err := nc.Subscribe(subject, handle)
-	if err != nil {
-		return err
+	sub, taken := l.intake[subject]
+	if !taken {
+		if sub.Subscription, err = l.lanes[lane].Subscribe(subject, handle); err != nil {
+			return err
+		}
+		l.intake[subject] = subscription{sub.Subscription, scope}
 	}
-	l.intake = append(l.intake, sub)
 	return sub.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, backlog)
+}
+
+func (l *link) connections() []*nats.Conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return append(slices.Collect(maps.Values(l.lanes)), l.main)
+}
+
+// dropped counts the messages that were lost because their handler was behind.
+func (l *link) dropped() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	total := l.lost
+	for _, sub := range l.intake {
+		total += sub.dropped()
+	}
+	return total
+}
+
+func (s subscription) dropped() uint64 {
+	n, _ := s.Dropped()
+	return uint64(max(n, 0))
 }
 
 // up reports whether the server has every subscription, so that no answer to the parameters can be lost.
 func (l *link) up() bool {
-	for _, nc := range append([]*nats.Conn{l.main}, l.lanes...) {
+	for _, nc := range l.connections() {
 		if nc.IsConnected() {
 			_ = nc.FlushTimeout(flushTimeout) // a server that stays silent is dropped by the pings
 		}
@@ -108,14 +155,23 @@ func (l *link) up() bool {
 	return true
 }
 
-// stopIntake takes no more messages, and returns once those that had arrived are handled.
-func (l *link) stopIntake() {
+// stopIntake takes no more messages of a scope, and returns once those that had arrived are handled.
+func (l *link) stopIntake(scope string) {
 	var draining []<-chan nats.SubStatus
-	for _, sub := range l.intake {
+	l.mu.Lock()
+	for subject, sub := range l.intake {
+		if scope != wholeDaemon && sub.scope != scope {
+			continue
+		}
+		l.lost += sub.dropped()
+		delete(l.intake, subject)
 		if closed := sub.StatusChanged(nats.SubscriptionClosed); l.main.IsConnected() && sub.Drain() == nil {
 			draining = append(draining, closed)
+		} else {
+			_ = sub.Unsubscribe() // it fails only if the subscription has ended anyway
 		}
 	}
+	l.mu.Unlock()
 	timeout := time.After(flushTimeout)
 	for _, closed := range draining {
 		select {
@@ -128,7 +184,7 @@ func (l *link) stopIntake() {
 
 func (l *link) close() {
 	_ = l.Flush() // the last answers, if anybody is there to take them
-	for _, nc := range append(l.lanes, l.main) {
+	for _, nc := range l.connections() {
 		nc.Close()
 	}
 }

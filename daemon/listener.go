@@ -3,13 +3,10 @@ package daemon
 import (
 	"cmp"
 	"crypto/tls"
-	"errors"
-	"fmt"
-	"io/fs"
 	"net"
-	"os"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -22,14 +19,13 @@ import (
 )
 
 // startBroker starts the embedded NATS server, and leaves the commands a credential for it.
-func startBroker(cfg *config.Config, log *zap.Logger) (*access, error) {
-	a := &access{folder: store.Folder(cfg.StateDir), log: log}
+func startBroker(inForce *atomic.Pointer[config.Config], log *zap.Logger) (a *access, err error) {
+	cfg := inForce.Load()
+	a = &access{cfg: inForce, folder: store.Folder(cfg.StateDir), log: log}
 	options := broker.Options{Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous, Log: logs.Throttled(log)}
 	for _, m := range cfg.Models {
-		a.models = append(a.models, m.Name)
-		options.Models = append(options.Models, broker.Model{Name: m.Name, Reference: m.Reference, Lanes: broker.Lanes(m.Clients, m.Size)})
+		options.Models = append(options.Models, brokerModel(m))
 	}
-	var err error
 	if a.enrolled, err = a.folder.Enrolments(); err != nil {
 		return nil, err
 	}
@@ -37,107 +33,81 @@ func startBroker(cfg *config.Config, log *zap.Logger) (*access, error) {
 
 	// The password outlives a restart, so that `alerts --follow` does. Nothing else depends on a damaged one.
 	stored, _ := a.folder.Admin()
-	own := transport.Credentials{User: admin.User, Password: cmp.Or(stored.Password, transport.NewPassword())}
+	a.adminPassword = cmp.Or(stored.Password, transport.NewPassword())
 	options.Users = append(slices.Clone(a.enrolled),
-		transport.Enrolment{Name: own.User, Role: transport.RoleAdmin, Hash: transport.HashPassword(own.Password)})
+		transport.Enrolment{Name: admin.User, Role: transport.RoleAdmin, Hash: transport.HashPassword(a.adminPassword)})
 
-	public, local, err := dialledHosts(cfg.NATS.Listen, cfg.NATS.Advertise)
-	publicMQTT, localMQTT, errMQTT := dialledHosts(cmp.Or(cfg.NATS.MQTT, cfg.NATS.Listen), cfg.NATS.Advertise)
-	if err := cmp.Or(err, errMQTT); err != nil {
+	id, err := newIdentity(cfg)
+	if err != nil {
 		return nil, err
 	}
-	natsScheme, mqttScheme := "nats://", "mqtt://"
-	if cfg.NATS.TLS {
-		natsScheme, mqttScheme = "tls://", "mqtts://"
-		hosts := append([]string{public, local, publicMQTT, localMQTT}, cfg.NATS.Advertise...)
-		if options.TLS, a.ca, err = serverTLS(cfg.NATS, a.folder, hosts); err != nil {
-			return nil, err
-		}
+	if a.identity.Store(id); cfg.NATS.TLS {
+		options.TLS = a.serverTLS()
 	}
 	if a.broker, err = broker.Start(options); err != nil {
 		return nil, err
 	}
-
-	url := func(scheme, host string, bound *net.TCPAddr) string {
-		return scheme + net.JoinHostPort(host, strconv.Itoa(bound.Port))
-	}
-	a.publicURL, a.localURL = url(natsScheme, public, a.broker.Addr()), url(natsScheme, local, a.broker.Addr())
-	if cfg.NATS.MQTT != "" {
-		a.publicMQTT, a.localMQTT = url(mqttScheme, publicMQTT, a.broker.MQTTAddr()), url(mqttScheme, localMQTT, a.broker.MQTTAddr())
-	}
-	if own.URL, own.CA = a.localURL, a.ca; cfg.NATS.Cert != "" {
-		// The operator's certificate need not name this address, nor its CA be at hand, so the commands pin it.
-		own.Pin = transport.Fingerprint(options.TLS.Certificates[0].Certificate[0])
-	}
-	if own != stored {
-		if err := a.folder.SaveAdmin(own); err != nil {
-			a.broker.Stop()
-			return nil, err
-		}
+	if err := a.present(id); err != nil {
+		a.broker.Stop()
+		return nil, err
 	}
 	return a, nil
 }
 
+func brokerModel(m config.Model) broker.Model {
+	return broker.Model{Name: m.Name, Reference: m.Reference, Lanes: broker.Lanes(m.Clients, m.Size)}
+}
+
+// serverTLS returns a listener's settings, which follow the identity.
+func (a *access) serverTLS() *tls.Config {
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &a.identity.Load().cert, nil }
+	return &tls.Config{GetCertificate: current, MinVersion: tls.VersionTLS12}
+}
+
+// present shows an identity to new connections, and brings the commands' credential up to date.
+func (a *access) present(id *identity) error {
+	a.identity.Store(id)
+	own := a.local()
+	if own.User, own.Password, own.MQTT = admin.User, a.adminPassword, ""; a.cfg.Load().NATS.Cert != "" {
+		// The operator's certificate need not name this address, nor its CA be at hand, so the commands pin it.
+		own.Pin = transport.Fingerprint(id.cert.Certificate[0])
+	}
+	if stored, _ := a.folder.Admin(); own == stored {
+		return nil
+	}
+	return a.folder.SaveAdmin(own)
+}
+
+// public returns credentials without a user, for other machines.
+func (a *access) public() transport.Credentials {
+	return a.directions(func(h hosts) string { return h.public })
+}
+
+// local is the same for this one.
+func (a *access) local() transport.Credentials {
+	return a.directions(func(h hosts) string { return h.local })
+}
+
+func (a *access) directions(pick func(hosts) string) (c transport.Credentials) {
+	id, n := a.identity.Load(), a.cfg.Load().NATS
+	natsScheme, mqttScheme := "nats://", "mqtt://"
+	if n.TLS {
+		natsScheme, mqttScheme, c.CA = "tls://", "mqtts://", id.ca
+	}
+	if c.URL = joinURL(natsScheme, pick(id.nats), a.broker.Addr()); n.MQTT != "" {
+		c.MQTT = joinURL(mqttScheme, pick(id.mqtt), a.broker.MQTTAddr())
+	}
+	return c
+}
+
+func joinURL(scheme, host string, bound *net.TCPAddr) string {
+	return scheme + net.JoinHostPort(host, strconv.Itoa(bound.Port))
+}
+
 // mqttField says where devices on this machine find the MQTT listener, if it is on.
 func (d *daemon) mqttField() zap.Field {
-	if d.cfg.NATS.MQTT == "" {
+	if d.cfg.Load().NATS.MQTT == "" {
 		return zap.Skip()
 	}
-	return zap.String("mqtt", d.access.localMQTT)
-}
-
-// dialledHosts returns the host that goes into clients' credentials, and the one for commands on this machine.
-func dialledHosts(listen string, advertise []string) (public, local string, err error) {
-	if local, _, err = net.SplitHostPort(listen); err != nil {
-		return "", "", err
-	}
-	public = local
-	if local == "" || net.ParseIP(local).IsUnspecified() {
-		local = "127.0.0.1"
-		public, err = os.Hostname()
-	}
-	if len(advertise) > 0 {
-		return advertise[0], local, nil
-	}
-	return public, local, err
-}
-
-// serverTLS returns the listener's settings, and the CA that clients must trust ("" for a public one).
-func serverTLS(n config.NATS, folder store.Folder, hosts []string) (*tls.Config, string, error) {
-	load := func() (tls.Certificate, string, error) { return selfIssued(folder, hosts) }
-	if n.Cert != "" {
-		load = func() (tls.Certificate, string, error) { return operatorIssued(n) }
-	}
-	cert, ca, err := load()
-	if err != nil {
-		return nil, "", fmt.Errorf("preparing TLS: %w", err)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}, ca, nil
-}
-
-func operatorIssued(n config.NATS) (tls.Certificate, string, error) {
-	cert, err := tls.LoadX509KeyPair(n.Cert, n.Key)
-	if err != nil || n.CA == "" {
-		return cert, "", err
-	}
-	ca, err := os.ReadFile(n.CA)
-	return cert, string(ca), err
-}
-
-func selfIssued(folder store.Folder, hosts []string) (tls.Certificate, string, error) {
-	ca, err := folder.Authority()
-	if errors.Is(err, fs.ErrNotExist) {
-		var cert, key []byte
-		if cert, key, err = broker.NewAuthority(); err == nil {
-			ca = store.Authority{Cert: string(cert), Key: string(key)}
-			err = folder.SaveAuthority(ca)
-		}
-	}
-	if err != nil {
-		return tls.Certificate{}, "", err
-	}
-	hosts = append(hosts, "localhost", "127.0.0.1", "::1")
-	slices.Sort(hosts)
-	cert, err := broker.IssueCertificate([]byte(ca.Cert), []byte(ca.Key), slices.Compact(hosts))
-	return cert, ca.Cert, err
+	return zap.String("mqtt", d.access.local().MQTT)
 }

@@ -3,36 +3,34 @@ package daemon
 import (
 	"bytes"
 	"errors"
+	"io"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/daemon/trainer"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
 
+// anyDaemon is the queue for requests that any of several daemons can answer.
+const anyDaemon = "robustgd"
+
+type none struct{}
+
 // subscribeOperators answers the requests of monitors and admins.
 func (d *daemon) subscribeOperators() error {
-	type none struct{}
 	return errors.Join(
-		serveModel(d, transport.Status, func(t *trainer.Trainer, _ none) (any, error) { return t.Status() }),
-		serveModel(d, transport.History, func(t *trainer.Trainer, r admin.HistoryRequest) (any, error) { return t.History(r.After) }),
-		serveModel(d, transport.Control, func(t *trainer.Trainer, r admin.ControlRequest) (any, error) { return t.Control(r) }),
-		serveModel(d, transport.Export, func(t *trainer.Trainer, _ none) (any, error) {
-			unit, err := t.Export()
-			if err != nil {
-				return nil, err
-			}
-			return d.downloads.offer(unit), nil
+		d.subscribeModelOperators(wholeDaemon),
+		serve(d, transport.ModelsSubject, func(none) (any, error) { return admin.Models{Models: d.cfg.Load().ModelNames()}, nil }),
+		serve(d, transport.BackupSubject, func(none) (any, error) {
+			return d.downloads.offer(func(w io.Writer) error { return store.Backup(w, d.store, d.models.still) }), nil
 		}),
-		serve(d, transport.ModelsSubject, func(string, none) (any, error) { return admin.Models{Models: d.names}, nil }),
-		serve(d, transport.DownloadSubject, func(_ string, r admin.Download) (any, error) {
-			return d.downloads.piece(r, d.link.MaxPayload()), nil
-		}),
-		serve(d, transport.ClientsSubject, func(_ string, r admin.ClientsRequest) (any, error) {
+		serve(d, transport.DownloadSubject, func(r admin.Download) (any, error) { return d.downloads.piece(r, d.link.MaxPayload()) }),
+		serve(d, transport.ClientsSubject, func(r admin.ClientsRequest) (any, error) {
 			if d.access == nil {
 				return nil, errors.New("with nats.url, users belong to that server; `robustgd permissions` prints what to give them")
 			}
@@ -41,40 +39,64 @@ func (d *daemon) subscribeOperators() error {
 	)
 }
 
-// serve answers JSON requests on a subject with handle's result: bytes as they are, and anything else as JSON.
-func serve[Request any](d *daemon, subject string, handle func(subject string, r Request) (any, error)) error {
-	return d.link.subscribe(subject, func(msg *nats.Msg) {
-		inbox := d.inbox(msg, "")
-		if inbox == "" {
-			return
-		}
-		var request Request
-		if len(bytes.TrimSpace(msg.Data)) > 0 {
-			if err := json.Unmarshal(msg.Data, &request); err != nil {
-				d.refuse(inbox, refusal.New(refusal.Malformed, "the request is neither empty nor the JSON object that this subject takes"))
-				return
+// subscribeModelOperators answers the requests about one model, or about any.
+func (d *daemon) subscribeModelOperators(scope string) error {
+	return errors.Join(
+		serveModel(d, scope, transport.Status, func(t *trainer.Trainer, _ none) (any, error) { return t.Status() }),
+		serveModel(d, scope, transport.History, func(t *trainer.Trainer, r admin.HistoryRequest) (any, error) { return t.History(r.After) }),
+		serveModel(d, scope, transport.Control, func(t *trainer.Trainer, r admin.ControlRequest) (any, error) { return t.Control(r) }),
+		serveModel(d, scope, transport.Export, func(t *trainer.Trainer, _ none) (any, error) {
+			unit, err := t.Export()
+			if err != nil {
+				return nil, err
 			}
-		}
-		result, err := handle(msg.Subject, request)
-		if err == nil {
-			data, isBytes := result.([]byte)
-			if !isBytes {
-				data = jsonx.Marshal(result)
-			}
-			err = d.link.Publish(inbox, data)
-		}
-		if err != nil {
-			d.refuse(inbox, refusal.From(err))
+			download := d.downloads.offer(func(w io.Writer) error {
+				_, err := w.Write(unit)
+				return err
+			})
+			download.Size = int64(len(unit))
+			return download, nil
+		}),
+	)
+}
+
+func serve[Request any](d *daemon, subject string, handle func(Request) (any, error)) error {
+	return d.link.subscribe(wholeDaemon, subject, anyDaemon, func(msg *nats.Msg) { answer(d, d.link, msg, handle) })
+}
+
+func serveModel[Request any](d *daemon, scope string, kind transport.Kind, handle func(*trainer.Trainer, Request) (any, error)) error {
+	return d.link.subscribe(scope, kind.Subject(scope), "", func(msg *nats.Msg) {
+		model, _ := transport.Names(msg.Subject)
+		if t, ok := d.models.find(model); ok {
+			answer(d, t.bus, msg, func(r Request) (any, error) { return handle(t.Trainer, r) })
+		} else if why, inbox := d.absent(model), d.inbox(msg, ""); why != nil && inbox != "" {
+			refuse(d.link, inbox, why)
 		}
 	})
 }
 
-func serveModel[Request any](d *daemon, kind transport.Kind, handle func(*trainer.Trainer, Request) (any, error)) error {
-	return serve(d, kind.Subject("*"), func(subject string, r Request) (any, error) {
-		model, _ := transport.Names(subject)
-		if d.trainers[model] == nil {
-			return nil, d.unknownModel(model)
+// answer replies to a JSON request with handle's result: bytes as they are, and anything else as JSON.
+func answer[Request any](d *daemon, bus trainer.Bus, msg *nats.Msg, handle func(Request) (any, error)) {
+	inbox := d.inbox(msg, "")
+	if inbox == "" {
+		return
+	}
+	var request Request
+	if len(bytes.TrimSpace(msg.Data)) > 0 {
+		if err := json.Unmarshal(msg.Data, &request); err != nil {
+			refuse(bus, inbox, refusal.New(refusal.Malformed, "the request is neither empty nor the JSON object that this subject takes"))
+			return
 		}
-		return handle(d.trainers[model], r)
-	})
+	}
+	result, err := handle(request)
+	if err == nil {
+		data, isBytes := result.([]byte)
+		if !isBytes {
+			data = jsonx.Marshal(result)
+		}
+		err = bus.Publish(inbox, data)
+	}
+	if err != nil {
+		refuse(bus, inbox, refusal.From(err))
+	}
 }

@@ -14,6 +14,10 @@ func notify(state string) { _, _ = systemd.SdNotify(false, state) }
 // systemd would otherwise hold up the boot and then kill a daemon that only has to wait.
 func notifyStatus(status string) { notify(systemd.SdNotifyReady + "\nSTATUS=" + status) }
 
+func notifyReloading() { notify(systemd.SdNotifyReloading + "\n" + systemd.SdNotifyMonotonicUsec()) }
+
+func notifyReloaded() { notify(systemd.SdNotifyReady) }
+
 func notifyStopping() { notify(systemd.SdNotifyStopping) }
 
 // feedWatchdog reports life only after every model's loop has come round, so systemd restarts a daemon with a stuck one.
@@ -28,10 +32,8 @@ func (d *daemon) feedWatchdog(ctx context.Context) {
 			return
 		case <-ticks:
 		}
-		for _, t := range d.trainers {
-			if t.Ping() != nil {
-				return
-			}
+		for _, t := range d.models.running() {
+			_ = t.Ping() // one that has stopped is not stuck
 		}
 		notify(systemd.SdNotifyWatchdog)
 	}

@@ -75,7 +75,7 @@ func Run(ctx context.Context, o Options) (result Result, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	ready, stopped := make(chan struct{}), make(chan error, 1)
 	go func() {
-		err := daemon.Run(serving, cfg, zap.NewNop(), func() { close(ready) })
+		err := daemon.Run(serving, cfg, zap.NewNop(), daemon.Hooks{Ready: func() { close(ready) }})
 		abort(err)
 		stopped <- err
 	}()

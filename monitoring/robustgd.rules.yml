@@ -69,6 +69,18 @@ groups:
         annotations:
           summary: "The gateway of {{ $labels.model }} is quarantined by its upstream."
           runbook: docs/alerts.md#gateway_quarantined
+      - alert: RobustgdCertificateExpiring
+        expr: robustgd_alert_active{event="certificate_expiring"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate that serves {{ $labels.model }} has under three weeks left."
+          runbook: docs/alerts.md#certificate_expiring
+      - alert: RobustgdCertificateExpired
+        expr: robustgd_alert_active{event="certificate_expired"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate that serves {{ $labels.model }} has expired, so new connections fail."
+          runbook: docs/alerts.md#certificate_expired
       - alert: RobustgdTrainingPaused
         expr: robustgd_alert_active{event="training_paused"} == 1
         for: 30m

@@ -80,6 +80,22 @@ tests:
           - {labels: '{alertname="RobustgdUplinkLost", severity="warning"}', value: 1}
           - {labels: '{alertname="RobustgdGatewayQuarantined", severity="warning"}', value: 1}
 
+  - name: a certificate runs out
+    interval: 1m
+    input_series:
+      - {series: 'up{job="robustgd", instance="gw"}', values: 1x120}
+      - {series: 'robustgd_alert_active{model="m", event="certificate_expiring"}', values: 0 1 0x60}
+      - {series: 'robustgd_alert_active{model="m", event="certificate_expired"}', values: 0 0 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="RobustgdCertificateExpiring", severity="warning"}', value: 1}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="RobustgdCertificateExpired", severity="critical"}', value: 1}
+
   - name: a short pause is no news
     interval: 1m
     input_series:

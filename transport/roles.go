@@ -95,7 +95,7 @@ func (e Enrolment) Permissions(references map[string]string) Permissions {
 	case RoleAdmin:
 		p.Publish = append(p.Publish, ModelsSubject, DownloadSubject)
 		if len(e.Models) == 0 { // or it could enrol its way out of its scope
-			p.Publish = append(p.Publish, ClientsSubject)
+			p.Publish = append(p.Publish, ClientsSubject, BackupSubject)
 		}
 	}
 	return p
@@ -109,7 +109,7 @@ func Announcements() []string {
 // DaemonPermissions returns what the daemon's user needs on an existing NATS server. The commands
 // beside the daemon log in as that user too, with the inboxes of commandUser.
 func DaemonPermissions(commandUser string) Permissions {
-	requests := []string{Status.Subject("*"), History.Subject("*"), Export.Subject("*"), Control.Subject("*"), ModelsSubject, DownloadSubject, ClientsSubject}
+	requests := []string{Status.Subject("*"), History.Subject("*"), Export.Subject("*"), Control.Subject("*"), ModelsSubject, DownloadSubject, ClientsSubject, BackupSubject}
 	return Permissions{
 		Publish: slices.Concat(Announcements(), requests, []string{InboxPrefix(">")}),
 		Subscribe: append(requests, Grad.ClientSubject("*", "*"), Get.ClientSubject("*", "*"), Info.ClientSubject("*", "*"),

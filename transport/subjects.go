@@ -32,6 +32,7 @@ const (
 const (
 	ModelsSubject   = prefix + "models"
 	ClientsSubject  = prefix + "clients"
+	BackupSubject   = prefix + "backup"
 	DownloadSubject = prefix + "download"
 )
 

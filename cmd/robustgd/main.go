@@ -33,6 +33,10 @@ type commands struct {
 	Resume      resumeCommand      `cmd:"" help:"Go on after a pause."`
 	Budget      budgetCommand      `cmd:"" help:"Act on the corruption budget."`
 
+	Rollback rollbackCommand `cmd:"" help:"Return to an earlier model."`
+	Backup   backupCommand   `cmd:"" help:"Write the whole state to one file."`
+	Restore  restoreCommand  `cmd:"" help:"Put a backup in place."`
+
 	Design   designCommand   `cmd:"" help:"Work out a method's coefficients, speed, risk and room for corruption."`
 	Simulate simulateCommand `cmd:"" help:"Run an experiment offline."`
 

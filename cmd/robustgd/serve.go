@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/daemon/logs"
 )
@@ -16,7 +17,7 @@ type serveCommand struct {
 }
 
 func (serveCommand) Help() string {
-	return `The log goes to standard error. SIGTERM or Ctrl-C saves the state and stops.
+	return `The log goes to standard error. SIGTERM or Ctrl-C saves the state and stops. SIGHUP reloads the config and the certificate.
 
 Examples:
 
@@ -26,19 +27,23 @@ Examples:
 
 func (c serveCommand) Run(ctx context.Context) error {
 	log := logs.Stderr()
-	// Neither a closed terminal nor a log reader that went away is a reason to stop training.
-	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that went away is no reason to stop training
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 
 	cfg, err := c.load()
 	if err == nil {
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(daemon.GCPercent(cfg))
-		}
-		err = daemon.Run(ctx, cfg, log, daemon.ShedStartup)
+		err = daemon.Run(ctx, cfg, log, daemon.Hooks{Ready: daemon.ShedStartup, Reload: hangups, Applied: tuneCollector})
 	}
 	if err != nil {
 		log.Error(err.Error(), logs.Event("failed"))
 		return loggedError{err}
 	}
 	return nil
+}
+
+func tuneCollector(cfg *config.Config) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(daemon.GCPercent(cfg))
+	}
 }

@@ -74,6 +74,7 @@ func printStatus(s admin.Status) error {
 	fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
 	fmt.Fprintf(t, "  exposure\t%s, the most that can have reached the model\n", figure(s.Exposure))
 	printBounds(t, s.Bounds)
+	fmt.Fprintf(t, "  checkpoints\t%s\n", describeCheckpoints(s.Checkpoints))
 	fmt.Fprintf(t, "  protection\t%s\n", s.Protection)
 	if err := t.Flush(); err != nil || len(s.Clients) == 0 {
 		return err

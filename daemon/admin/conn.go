@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -60,6 +61,10 @@ func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, e
 	case err != nil:
 		return nil, fmt.Errorf("waiting for the daemon's answer: %w", err)
 	}
+	var answer transport.Answer
+	if json.Unmarshal(reply.Data, &answer) == nil && answer.Code != "" {
+		return nil, errors.New(answer.Message)
+	}
 	return reply.Data, nil
 }
 
@@ -68,10 +73,6 @@ func (c *Conn) call(ctx context.Context, subject string, body, result any) ([]by
 	data, err := c.request(ctx, subject, body)
 	if err != nil {
 		return nil, err
-	}
-	var answer transport.Answer
-	if json.Unmarshal(data, &answer) == nil && answer.Code != "" {
-		return nil, errors.New(answer.Message)
 	}
 	return data, json.Unmarshal(data, result, nullIsNaN)
 }
@@ -140,6 +141,13 @@ func (c *Conn) Export(ctx context.Context, model string) (*store.Snapshot, error
 	return store.ReadSnapshot(d, d.Size)
 }
 
+// Backup returns a reader of what [store.Backup] writes.
+func (c *Conn) Backup(ctx context.Context) (io.Reader, error) {
+	d := &download{ctx: ctx, conn: c}
+	_, err := c.call(ctx, transport.BackupSubject, struct{}{}, &d.Download)
+	return d, err
+}
+
 // download reads a [Download] piece by piece.
 type download struct {
 	Download
@@ -150,14 +158,12 @@ type download struct {
 
 func (d *download) Read(p []byte) (n int, err error) {
 	if len(d.piece) == 0 {
-		if d.Offset == d.Size {
-			return 0, io.EOF
-		}
-		if d.piece, err = d.conn.request(d.ctx, transport.DownloadSubject, d.Download); err != nil {
+		answer, err := d.conn.request(d.ctx, transport.DownloadSubject, d.Download)
+		if err != nil {
 			return 0, err
 		}
-		if len(d.piece) == 0 {
-			return 0, errors.New("the daemon no longer holds this download; try again")
+		if d.piece = bytes.TrimPrefix(answer, []byte{PieceMark}); len(d.piece) == 0 {
+			return 0, io.EOF
 		}
 		d.Offset += int64(len(d.piece))
 	}

@@ -32,9 +32,7 @@ func Dial(cfg *config.Config, extra ...nats.Option) (*Conn, error) {
 		}
 		conn, err := connect(cfg.NATS.URL, append(options, extra...))
 		if err == nil {
-			for _, m := range cfg.Models {
-				conn.models = append(conn.models, m.Name)
-			}
+			conn.models = cfg.ModelNames()
 		}
 		return conn, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -34,6 +35,15 @@ type Status struct {
 
 	KnownClients int                     `json:"known_clients"`
 	Clients      map[string]ClientStatus `json:"clients"` // those that most need a look
+
+	Checkpoints []Checkpoint `json:"checkpoints"`
+}
+
+// Checkpoint is a model that a rollback can return to.
+type Checkpoint struct {
+	store.Checkpoint
+	// BeforeEpisode marks the one from just before the latest episode's first charged step.
+	BeforeEpisode bool `json:"before_episode"`
 }
 
 // ClientStatus is one client's entry in a [Status].
@@ -100,6 +110,7 @@ const (
 	Resume      Action = "resume"
 	ResetBudget Action = "reset_budget"
 	Release     Action = "release"
+	Rollback    Action = "rollback"
 )
 
 // The actions on [transport.ClientsSubject].
@@ -112,14 +123,18 @@ const (
 
 // ControlRequest asks for an action on one model.
 type ControlRequest struct {
-	Action Action `json:"action"`
-	Client string `json:"client,omitzero"`
+	Action Action  `json:"action"`
+	Client string  `json:"client,omitzero"`
+	To     *uint64 `json:"to,omitzero"` // the round of a rollback's checkpoint
 }
 
 // ControlResult says whether the action changed anything.
 type ControlResult struct {
 	Model   string `json:"model"`
 	Changed bool   `json:"changed"`
+	// After a rollback, the checkpoint's round and the new one.
+	ToRound *uint64 `json:"to_round,omitzero"`
+	Round   uint64  `json:"round,omitzero"`
 }
 
 // ClientsRequest asks for an action on the enrolments. For [List], Name is where the last page ended.
@@ -144,10 +159,13 @@ type Enrolled struct {
 	Connected bool           `json:"connected"`
 }
 
-// Download names bytes that the daemon holds for a short while, as there are too many for one message.
-// Sent to [transport.DownloadSubject] with an Offset, it asks for the next piece of them.
+// Download names bytes that are too many for one message. Sent to [transport.DownloadSubject], it asks for the
+// next piece of them, which must start at Offset. The answer is [PieceMark] and the piece; an empty piece is the end.
 type Download struct {
 	ID     string `json:"id"`
-	Size   int64  `json:"size"`
+	Size   int64  `json:"size,omitzero"` // if it is known beforehand
 	Offset int64  `json:"offset,omitzero"`
 }
+
+// PieceMark tells a piece of a [Download] from a refusal.
+const PieceMark = 0

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -27,9 +28,10 @@ type Daemon struct {
 	Config *config.Config
 	Log    Log
 
-	t    testing.TB
-	toml string
-	stop func() error
+	t       testing.TB
+	toml    string
+	stop    func() error
+	reloads chan os.Signal
 }
 
 // Start runs a config, whose listeners are moved to free ports, and returns once the daemon is ready.
@@ -43,7 +45,7 @@ func Start(t testing.TB, toml string) *Daemon {
 // New prepares a daemon without starting it.
 func New(t testing.TB, toml string) *Daemon {
 	t.Helper()
-	d := &Daemon{t: t, Config: &config.Config{Path: filepath.Join(t.TempDir(), "robustgd.toml")}}
+	d := &Daemon{t: t, reloads: make(chan os.Signal), Config: &config.Config{Path: filepath.Join(t.TempDir(), "robustgd.toml")}}
 	d.Configure(toml)
 	t.Cleanup(func() {
 		if d.Stop(); t.Failed() {
@@ -75,7 +77,7 @@ func (d *Daemon) Launch() <-chan error {
 	outcome, ended, cfg := make(chan error, 1), make(chan error, 1), d.Config
 	go func() {
 		wasReady := false
-		err := daemon.Run(ctx, cfg, logs.New(&d.Log, logs.JSON), func() { wasReady = true; outcome <- nil })
+		err := daemon.Run(ctx, cfg, logs.New(&d.Log, logs.JSON), daemon.Hooks{Ready: func() { wasReady = true; outcome <- nil }, Reload: d.reloads})
 		if !wasReady {
 			outcome <- err
 			err = nil

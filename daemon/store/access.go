@@ -34,9 +34,11 @@ func readJSON[T any](path string) (T, error) {
 	return file.Value, nil
 }
 
-func writeJSON[T any](path string, value T) error {
-	return replaceFile(path, append(jsonx.Marshal(versioned[T]{Format, value}), '\n'))
+func encodeJSON[T any](value T) []byte {
+	return append(jsonx.Marshal(versioned[T]{Format, value}), '\n')
 }
+
+func writeJSON[T any](path string, value T) error { return replaceFile(path, encodeJSON(value)) }
 
 // Admin returns the credential with which commands reach the daemon.
 func (f Folder) Admin() (transport.Credentials, error) {
@@ -76,7 +78,9 @@ func (f Folder) Enrolments() ([]transport.Enrolment, error) {
 			continue
 		}
 		e, err := readJSON[transport.Enrolment](f.enrolmentPath(name))
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) { // revoked during a backup
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		e.Name = name

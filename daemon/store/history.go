@@ -33,33 +33,56 @@ func (f Folder) History(model string) History {
 	return History{f.path("models", model, "alerts.1.jsonl"), f.path("models", model, "alerts.jsonl")}
 }
 
-// Read returns the alerts in rising order. A line that a crash tore, or wrote a second time, is passed over.
+// Read returns the alerts in rising order.
 func (h History) Read() ([]Alert, error) {
-	var alerts []Alert
-	var lastID uint64
+	var lines []byte
 	for _, path := range []string{h.older, h.current} {
 		data, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		for line := range bytes.Lines(data) {
-			var entry struct {
-				Alert
-				Format uint32 `json:"format"`
-			}
-			if json.Unmarshal(line, &entry) != nil {
-				continue
-			}
-			if err := checkFormat(entry.Format); err != nil {
-				return nil, fmt.Errorf("%s: %w", path, err)
-			}
-			if entry.ID > lastID {
-				entry.JSON = bytes.TrimSpace(line)
-				alerts, lastID = append(alerts, entry.Alert), entry.ID
-			}
+		lines = append(append(lines, data...), '\n')
+	}
+	alerts, err := DecodeAlerts(lines)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", h.current, err)
+	}
+	return alerts, nil
+}
+
+// DecodeAlerts reads the lines of a history. One that a crash tore, or wrote a second time, is passed over.
+func DecodeAlerts(lines []byte) (alerts []Alert, err error) {
+	var lastID uint64
+	for line := range bytes.Lines(lines) {
+		var entry struct {
+			Alert
+			Format uint32 `json:"format"`
+		}
+		if json.Unmarshal(line, &entry) != nil {
+			continue
+		}
+		if err := checkFormat(entry.Format); err != nil {
+			return nil, err
+		}
+		if entry.ID > lastID {
+			entry.JSON = bytes.TrimSpace(line)
+			alerts, lastID = append(alerts, entry.Alert), entry.ID
 		}
 	}
 	return alerts, nil
+}
+
+// EncodeAlerts returns a whole history.
+func EncodeAlerts(alerts []Alert) []byte { return appendLines(formatLine(), alerts) }
+
+func formatLine() []byte { return fmt.Appendf(nil, `{"format":%d}`, Format) }
+
+// appendLines puts each newline first, so that it also ends a line that was torn.
+func appendLines(lines []byte, alerts []Alert) []byte {
+	for _, a := range alerts {
+		lines = append(append(lines, '\n'), a.JSON...)
+	}
+	return lines
 }
 
 // Append adds alerts and syncs them.
@@ -72,21 +95,15 @@ func (h History) Append(alerts []Alert) error {
 		err = fs.ErrNotExist
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		err = replaceFile(h.current, fmt.Appendf(nil, `{"format":%d}`, Format))
+		err = replaceFile(h.current, formatLine())
 	}
 	if err != nil {
 		return err
-	}
-
-	// The newline goes first, so that it also ends a line that was torn.
-	var lines []byte
-	for _, a := range alerts {
-		lines = append(append(lines, '\n'), a.JSON...)
 	}
 	f, err := os.OpenFile(h.current, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(lines)
+	_, err = f.Write(appendLines(nil, alerts))
 	return errors.Join(err, f.Sync(), f.Close())
 }

@@ -23,8 +23,19 @@ type Wear struct {
 }
 
 // NewWear returns the meter of one of several models that share a disk.
-func NewWear(models int) Wear {
-	return Wear{perSecond: DailyWrites / (24 * time.Hour).Seconds() / float64(models)}
+func NewWear(models int) (w Wear) {
+	w.Share(models)
+	return w
+}
+
+// Share changes the number of models that share the disk.
+func (w *Wear) Share(models int) {
+	w.perSecond = DailyWrites / (24 * time.Hour).Seconds() / float64(models)
+}
+
+// CheckpointInterval spaces checkpoints of a size so that they add a tenth to [DailyWrites] at most.
+func (w *Wear) CheckpointInterval(size int64) time.Duration {
+	return max(SyncInterval, time.Duration(10*float64(size)/w.perSecond)*time.Second)
 }
 
 // ShouldSync counts a write, and reports whether to sync it. must overrules the rate.

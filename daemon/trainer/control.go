@@ -25,6 +25,12 @@ func (t *Trainer) Control(r admin.ControlRequest) (admin.ControlResult, error) {
 		case admin.ResetBudget:
 			t.engine.ResetBudget()
 			result.Changed = true
+		case admin.Rollback:
+			to, err := t.rollback(r.To)
+			if err != nil {
+				return err
+			}
+			result.Changed, result.ToRound, result.Round = true, &to, t.engine.Round()
 		default:
 			return refusal.New(refusal.Malformed, "there is no action %.32q", r.Action)
 		}

@@ -83,6 +83,8 @@ func (t *Trainer) Gauges() (g Gauges, err error) {
 	err = t.onLoop(func() error {
 		g = Gauges{Status: t.engine.Status(), Active: t.engine.Active(), LastAlert: t.outbox.lastID, SinceStep: t.now() - t.meter.stepAt}
 		g.Active.Set(alert.StateWriteFailed, t.outbox.writeFailed)
+		g.Active.Set(alert.CertificateExpiring, t.outbox.certificate == alert.CertificateExpiring)
+		g.Active.Set(alert.CertificateExpired, t.outbox.certificate == alert.CertificateExpired)
 
 		t.mu.Lock()
 		defer t.mu.Unlock()

@@ -19,20 +19,20 @@ import (
 
 // Load prepares a model from its stored state, or from the config if it has none. It changes no file,
 // so a daemon can load every model before it commits to starting.
-func Load(cfg *config.Config, model config.Model, log *zap.Logger) (*Trainer, error) {
-	folder := store.Folder(cfg.StateDir)
+func Load(cfg *config.Config, model config.Model, stored store.Model, log *zap.Logger) (*Trainer, error) {
 	t := &Trainer{
-		name: model.Name, size: model.Size, maxStaleness: model.Plan.Round.MaxStaleness,
+		name: model.Name, size: model.Size, model: model, store: stored,
 		log: log.With(zap.String("model", model.Name)), started: time.Now(),
 		wake: make(chan struct{}, 1), calls: make(chan func()), stopped: make(chan struct{}),
-		allowance: newAllowance(model.Size),
-		saver:     saver{slots: folder.Slots(model.Name), wear: store.NewWear(len(cfg.Models)), always: cfg.SyncAlways},
-		outbox:    outbox{model: model.Name, log: log, history: folder.History(model.Name)},
-		collector: round.NewCollector(model.Plan.Round),
-		queue:     newQueue(model.Plan.Round.Tolerate),
+		allowance:   newAllowance(model.Size),
+		saver:       saver{wear: store.NewWear(len(cfg.Models)), always: cfg.SyncAlways},
+		outbox:      outbox{model: model.Name, log: log},
+		checkpoints: checkpoints{space: cfg.CheckpointSpace},
+		collector:   round.NewCollector(model.Plan.Round),
+		queue:       newQueue(model.Plan.Round.Tolerate),
 	}
 
-	snapshot, damage, err := t.saver.slots.Load()
+	snapshot, damage, err := t.store.Load()
 	switch {
 	case err != nil:
 	case snapshot == nil:
@@ -68,10 +68,10 @@ func (t *Trainer) resume(model config.Model, snapshot *store.Snapshot, damage []
 		t.layout, err = layoutFor(model, snapshot.Layout)
 	}
 	if err != nil {
-		return fmt.Errorf("%w; mend the config, or move %s away to train from the start", err, t.saver.slots.Location())
+		return fmt.Errorf("%w; mend the config, or move %s away to train from the start", err, t.store.Location())
 	}
 	t.collector.Restore(snapshot.Rounds)
-	if err := t.outbox.restore(snapshot); err != nil {
+	if err := t.outbox.restore(snapshot, t.store); err != nil {
 		return err
 	}
 
@@ -110,15 +110,17 @@ func (t *Trainer) Start(bus Bus) (err error) {
 	t.bus = bus
 	round := zap.Uint64("round", t.engine.Round())
 	if t.saver.isNew {
-		if err = t.saver.slots.Create(t.snapshot(0)); err == nil {
-			t.log.Info(fmt.Sprintf("%s has no stored state, so it starts anew in %s", t.name, t.saver.slots.Location()), logs.Event("model_created"), round)
+		if err = t.store.Create(t.snapshot(0)); err == nil {
+			t.log.Info(fmt.Sprintf("%s has no stored state, so it starts anew in %s", t.name, t.store.Location()), logs.Event("model_created"), round)
 		}
-	} else if err = t.saver.slots.Secure(); err == nil {
+	} else if err = t.store.Secure(); err == nil {
 		t.log.Info(fmt.Sprintf("%s goes on from round %d", t.name, t.engine.Round()), logs.Event("model_loaded"), round)
 	}
 	if err != nil {
 		return fmt.Errorf("model %s: %w", t.name, err)
 	}
+	t.findCheckpoints()
+	t.checkpointIfDue()
 	t.collector.Open(t.now(), t.engine.Round(), t.engine.Gate())
 	t.published.set(t.engine.Round(), t.engine.Params(), t.engine.Gate())
 	return nil

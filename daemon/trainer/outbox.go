@@ -25,13 +25,13 @@ const (
 // outbox takes an alert from being raised, through being saved, to the log, the history and NATS.
 // It stays in every snapshot until all three have it, so a crash can repeat an alert but not lose it.
 type outbox struct {
-	model   string
-	log     *zap.Logger
-	history store.History
+	model string
+	log   *zap.Logger
 
 	raised      []alert.Alert // not saved yet
 	lastID      uint64
-	writeFailed bool // state_write_failed has not been cleared
+	writeFailed bool        // state_write_failed has not been cleared
+	certificate alert.Event // the same for an alert about the certificate
 
 	// The highest id that each destination has.
 	logged, stored, sent uint64
@@ -41,9 +41,9 @@ type outbox struct {
 	pending []store.Alert // saved, but not yet everywhere
 }
 
-func (o *outbox) restore(snapshot *store.Snapshot) error {
-	history, err := o.history.Read()
-	o.lastID, o.pending = snapshot.LastAlert, snapshot.Unsent
+func (o *outbox) restore(snapshot *store.Snapshot, stored store.Model) error {
+	history, err := stored.Alerts()
+	o.lastID, o.pending, o.certificate = snapshot.LastAlert, snapshot.Unsent, snapshot.Certificate
 	for _, a := range history {
 		// The history is ahead of a snapshot that could not be written, or that was fallen back on.
 		o.lastID, o.stored = max(o.lastID, a.ID), a.ID
@@ -114,7 +114,7 @@ func (t *Trainer) deliver() {
 		logs.Object(o.log, a.JSON)
 	}
 	o.logged = last
-	if fresh := after(o.pending, o.stored); len(fresh) == 0 || o.history.Append(fresh) == nil {
+	if fresh := after(o.pending, o.stored); len(fresh) == 0 || t.store.AppendAlerts(fresh) == nil {
 		o.stored = max(o.stored, last)
 	}
 	if t.send(after(o.pending, o.sent)) == nil {
@@ -141,7 +141,7 @@ func (t *Trainer) send(alerts []store.Alert) error {
 func (t *Trainer) Alerts() ([]store.Alert, error) {
 	// Those that a full disk kept out of the history are the ones an operator most needs to see.
 	pending := t.outbox.unsent()
-	alerts, err := t.outbox.history.Read()
+	alerts, err := t.store.Alerts()
 	if len(alerts) > 0 {
 		pending = after(pending, alerts[len(alerts)-1].ID)
 	}

@@ -18,8 +18,10 @@ type queue struct {
 }
 
 func newQueue(tolerate int) queue {
-	return queue{byClient: map[string]int{}, share: QueueBytes / (tolerate + 2)}
+	return queue{byClient: map[string]int{}, share: queueShare(tolerate)}
 }
+
+func queueShare(tolerate int) int { return QueueBytes / (tolerate + 2) }
 
 func (m parsed) bytes() int { return messageCost + len(m.Data) + 4*len(m.frame.Values) }
 

@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,7 +20,6 @@ const (
 
 // saver is the loop's knowledge of the disk.
 type saver struct {
-	slots    *store.Slots
 	wear     store.Wear
 	always   bool
 	isNew    bool
@@ -40,7 +40,7 @@ func (t *Trainer) saveDue() time.Duration {
 }
 
 func (t *Trainer) snapshot(clients int) *store.Snapshot {
-	s := &store.Snapshot{Round: t.engine.Round(), Layout: t.layout}
+	s := &store.Snapshot{Round: t.engine.Round(), Layout: t.layout, Certificate: t.outbox.certificate}
 	s.Engine, s.Vectors = t.engine.State()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -52,6 +52,7 @@ func (t *Trainer) snapshot(clients int) *store.Snapshot {
 
 // save writes the state together with the alerts raised so far, which only then get their ids for good.
 func (t *Trainer) save(clients int) error {
+	t.checkpointEpisode()
 	snapshot := t.snapshot(clients)
 	alerts := t.outbox.raised
 	if t.outbox.writeFailed {
@@ -64,7 +65,7 @@ func (t *Trainer) save(clients int) error {
 	snapshot.LastAlert, snapshot.Unsent = t.outbox.lastID+uint64(len(numbered)), append(t.outbox.unsent(), numbered...)
 
 	must := t.saver.always || t.saver.mustSync || len(numbered) > 0 || t.engine.Finished()
-	err := t.saver.slots.Save(snapshot, func(size int64) bool { return t.saver.wear.ShouldSync(t.now(), size, must) })
+	err := t.store.Save(snapshot, func(size int64) bool { return t.saver.wear.ShouldSync(t.now(), size, must) })
 	if err != nil {
 		t.saveFailed(err)
 		return err
@@ -94,7 +95,7 @@ func (t *Trainer) saveFailed(err error) {
 	published := t.published.round
 	t.mu.Unlock()
 
-	if t.outbox.writeFailed {
+	if t.outbox.writeFailed || errors.Is(err, store.ErrDeposed) { // the next alert id is then another daemon's to give
 		return
 	}
 	// This is the one alert that cannot wait to be saved.
@@ -103,6 +104,6 @@ func (t *Trainer) saveFailed(err error) {
 		Event: alert.StateWriteFailed, Round: published, Reason: err.Error(),
 		Message: fmt.Sprintf("the state cannot be written, so no new round is published: %v", err),
 		Action: fmt.Sprintf("Free some space on the disk of %s, or make it writable. "+
-			"The saved model is safe, and training goes on by itself.", t.saver.slots.Location()),
+			"The saved model is safe, and training goes on by itself.", t.store.Location()),
 	}}))
 }

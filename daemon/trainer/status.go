@@ -27,7 +27,7 @@ func (t *Trainer) state(p round.Progress) string {
 func (t *Trainer) info(client string) transport.ModelInfo {
 	p := t.collector.Progress(t.now())
 	info := transport.ModelInfo{
-		Size: t.size, Round: t.published.round, MaxStaleness: t.maxStaleness,
+		Size: t.size, Round: t.published.round, MaxStaleness: t.model.Plan.Round.MaxStaleness,
 		State: t.state(p), Have: p.Have, Need: p.Need, Answered: t.collector.Holds(client),
 	}
 	for _, tensor := range t.layout.Tensors {
@@ -39,7 +39,7 @@ func (t *Trainer) info(client string) transport.ModelInfo {
 // Status reports on the model.
 func (t *Trainer) Status() (s admin.Status, err error) {
 	err = t.onLoop(func() error {
-		s = admin.Status{Model: t.name, Size: t.size, Status: t.engine.Status()}
+		s = admin.Status{Model: t.name, Size: t.size, Status: t.engine.Status(), Checkpoints: t.listCheckpoints()}
 		verdicts := t.engine.Verdicts()
 
 		t.mu.Lock()

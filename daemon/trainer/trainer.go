@@ -14,7 +14,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/logs"
+	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/round"
@@ -32,13 +34,12 @@ type Bus interface {
 
 // Trainer runs one model.
 type Trainer struct {
-	name         string
-	size         int
-	maxStaleness uint64
-	log          *zap.Logger
-	bus          Bus
-	started      time.Time
-	layout       modelfile.Layout
+	name    string
+	size    int
+	log     *zap.Logger
+	bus     Bus
+	started time.Time
+	store   store.Model
 
 	wake      chan struct{}
 	calls     chan func()
@@ -47,13 +48,16 @@ type Trainer struct {
 	meter     *meter
 
 	// Only the loop touches these.
-	engine   *robustgd.Engine
-	stepped  bool // the engine is a round ahead of what has been published
-	saver    saver
-	outbox   outbox
-	progress progressLog
+	engine      *robustgd.Engine
+	stepped     bool // the engine is a round ahead of what has been published
+	saver       saver
+	outbox      outbox
+	checkpoints checkpoints
+	progress    progressLog
 
 	mu        sync.Mutex
+	model     config.Model // only the loop changes this and layout, so it reads them without the lock
+	layout    modelfile.Layout
 	collector *round.Collector
 	published published
 	queue     queue
@@ -119,6 +123,7 @@ func (t *Trainer) advance() {
 		}
 	}
 	t.deliver()
+	t.checkpointIfDue()
 }
 
 // step uses a closed round, once. Handlers leave such a round alone, so its gradients need no lock.
@@ -142,10 +147,10 @@ func (t *Trainer) announce() {
 		t.open()
 		return
 	}
-	resumed := t.published.paused && !gate.Paused
-	t.published.paused = gate.Paused
+	news := t.published.paused && !gate.Paused || t.published.finished != gate.Finished
+	t.published.paused, t.published.finished = gate.Paused, gate.Finished
 	t.collector.Restrict(t.now(), gate)
-	if resumed {
+	if news {
 		t.publish()
 	}
 }
@@ -212,8 +217,8 @@ func (t *Trainer) stop() error {
 	return t.save(round.MaxKnownClients)
 }
 
-// errStopped answers a request that arrives during shutdown.
-var errStopped = errors.New("the daemon is stopping")
+// ErrStopped answers a request that arrives after the loop has ended.
+var ErrStopped = errors.New("the daemon has just stopped running this model")
 
 // onLoop runs f between steps, where it may use the engine.
 func (t *Trainer) onLoop(f func() error) error {
@@ -222,9 +227,16 @@ func (t *Trainer) onLoop(f func() error) error {
 	case t.calls <- func() { result <- f() }:
 		return <-result
 	case <-t.stopped:
-		return errStopped
+		return ErrStopped
 	}
 }
 
 // Ping returns once the loop has come round, which shows that it is not stuck.
 func (t *Trainer) Ping() error { return t.onLoop(func() error { return nil }) }
+
+// Still runs read between two saves, or at once if there will be no more.
+func (t *Trainer) Still(read func()) {
+	if t.onLoop(func() error { read(); return nil }) != nil {
+		read()
+	}
+}

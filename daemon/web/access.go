@@ -72,5 +72,5 @@ func (s *Server) authorise(next http.Handler) http.Handler {
 // visible returns the models that a request may see.
 func (s *Server) visible(r *http.Request) []*watched {
 	scope, _ := r.Context().Value(scopeKey{}).([]string)
-	return slices.DeleteFunc(slices.Clone(s.models), func(m *watched) bool { return len(scope) > 0 && !slices.Contains(scope, m.Name()) })
+	return slices.DeleteFunc(s.models(), func(m *watched) bool { return len(scope) > 0 && !slices.Contains(scope, m.Name()) })
 }

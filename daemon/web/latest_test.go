@@ -37,7 +37,7 @@ func TestALongStepHoldsNoRequestUp(t *testing.T) {
 		slow, quick := &slowLoop{name: "slow", steps: make(chan uint64, 2)}, &slowLoop{name: "quick", steps: make(chan uint64)}
 		close(quick.steps)
 		defer close(slow.steps)
-		handler := newServer(Options{Daemon: linked{}, Models: []Model{slow, quick}}).handler()
+		handler := newServer(Options{Daemon: linked{}, Models: func() []Model { return []Model{slow, quick} }}).handler()
 		expect := func(path string, status int, texts ...string) {
 			t.Helper()
 			began, w := time.Now(), httptest.NewRecorder()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
@@ -63,15 +64,17 @@ type Options struct {
 	TLS     *tls.Config // nil for none
 	Version string
 	Daemon  Daemon
-	Models  []Model
-	Log     *zap.Logger // for trouble that anyone who connects can cause
+	Models  func() []Model // those that the daemon runs now, by name
+	Log     *zap.Logger    // for trouble that anyone who connects can cause
 }
 
 // Server is a bound listener.
 type Server struct {
 	options  Options
 	listener net.Listener
-	models   []*watched
+
+	mu      sync.Mutex
+	watched map[Model]*watched
 }
 
 // Listen binds the address. Requests wait until [Server.Serve].
@@ -87,12 +90,21 @@ func Listen(o Options) (*Server, error) {
 	return s, nil
 }
 
-func newServer(o Options) *Server {
-	s := &Server{options: o}
-	for _, m := range o.Models {
-		s.models = append(s.models, watch(m))
+func newServer(o Options) *Server { return &Server{options: o} }
+
+// models keeps the latest answers of those that are still running.
+func (s *Server) models() (models []*watched) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	running := map[Model]*watched{}
+	for _, m := range s.options.Models() {
+		if running[m] = s.watched[m]; running[m] == nil {
+			running[m] = watch(m)
+		}
+		models = append(models, running[m])
 	}
-	return s
+	s.watched = running
+	return models
 }
 
 // Addr returns the address that the server really listens on.
@@ -111,7 +123,7 @@ func (s *Server) Serve(ctx context.Context) {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	for ticks := time.Tick(checkEvery); ; {
-		for _, m := range s.models {
+		for _, m := range s.models() {
 			m.gauges.ask()
 		}
 		select {
@@ -150,7 +162,7 @@ func probe(check func(context.Context) error) http.HandlerFunc {
 }
 
 func (s *Server) health(ctx context.Context) error {
-	for _, r := range read(ctx, s.models, (*watched).latestGauges) {
+	for _, r := range read(ctx, s.models(), (*watched).latestGauges) {
 		if r.waiting > stuckAfter {
 			return fmt.Errorf("a model's loop has not come round for %s", r.waiting.Round(time.Second))
 		}
@@ -162,7 +174,7 @@ func (s *Server) readiness(context.Context) error {
 	if !s.options.Daemon.Link().Up {
 		return errors.New("there is no connection to the NATS server")
 	}
-	for _, m := range s.models {
+	for _, m := range s.models() {
 		if !m.CanSave() {
 			return errors.New("a model's state cannot be written")
 		}

@@ -52,7 +52,9 @@ func (l *Ledger) endEpisode() {
 // What is known of the clients stays: evidence, suspects and quarantines.
 func (l *Ledger) Rewind(to State) {
 	s := &l.state
-	s.Steps = to.Steps
+	if s.Steps = to.Steps; l.jump != nil {
+		l.jump.Skip() // or the last round's error would be charged to the next
+	}
 	if to.P != s.P || to.Q != s.Q { // its charges are in other units
 		l.Reset()
 		return

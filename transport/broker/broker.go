@@ -78,8 +78,10 @@ func Start(o Options) (*Broker, error) {
 	b.users.server = b.server
 	log := newServerLog(o.Log)
 	b.server.SetLoggerV2(log, false, false, false)
-	if err := b.mapLanes(o.Models); err != nil {
-		return nil, err
+	for _, m := range o.Models {
+		if err := b.SetModel(m); err != nil {
+			return nil, err
+		}
 	}
 
 	b.server.Start()

@@ -28,17 +28,12 @@ func LaneSubject(model string, n int) string {
 	return lane.ClientSubject(model, fmt.Sprintf("%d.*", n))
 }
 
-func (b *Broker) mapLanes(models []Model) error {
-	for _, m := range models {
-		if m.Lanes <= 1 {
-			continue
-		}
-		to := lane.ClientSubject(m.Name, fmt.Sprintf("{{partition(%d,1)}}.{{wildcard(1)}}", m.Lanes))
-		if err := b.server.GlobalAccount().AddMapping(transport.Grad.ClientSubject(m.Name, "*"), to); err != nil {
-			return err
-		}
+func (b *Broker) mapLanes(m Model) error {
+	if m.Lanes <= 1 {
+		return nil
 	}
-	return nil
+	to := lane.ClientSubject(m.Name, fmt.Sprintf("{{partition(%d,1)}}.{{wildcard(1)}}", m.Lanes))
+	return b.server.GlobalAccount().AddMapping(transport.Grad.ClientSubject(m.Name, "*"), to)
 }
 
 // withLanes adds the lanes of each grad subject in a list, since the server checks permissions after it rewrites.

@@ -19,23 +19,18 @@ type users struct {
 	server         *server.Server
 	log            *zap.Logger
 	anonymous      bool
-	references     map[string]string
 	daemonPassword string
 
-	mu       sync.Mutex
-	enrolled map[string]transport.Enrolment
-	live     map[string]uint64 // the latest connection of each user with the client role
+	mu         sync.Mutex
+	references map[string]string // by model
+	enrolled   map[string]transport.Enrolment
+	live       map[string]uint64 // the latest connection of each user with the client role
 }
 
 func newUsers(o Options) *users {
 	u := &users{
 		log: o.Log, anonymous: o.Anonymous, daemonPassword: transport.NewPassword(),
 		references: map[string]string{}, enrolled: map[string]transport.Enrolment{}, live: map[string]uint64{},
-	}
-	for _, m := range o.Models {
-		if m.Reference != "" {
-			u.references[m.Name] = m.Reference
-		}
 	}
 	for _, e := range o.Users {
 		u.enrolled[e.Name] = e
@@ -58,7 +53,9 @@ func (u *users) Check(c server.ClientAuthentication) bool {
 	case u.anonymous:
 		p.DenyPublish = transport.Announcements()
 	case ok:
+		u.mu.Lock()
 		p = e.Permissions(u.references)
+		u.mu.Unlock()
 	default:
 		return false
 	}

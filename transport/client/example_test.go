@@ -81,7 +81,7 @@ func startDaemon() (credentials string, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
-		must(daemon.Run(ctx, cfg, zap.NewNop(), func() { close(ready) }))
+		must(daemon.Run(ctx, cfg, zap.NewNop(), daemon.Hooks{Ready: func() { close(ready) }}))
 		close(stopped)
 	}()
 	<-ready

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/renameio/v2"
+
+	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/daemon/store"
+)
+
+type backupCommand struct {
+	Out string `help:"The file to write, a .tar.gz." placeholder:"FILE" required:"" short:"o"`
+	daemonFlags
+	jsonFlag
+}
+
+func (backupCommand) Help() string {
+	return `It holds every model with its checkpoints and alerts, the enrolments and the CA's key, so only its owner may read it. The daemon may be running or stopped.
+
+Examples:
+
+	robustgd backup --out robustgd.tar.gz
+	robustgd backup --out gateway-7.tar.gz --creds admin.json`
+}
+
+func (c backupCommand) Run(ctx context.Context) error {
+	if info, err := os.Stat(c.Out); err == nil && !info.Mode().IsRegular() {
+		return usageError{fmt.Errorf("--out must name a file, and %s is a folder or a device", c.Out)}
+	}
+	file, err := renameio.NewPendingFile(c.Out, renameio.WithTempDir(filepath.Dir(c.Out)), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", c.Out, err)
+	}
+	defer func() { _ = file.Cleanup() }() // a draft that stays is private too
+	if err = c.fromDaemon(ctx, file); errors.Is(err, admin.ErrNotRunning) {
+		err = c.fromStore(file)
+	}
+	if err != nil {
+		return err
+	}
+	size, err := file.Seek(0, io.SeekCurrent)
+	if err == nil {
+		err = file.CloseAtomicallyReplace()
+	}
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return printJSON(map[string]any{"out": c.Out, "bytes": size})
+	}
+	fmt.Printf("Wrote %s to %s.\n", humanize.Bytes(uint64(size)), c.Out)
+	return nil
+}
+
+func (c backupCommand) fromDaemon(ctx context.Context, w io.Writer) error {
+	conn, err := c.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	backup, err := conn.Backup(ctx)
+	if err == nil {
+		_, err = io.Copy(w, backup)
+	}
+	return err
+}
+
+func (c backupCommand) fromStore(w io.Writer) error {
+	cfg, err := c.load()
+	if err != nil {
+		return err
+	}
+	folder := store.Folder(cfg.StateDir)
+	if err := folder.CheckWhole(); err != nil {
+		return err
+	}
+	return store.Backup(w, folder, func(_ string, read func()) { read() })
+}

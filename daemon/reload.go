@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/logs"
+	"github.com/robustgd/robustgd/daemon/trainer"
+)
+
+// change is a new config that has passed every check, with what it took to check it.
+type change struct {
+	cfg      *config.Config
+	waiting  []string // keys that keep their old values until a restart
+	added    []*trainer.Trainer
+	identity *identity
+}
+
+// reload reads the config again. If anything in it is wrong, none of it is applied.
+func (d *daemon) reload() {
+	notifyReloading()
+	defer notifyReloaded()
+	c, err := d.prepare()
+	if err != nil {
+		d.log.Error("the config was not reloaded, and the old one stays in force: "+err.Error(), logs.Event("reload_failed"))
+		return
+	}
+	if len(c.waiting) > 0 {
+		d.log.Warn("these keys keep their old values until a restart: "+strings.Join(c.waiting, ", "),
+			logs.Event("restart_needed"), zap.Strings("keys", c.waiting))
+	}
+	if err := d.apply(c); err != nil {
+		d.log.Error("the config was reloaded only in part; mend this and reload again: "+err.Error(), logs.Event("reload_failed"))
+		return
+	}
+	d.log.Info("reloaded "+c.cfg.Path, logs.Event("reloaded"), zap.Strings("models", c.cfg.ModelNames()))
+}
+
+func (d *daemon) prepare() (c change, err error) {
+	old := d.cfg.Load()
+	written, err := config.Check(old.Path)
+	if err != nil {
+		return c, err
+	}
+	c.cfg, c.waiting = old.Reloaded(written)
+
+	var added []config.Model
+	for _, model := range c.cfg.Models {
+		was, known := old.Model(model.Name)
+		t, isRunning := d.models.find(model.Name)
+		switch {
+		case !known:
+			added = append(added, model)
+		case was.Size != model.Size:
+			err = fmt.Errorf("it has %d values, but the config's has %d; give the new model another name", was.Size, model.Size)
+		case isRunning:
+			err = t.Check(model)
+		}
+		if err != nil {
+			return c, fmt.Errorf("model %s: %w", model.Name, err)
+		}
+	}
+	if c.added, err = d.load(c.cfg, added); err == nil && d.access != nil {
+		c.identity, err = newIdentity(c.cfg)
+	}
+	return c, err
+}
+
+func (d *daemon) apply(c change) error {
+	err := errors.Join(d.routeGradients(c.cfg), d.start(c.added))
+	// A model that could not start is new again at the next reload.
+	c.cfg.Models = slices.DeleteFunc(c.cfg.Models, func(m config.Model) bool {
+		_, started := d.models.jobs[m.Name]
+		return !started
+	})
+	d.enforce(c.cfg)
+	removed := slices.DeleteFunc(slices.Sorted(maps.Keys(d.models.jobs)), func(name string) bool {
+		_, stays := c.cfg.Model(name)
+		return stays
+	})
+	if err = errors.Join(err, d.models.stop(removed)); d.access != nil {
+		err = errors.Join(err, d.access.present(c.identity))
+	}
+	d.refreshAll()
+	for _, added := range c.added {
+		if t, ok := d.models.find(added.Name()); ok {
+			t.Publish()
+		}
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// A backup is a gzipped tar of a state folder with one slot for each model. It starts with a file of this name,
+// which gives the format. gzip's own checksum and length cover all of it.
+const backupMark = "robustgd-backup.json"
+
+// accessFiles are a folder's files that belong to no model or client.
+var accessFiles = []string{"admin.json", "authority.json", "ca.pem"}
+
+// Still runs read at a moment when nothing in this process saves the model.
+type Still func(model string, read func())
+
+// Backup writes all that a store holds. It has one snapshot in memory at a time.
+func Backup(w io.Writer, from Store, still Still) error {
+	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+	a := archive{tar.NewWriter(compressed)}
+	if err := a.addBytes(backupMark, formatLine()); err != nil {
+		return err
+	}
+	if folder, ok := from.(Folder); ok {
+		if err := a.addAccess(folder); err != nil {
+			return err
+		}
+	}
+	models, err := from.Models()
+	if err != nil {
+		return err
+	}
+	if len(models) == 0 {
+		return errors.New("there is no state to back up: no model has run yet")
+	}
+	for _, name := range models {
+		if err := a.addModel(name, from.Model(name), still); err != nil {
+			return fmt.Errorf("model %s: %w", name, err)
+		}
+	}
+	return errors.Join(a.Close(), compressed.Close())
+}
+
+type archive struct{ *tar.Writer }
+
+func (a archive) add(name string, modified time.Time, size int64, content io.WriterTo) error {
+	if err := a.WriteHeader(&tar.Header{Name: name, Mode: 0o600, ModTime: modified.Truncate(time.Second), Size: size}); err != nil {
+		return err
+	}
+	_, err := content.WriteTo(a)
+	return err
+}
+
+func (a archive) addBytes(name string, data []byte) error {
+	return a.add(name, time.Now(), int64(len(data)), bytes.NewReader(data))
+}
+
+func (a archive) addSnapshot(name string, modified time.Time, s *Snapshot) error {
+	unit, err := s.Encode(1)
+	if err != nil {
+		return err
+	}
+	return a.add(name, modified, unit.Size(), unit)
+}
+
+func (a archive) addAccess(f Folder) error {
+	enrolled, err := f.Enrolments()
+	if err != nil {
+		return err
+	}
+	// Even when it is empty, the folder says that nobody else is enrolled.
+	if err := a.WriteHeader(&tar.Header{Name: "clients/", Mode: 0o700, ModTime: time.Now()}); err != nil {
+		return err
+	}
+	for _, e := range enrolled {
+		if err := a.addBytes("clients/"+e.Name+".json", encodeJSON(e)); err != nil {
+			return err
+		}
+	}
+	if _, err := f.Authority(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err // or no restore would take the backup
+	}
+	for _, name := range accessFiles {
+		data, err := os.ReadFile(f.path(name))
+		if err == nil {
+			err = a.addBytes(name, data)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a archive) addModel(name string, m Model, still Still) (err error) {
+	var snapshot *Snapshot
+	var alerts []Alert
+	var checkpoints []Checkpoint
+	still(name, func() {
+		var errs [3]error
+		snapshot, _, errs[0] = m.Load()
+		alerts, errs[1] = m.Alerts()
+		checkpoints, errs[2] = m.Checkpoints()
+		err = errors.Join(errs[:]...)
+	})
+	if err != nil || snapshot == nil {
+		return err
+	}
+	dir := path.Join("models", name)
+	if err := errors.Join(
+		a.addSnapshot(path.Join(dir, "slot-0"), time.Now(), snapshot),
+		a.addBytes(path.Join(dir, "alerts.jsonl"), EncodeAlerts(alerts)),
+	); err != nil {
+		return err
+	}
+	for _, c := range checkpoints {
+		// One that has just been thinned out, or is damaged, must not cost the operator all the rest.
+		if kept, err := m.Recall(c.Round); err == nil {
+			err = a.addSnapshot(path.Join(dir, "checkpoints", strconv.FormatUint(c.Round, 10)), c.Time, kept)
+			if err != nil {
+				return err
+			}
+		} else if errors.Is(err, ErrDeposed) || errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return nil
+}

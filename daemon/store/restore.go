@@ -1,0 +1,200 @@
+package store
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// backupEntry matches all that a backup may hold, so that no entry can name a place outside the folder.
+var backupEntry = regexp.MustCompile(`^(admin\.json|authority\.json|ca\.pem|clients/([\w-]{1,64}\.json)?|` +
+	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|checkpoints/(0|[1-9]\d{0,18})))$`)
+
+// Unpack makes a new folder of a backup, and fails unless every part of it is whole.
+func (f Folder) Unpack(backup io.Reader) error {
+	if err := f.extract(backup); err != nil {
+		return err
+	}
+	if _, err := f.Enrolments(); err != nil {
+		return err
+	}
+	if _, err := f.Authority(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	models, err := f.Models()
+	for _, name := range models {
+		if err := complete(f.Model(name)); err != nil {
+			return fmt.Errorf("model %s: %w", name, err)
+		}
+	}
+	return err
+}
+
+func (f Folder) extract(backup io.Reader) error {
+	errForeign := errors.New("it was not written by `robustgd backup`")
+	stream, err := gzip.NewReader(backup)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errForeign, err)
+	}
+	entries := tar.NewReader(stream)
+	if h, err := entries.Next(); err != nil || h.Name != backupMark {
+		return errForeign
+	}
+	if err := writeFile(f.path(backupMark), entries); err != nil {
+		return err
+	}
+	if _, err := readJSON[struct{}](f.path(backupMark)); err != nil {
+		return err
+	}
+	for {
+		h, err := entries.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			_, err = io.Copy(io.Discard, stream) // which reaches the checksum
+			return err
+		case err != nil:
+		case !backupEntry.MatchString(h.Name) || h.Typeflag != tar.TypeReg && h.Name != "clients/":
+			err = fmt.Errorf("its entry %.100q is no file of a state folder", h.Name)
+		case h.Name == "clients/":
+			err = makeDir(f.path(h.Name))
+		default:
+			if err = writeFile(f.path(h.Name), entries); err == nil {
+				err = os.Chtimes(f.path(h.Name), h.ModTime, h.ModTime)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// complete reads all of an unpacked model, and fills its other slots.
+func complete(m Model) error {
+	checkpoints, err := m.Checkpoints()
+	for _, c := range checkpoints {
+		if _, err := m.Recall(c.Round); err != nil {
+			return err
+		}
+	}
+	_, alertsErr := m.Alerts()
+	snapshot, _, loadErr := m.Load()
+	if err := errors.Join(err, alertsErr, loadErr); err != nil {
+		return err
+	}
+	sync := func(int64) bool { return true }
+	return errors.Join(m.Save(snapshot, sync), m.Save(snapshot, sync))
+}
+
+// Overwritten refuses a restore that would replace the things that it lists.
+type Overwritten []string
+
+func (o Overwritten) Error() string {
+	return "this would replace " + strings.Join(o, ", ") + "; pass --force to do so, after `robustgd backup` if they may be wanted"
+}
+
+const (
+	unpacking = ".restore"
+	// swapping exists while the folder is part old and part new, and keeps a daemon from starting on it.
+	swapping = "restore-unfinished"
+)
+
+// CheckWhole fails if a restore was cut short.
+func (f Folder) CheckWhole() error {
+	if _, err := os.Stat(f.path(swapping)); err == nil {
+		return fmt.Errorf("a restore into %s was cut short; run `robustgd restore --force` again", f)
+	}
+	return nil
+}
+
+// Restore puts a backup's models, enrolments and CA in place of the folder's, and returns the models.
+// Any other model stays. Unless it may overwrite, it replaces nothing.
+func (f Folder) Restore(backup io.Reader, overwrite bool) (models []string, err error) {
+	unlock, err := f.Lock()
+	if err != nil {
+		return nil, err
+	}
+	staged := Folder(f.path(unpacking))
+	defer func() { err = errors.Join(err, os.RemoveAll(string(staged)), f.handOver("lock"), unlock()) }()
+	if err := errors.Join(os.RemoveAll(string(staged)), staged.Unpack(backup)); err != nil {
+		return nil, fmt.Errorf("the backup cannot be used, so nothing was changed: %w", err)
+	}
+	if models, err = staged.Models(); err != nil {
+		return nil, err
+	}
+	parts := slices.DeleteFunc(append([]string{"clients"}, accessFiles...), func(name string) bool { return !staged.has(name) })
+	for _, name := range models {
+		parts = append(parts, filepath.Join("models", name))
+	}
+	if taken := slices.DeleteFunc(slices.Clone(parts), func(name string) bool { return !f.has(name) }); len(taken) > 0 && !overwrite {
+		return nil, fmt.Errorf("%s holds a state already: %w", f, Overwritten(taken))
+	}
+	return models, f.swapIn(staged, parts)
+}
+
+func (f Folder) has(name string) bool {
+	_, err := os.Lstat(f.path(name))
+	return err == nil
+}
+
+func (f Folder) swapIn(staged Folder, parts []string) error {
+	if err := errors.Join(makeDir(f.path("models")), replaceFile(f.path(swapping), nil)); err != nil {
+		return err
+	}
+	for _, name := range parts {
+		if err := os.RemoveAll(f.path(name)); err != nil {
+			return err
+		}
+		if err := os.Rename(staged.path(name), f.path(name)); err != nil {
+			return err
+		}
+	}
+	for _, name := range append(parts, "models") {
+		if err := errors.Join(f.handOver(name), syncTree(f.path(name))); err != nil {
+			return err
+		}
+	}
+	if err := syncDir(string(f)); err != nil {
+		return err
+	}
+	return errors.Join(os.Remove(f.path(swapping)), syncDir(string(f)))
+}
+
+// syncTree makes the names below path survive a power cut.
+func syncTree(path string) error {
+	return filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return syncDir(path)
+	})
+}
+
+// handOver gives what root has restored to the folder's owner, who is the daemon's user.
+func (f Folder) handOver(name string) error {
+	info, err := os.Stat(string(f))
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	root, err := os.OpenRoot(string(f)) // the owner's links lead nowhere else
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	owner := info.Sys().(*syscall.Stat_t)
+	return fs.WalkDir(root.FS(), name, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return root.Lchown(path, int(owner.Uid), int(owner.Gid))
+	})
+}
