@@ -95,6 +95,7 @@ func Check(path string) (*Config, error) {
 	src.blame(c.NATS.checkFiles(), "nats")
 	for _, m := range c.Models {
 		src.blame(m.checkValues(), "model", m.Name)
+		src.blame(m.checkUpstream(c.NATS), "model", m.Name)
 	}
 	if err := src.err(); err != nil {
 		return nil, err

@@ -15,12 +15,14 @@ import (
 type Model struct {
 	robustgd.Settings        // with Name and Size filled in
 	Init              string // the file of the starting model, or empty to start from zeros
+	Upstream          Upstream
 	Plan              robustgd.Plan
 }
 
 type modelTable struct {
 	robustgd.Settings
-	Init string `toml:"init"`
+	Init     string        `toml:"init"`
+	Upstream upstreamTable `toml:"upstream"`
 }
 
 func (s *source) resolveModels(tables map[string]modelTable, home folder) []Model {
@@ -51,6 +53,11 @@ func (s *source) resolveModels(tables map[string]modelTable, home folder) []Mode
 func (t modelTable) resolve(name string, home folder, written *place) (m Model, err error) {
 	m.Settings = t.Settings
 	m.Name = name
+	if m.Gateway = written.has("upstream"); m.Gateway {
+		if m.Upstream, err = t.Upstream.resolve(name, home, written); err != nil {
+			return m, err
+		}
+	}
 	if m.Init, err = home.locate("init", t.Init); err != nil {
 		return m, err
 	}

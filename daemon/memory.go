@@ -28,6 +28,9 @@ func Memory(cfg *config.Config) int64 {
 			slots += int64(rules.Clients)
 		}
 		total += m.Plan.Memory() + (slots+1)*vector + trainer.QueueBytes
+		if m.Gateway { // the uplink's copies of the parameters and the aggregate
+			total += 2 * vector
+		}
 		if cfg.NATS.URL == "" {
 			total += int64(rules.Clients)*connectionMemory + int64(rules.Tolerate)*broker.MaxPending/2
 		}

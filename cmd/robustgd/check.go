@@ -47,7 +47,8 @@ type checkedModel struct {
 	MinClients int            `json:"min_clients"`
 	Tolerate   int            `json:"tolerate"`
 	Aggregator string         `json:"aggregator"`
-	Method     string         `json:"method"`
+	Method     string         `json:"method,omitempty"`
+	Upstream   string         `json:"upstream,omitempty"` // a gateway's model there; it has no method and no steps
 	Protection string         `json:"protection"`
 	Schedule   []checkedRound `json:"schedule"`
 
@@ -56,7 +57,7 @@ type checkedModel struct {
 
 type checkedRound struct {
 	Round        uint64   `json:"round"`
-	StepSize     float64  `json:"step_size"`
+	StepSize     float64  `json:"step_size,omitzero"`
 	Budget       *float64 `json:"budget"`        // null if the scale is measured in training
 	BudgetGrowth float64  `json:"budget_growth"` // the budget over its scale
 }
@@ -91,7 +92,7 @@ func checkModel(m config.Model) checkedModel {
 	checked := checkedModel{
 		Model: m.Name, Size: m.Size, Init: m.Init,
 		Clients: p.Round.Clients, MinClients: p.Round.MinClients, Tolerate: p.Round.Tolerate,
-		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Method, Protection: p.Protection(), plan: p,
+		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Method, Upstream: m.Upstream.Model, Protection: p.Protection(), plan: p,
 	}
 	for n := uint64(1); n <= lastCheckedRound; n *= 10 {
 		row := checkedRound{Round: n, StepSize: p.Optimizer.StepSize(n), BudgetGrowth: p.Budget.Growth(n)}
@@ -126,11 +127,15 @@ func describeBroker(n config.NATS) string {
 }
 
 func (m checkedModel) print(table io.Writer) {
+	start, optimizer := cmp.Or(m.Init, "zeros"), m.plan.Optimizer.String()
+	if m.plan.Gateway {
+		start, optimizer = "the upstream's parameters", "none: this is a gateway, whose aggregates go to the upstream's model "+m.Upstream
+	}
 	fmt.Fprintf(table, "\nModel %s\n", m.Model)
-	fmt.Fprintf(table, "  Size\t%s, starting from %s\n", humanize.Comma(int64(m.Size)), cmp.Or(m.Init, "zeros"))
+	fmt.Fprintf(table, "  Size\t%s, starting from %s\n", humanize.Comma(int64(m.Size)), start)
 	fmt.Fprintf(table, "  Rounds\t%s\n", describeRounds(m.plan))
 	fmt.Fprintf(table, "  Protection\t%s\n", m.Protection)
-	fmt.Fprintf(table, "  Optimizer\t%s\n", m.plan.Optimizer)
+	fmt.Fprintf(table, "  Optimizer\t%s\n", optimizer)
 	fmt.Fprintf(table, "  Budget\t%s\n", describeBudget(m.plan))
 
 	fmt.Fprint(table, "\n  Round\tStep\tBudget\n")
@@ -139,7 +144,11 @@ func (m checkedModel) print(table io.Writer) {
 		if row.Budget != nil {
 			budget = fmt.Sprintf("%.4g", *row.Budget)
 		}
-		fmt.Fprintf(table, "  %s\t%.4g\t%s\n", humanize.Comma(int64(row.Round)), row.StepSize, budget)
+		step := "-"
+		if !m.plan.Gateway {
+			step = fmt.Sprintf("%.4g", row.StepSize)
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\n", humanize.Comma(int64(row.Round)), step, budget)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/modelfile"
+	"github.com/robustgd/robustgd/robustgd"
 )
 
 type exportCommand struct {
@@ -38,14 +39,21 @@ func (c exportCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	gateway := snapshot.Engine.Gateway
+	if gateway.Is && !gateway.HasParams {
+		return robustgd.ErrNoParams
+	}
 	values := snapshot.Vectors[store.ModelVector]
 	if err := modelfile.Write(c.Out, values, snapshot.Layout); err != nil {
 		return err
 	}
 	if c.JSON {
-		return printJSON(map[string]any{"model": string(c.Model), "round": snapshot.Round, "size": len(values), "out": c.Out})
+		return printJSON(map[string]any{"model": string(c.Model), "round": snapshot.Round, "size": len(values), "out": c.Out, "gateway": gateway.Is})
 	}
 	fmt.Printf("Wrote the %d values of %s at round %d to %s.\n", len(values), c.Model, snapshot.Round, c.Out)
+	if gateway.Is {
+		fmt.Println("This is a gateway, so they are the parameters that its upstream published: in float32, and under momentum the look-ahead point. Export on the upstream for the model itself.")
+	}
 	return nil
 }
 

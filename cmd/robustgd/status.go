@@ -59,15 +59,26 @@ func (c statusCommand) Run(ctx context.Context) error {
 }
 
 func printStatus(s admin.Status) error {
+	if s.Upstream != nil && !s.Upstream.HasParams {
+		fmt.Printf("%s: %s for the first parameters from its upstream\n  uplink  %s\n", s.Model, s.State, describeUplink(s.Upstream))
+		return nil
+	}
 	fmt.Printf("%s: %s, round %d\n", s.Model, s.State, s.Round)
 	t := newTable()
 	if s.WriteError != "" {
 		fmt.Fprintf(t, "  cannot save\t%s\n", s.WriteError)
 	}
-	if s.State == transport.StateTraining || s.State == transport.StateWaiting {
+	switch {
+	case s.Upstream != nil && s.Upstream.Aggregated:
+		fmt.Fprintf(t, "  this round\t%d gradients aggregated; the next round is the upstream's to open\n", s.Have)
+	case s.State == transport.StateTraining || s.State == transport.StateWaiting:
 		fmt.Fprintf(t, "  this round\t%d of %d gradients (%d fill it)%s\n", s.Have, s.Need, s.Full, describeAwaited(s.WaitingFor))
 	}
-	fmt.Fprintf(t, "  steps\t%d, the next of size %s\n", s.Steps, figure(s.StepSize))
+	if s.Upstream != nil {
+		fmt.Fprintf(t, "  uplink\t%s\n  steps\t%d rounds aggregated\n", describeUplink(s.Upstream), s.Steps)
+	} else {
+		fmt.Fprintf(t, "  steps\t%d, the next of size %s\n", s.Steps, figure(s.StepSize))
+	}
 	if s.Steps > 0 {
 		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))
 	}
@@ -81,6 +92,14 @@ func printStatus(s admin.Status) error {
 	}
 	fmt.Println()
 	return printClients(s)
+}
+
+func describeUplink(u *admin.Upstream) string {
+	text := fmt.Sprintf("to the model %s, %s", u.Model, u.State)
+	if u.Reason != "" {
+		text += ": " + u.Reason
+	}
+	return text
 }
 
 func printBounds(w io.Writer, b robustgd.Bounds) {

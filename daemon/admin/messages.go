@@ -32,6 +32,8 @@ type Status struct {
 	WaitingFor []string `json:"waiting_for"`
 	// WriteError is set while the state cannot be saved, and so no round is published.
 	WriteError string `json:"write_error,omitzero"`
+	// Upstream is set on a gateway, whose steps are the rounds that it has aggregated.
+	Upstream *Upstream `json:"upstream,omitzero"`
 
 	KnownClients int                     `json:"known_clients"`
 	Clients      map[string]ClientStatus `json:"clients"` // those that most need a look

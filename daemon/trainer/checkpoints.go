@@ -12,6 +12,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/robustgd"
 )
 
 const maxCheckpoints = 32
@@ -66,6 +67,7 @@ func (t *Trainer) checkpointEpisode() {
 }
 
 // checkpoint keeps the snapshot that was saved last, if there is room beside the episode's, and reports whether it did.
+// A gateway keeps none, since it cannot roll back.
 func (t *Trainer) checkpoint() bool {
 	c, newest := &t.checkpoints, t.store.Newest()
 	c.after, c.triedAt = newest.Round+1, t.now()
@@ -73,7 +75,7 @@ func (t *Trainer) checkpoint() bool {
 	if i := slices.IndexFunc(c.kept, t.pinned); i >= 0 {
 		needed += c.kept[i].Bytes
 	}
-	if needed > c.space && !t.pinned(newest) {
+	if t.gateway != nil || needed > c.space && !t.pinned(newest) {
 		return false
 	}
 	err := t.thin(1, newest.Bytes)
@@ -153,6 +155,8 @@ func (t *Trainer) rollback(to *uint64) (uint64, error) {
 	round, charged := t.engine.Episode()
 	var problem string
 	switch {
+	case t.gateway != nil:
+		return 0, robustgd.ErrGatewayRollback
 	case to != nil:
 		round, problem = *to, fmt.Sprintf("there is no checkpoint of round %d", *to)
 	case charged:

@@ -9,6 +9,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/robustgd"
 )
 
 // Control carries out an operator's action, and returns once it is synced.
@@ -69,9 +70,13 @@ func (t *Trainer) pause() bool {
 // Export returns the model as a unit of the store's format.
 func (t *Trainer) Export() (unit []byte, err error) {
 	err = t.onLoop(func() error {
+		if g := t.engine.Gateway(); g.Is && !g.HasParams {
+			return robustgd.ErrNoParams
+		}
 		snapshot := store.Snapshot{
 			Round: t.engine.Round(), Layout: t.layout, Vectors: map[string][]float64{store.ModelVector: t.engine.Model()},
 		}
+		snapshot.Engine.Gateway = t.engine.Gateway()
 		unit, err = snapshot.Bytes()
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/round"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -66,6 +67,8 @@ func (t *Trainer) Handle(message Message) {
 func (t *Trainer) process(m parsed) {
 	cost := messageCost + len(m.Data)
 	switch {
+	case t.published.params == nil:
+		t.refuse(m, refusal.New(refusal.Busy, "%v; try again", robustgd.ErrNoParams), 0)
 	case m.Kind == transport.Grad:
 		if t.offer(m) {
 			cost = messageCost + 4*len(m.frame.Values) // JSON and float64 are no dearer when they are of use

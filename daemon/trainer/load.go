@@ -32,6 +32,8 @@ func Load(cfg *config.Config, model config.Model, stored store.Model, log *zap.L
 		queue:       newQueue(model.Plan.Round.Tolerate),
 	}
 
+	t.gateway = newGateway(t, model)
+
 	snapshot, damage, err := t.store.Load()
 	switch {
 	case err != nil:
@@ -123,5 +125,6 @@ func (t *Trainer) Start(bus Bus) (err error) {
 	t.checkpointIfDue()
 	t.collector.Open(t.now(), t.engine.Round(), t.engine.Gate())
 	t.published.set(t.engine.Round(), t.engine.Params(), t.engine.Gate())
+	t.gateway.start()
 	return nil
 }

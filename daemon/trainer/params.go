@@ -15,7 +15,7 @@ import (
 // published is the round that clients see. It is a copy, since the engine moves on before its step is saved.
 type published struct {
 	round            uint64
-	params           []float32
+	params           []float32 // nil until a gateway has heard its upstream
 	paused, finished bool
 	buffer           []byte // for encoding
 }
@@ -63,6 +63,9 @@ func (t *Trainer) Publish() {
 // publish ignores a link that is down, since the reconnect publishes again.
 func (t *Trainer) publish() {
 	p := &t.published
+	if p.params == nil {
+		return
+	}
 	_ = t.bus.Publish(transport.Params.Subject(t.name), p.frame(0, p.run(0, transport.FrameValues(t.bus.MaxPayload()))))
 	if subject := transport.ParamsJSON.Subject(t.name); t.size <= t.jsonValues() && t.bus.HasSubscribers(subject) {
 		_ = t.bus.Publish(subject, p.json(0, p.params))

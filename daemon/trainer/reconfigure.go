@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,8 +15,11 @@ import (
 // Check returns why the trainer could not take new settings of the same size, if it could not.
 func (t *Trainer) Check(model config.Model) error {
 	t.mu.Lock()
-	layout := t.layout
+	layout, upstream := t.layout, t.model.Upstream
 	t.mu.Unlock()
+	if model.Upstream != upstream {
+		return errors.New("its upstream table has changed, which takes a restart")
+	}
 	_, err := layoutFor(model, layout)
 	return err
 }
@@ -66,7 +70,7 @@ func (t *Trainer) retune(model config.Model) (changes []string, err error) {
 	}
 	t.engine, t.model, t.layout, t.queue.share = engine, model, layout, queueShare(model.Plan.Round.Tolerate)
 
-	if !t.stepped && !slices.Equal(engine.Params(), t.published.params) {
+	if !t.stepped && !model.Gateway && !slices.Equal(engine.Params(), t.published.params) {
 		engine.Reopen()
 		t.stepped = true
 	}

@@ -12,11 +12,13 @@ import (
 )
 
 func (t *Trainer) state(p round.Progress) string {
-	switch {
+	switch heldUp := t.gateway.holdsUp(); {
 	case t.published.finished:
 		return transport.StateFinished
 	case t.published.paused:
 		return transport.StatePaused
+	case heldUp != "":
+		return heldUp
 	case p.Waiting || t.failure != nil:
 		return transport.StateWaiting
 	default:
@@ -39,7 +41,7 @@ func (t *Trainer) info(client string) transport.ModelInfo {
 // Status reports on the model.
 func (t *Trainer) Status() (s admin.Status, err error) {
 	err = t.onLoop(func() error {
-		s = admin.Status{Model: t.name, Size: t.size, Status: t.engine.Status(), Checkpoints: t.listCheckpoints()}
+		s = admin.Status{Model: t.name, Size: t.size, Status: t.engine.Status(), Upstream: t.gateway.status(), Checkpoints: t.listCheckpoints()}
 		verdicts := t.engine.Verdicts()
 
 		t.mu.Lock()

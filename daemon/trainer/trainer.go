@@ -46,6 +46,7 @@ type Trainer struct {
 	stopped   chan struct{}
 	allowance *allowance
 	meter     *meter
+	gateway   *gateway
 
 	// Only the loop touches these.
 	engine      *robustgd.Engine
@@ -75,6 +76,7 @@ func (t *Trainer) now() time.Duration { return time.Since(t.started) }
 
 // Run trains until ctx ends, and then saves. Stop passing messages in before ending ctx.
 func (t *Trainer) Run(ctx context.Context) error {
+	defer t.gateway.run(ctx)()
 	defer close(t.stopped)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -122,6 +124,7 @@ func (t *Trainer) advance() {
 			t.progress.note(t.log, t.now(), t.engine)
 		}
 	}
+	t.gateway.advance()
 	t.deliver()
 	t.checkpointIfDue()
 }
@@ -135,6 +138,7 @@ func (t *Trainer) step() {
 	if err := t.measuredStep(t.collector.Gradients()); err != nil {
 		t.log.Error("the round could not be used, and is asked for again: "+err.Error(), logs.Event("round_discarded"))
 	}
+	t.gateway.rest()
 }
 
 // announce lets the fleet see what has just been saved.
@@ -144,8 +148,11 @@ func (t *Trainer) announce() {
 	gate := t.engine.Gate()
 	if t.stepped {
 		t.stepped = false
-		t.open()
-		return
+		if t.engine.Aggregate() == nil { // a gateway's next round is its upstream's to open
+			t.collector.Open(t.now(), t.engine.Round(), gate)
+			t.serveRound(gate)
+			return
+		}
 	}
 	news := t.published.paused && !gate.Paused || t.published.finished != gate.Finished
 	t.published.paused, t.published.finished = gate.Paused, gate.Finished
@@ -155,13 +162,16 @@ func (t *Trainer) announce() {
 	}
 }
 
-// open publishes the engine's round, and gives the messages that were waiting their turn.
-func (t *Trainer) open() {
-	gate := t.engine.Gate()
-	t.collector.Open(t.now(), t.engine.Round(), gate)
+// serveRound publishes the engine's round, which the collector has opened.
+func (t *Trainer) serveRound(gate round.Gate) {
 	t.published.set(t.engine.Round(), t.engine.Params(), gate)
 	t.allowance.roundOpened()
 	t.publish()
+	t.drain()
+}
+
+// drain gives the messages that were waiting their turn.
+func (t *Trainer) drain() {
 	for !t.collector.Closed() {
 		m, ok := t.queue.pop()
 		if !ok {
@@ -175,7 +185,7 @@ func (t *Trainer) open() {
 func (t *Trainer) arm() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.wakesAt = min(t.intakeDue(), t.saveDue(), t.outbox.due())
+	t.wakesAt = min(t.intakeDue(), t.saveDue(), t.outbox.due(), t.gateway.due())
 	if t.collector.Closed() && !t.stepped {
 		t.wakesAt = 0
 	}

@@ -18,7 +18,8 @@ export function headline({ status, active }) {
   return [
     el("div.title", el("h2", status.model), el(`span.state.${status.state}`, status.state),
       el("div.chips", active.length ? active.map(describe) : chip("ok", "no active alert"))),
-    note([plural(status.size, "value"), plural(status.steps, "step"), `step size ${figure(status.step_size)}`, status.protection].join(" · ")),
+    note([plural(status.size, "value"), plural(status.steps, "step"),
+      status.upstream ? `gateway, uplink ${status.upstream.state}` : `step size ${figure(status.step_size)}`, status.protection].join(" · ")),
   ];
 }
 

@@ -1,0 +1,62 @@
+package config
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// defaultLostAfter lets an upstream restart without waking anyone.
+const defaultLostAfter = 10 * time.Second
+
+// Upstream is the daemon that a gateway reports to. It is zero for any other model.
+type Upstream struct {
+	Creds     string        // the file that `robustgd client add` printed there
+	Model     string        // the model's name there
+	LostAfter time.Duration // how long trouble lasts before it is an alert
+}
+
+type upstreamTable struct {
+	Creds     string           `toml:"creds"`
+	Model     string           `toml:"model"`
+	LostAfter setting.Duration `toml:"lost_after"`
+}
+
+func (t upstreamTable) resolve(name string, home folder, written *place) (u Upstream, err error) {
+	switch {
+	case written.has("init"):
+		return u, setting.Errorf("init", "has no effect on a gateway, whose parameters and tensors come from the upstream: give size in its place")
+	case !written.has("size"):
+		return u, setting.Errorf("size", "is missing: give the number of values in the upstream's model")
+	case t.Creds == "":
+		return u, setting.Errorf("upstream.creds", `is missing: enrol this gateway with "robustgd client add" on the upstream, and name the file with its output`)
+	case t.Model != "" && !transport.ValidName(t.Model):
+		return u, setting.Errorf("upstream.model", "must be %s, not %q", transport.NameRule, t.Model)
+	case t.LostAfter.Duration < 0:
+		return u, setting.Errorf("upstream.lost_after", "must not be negative, as %v is", t.LostAfter)
+	}
+	u = Upstream{Model: cmp.Or(t.Model, name), LostAfter: cmp.Or(t.LostAfter.Duration, defaultLostAfter)}
+	u.Creds, err = home.locate("upstream.creds", t.Creds)
+	return u, err
+}
+
+func (m Model) checkUpstream(n NATS) error {
+	if !m.Gateway {
+		return nil
+	}
+	creds, err := transport.ReadCredentials(m.Upstream.Creds)
+	if err == nil {
+		_, err = creds.Options()
+	}
+	switch {
+	case err != nil:
+		return setting.Errorf("upstream.creds", "cannot be used: %v", err)
+	case !transport.ValidName(creds.User):
+		return setting.Errorf("upstream.creds", `needs a "user" of %s, which is this gateway's name on the upstream`, transport.NameRule)
+	case m.Upstream.Model == m.Name && creds.URL == n.URL:
+		return setting.Errorf("upstream.model", "is this model's own name on the same NATS server, so both would use the same subjects: rename one")
+	}
+	return nil
+}

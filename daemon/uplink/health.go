@@ -1,0 +1,105 @@
+package uplink
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport/client"
+)
+
+// State is what an uplink knows of its upstream.
+type State struct {
+	Trouble string    // why no gradient can go up; empty if one can
+	Since   time.Time // when the trouble began
+	Paused  bool
+	// Neither holds until the upstream has answered a gradient.
+	Admitted, Quarantined bool
+}
+
+// health keeps the causes of trouble apart, since each has its own proof of being over. An upstream that answers
+// and then refuses the same thing again thus makes one spell of trouble, and not many.
+type health struct {
+	changed func()
+
+	mu          sync.Mutex
+	state       State
+	unreachable string // until anything answers
+	unjoined    string // until the upstream has described a model that fits
+	refused     string // until it takes a gradient
+	away        bool
+}
+
+func newHealth(changed func()) health {
+	const starting = "the upstream has not described its model yet"
+	return health{changed: changed, unjoined: starting, state: State{Trouble: starting, Since: time.Now()}}
+}
+
+// State may be called from any goroutine.
+func (h *health) State() State {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.state
+}
+
+func (h *health) note(change func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	before := h.state
+	change()
+	if h.state.Trouble = cmp.Or(h.unreachable, h.unjoined, h.refused); before.Trouble == "" && h.state.Trouble != "" {
+		h.state.Since = time.Now()
+	}
+	if h.state != before {
+		h.changed()
+	}
+}
+
+func (h *health) observe(condition client.Condition, cause error) {
+	h.note(func() {
+		switch condition {
+		case client.Unreachable:
+			h.unreachable, h.away = printable(cause), h.away || cause != nil
+		case client.Paused:
+			h.state.Paused = cause != nil
+		case client.Quarantined:
+			h.state.Admitted, h.state.Quarantined, h.refused = cause == nil, cause != nil, ""
+		}
+	})
+}
+
+func (h *health) noteFailure(err error) {
+	h.note(func() {
+		if h.unreachable = ""; refusal.From(err).Code.Invalid() {
+			h.refused = "the upstream refuses the gradient: " + printable(err)
+		} else {
+			h.unjoined = printable(err)
+		}
+	})
+}
+
+func (h *health) noteJoined() { h.note(func() { h.unjoined, h.away = "", false }) }
+
+// wasAway reports whether the upstream has been out of reach since it last described its model.
+func (h *health) wasAway() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.away
+}
+
+// printable makes one short line of an error, whose words may be the upstream's.
+func printable(err error) string {
+	if err == nil {
+		return ""
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, fmt.Sprintf("%.400s", err))
+}

@@ -1,0 +1,178 @@
+// Package uplink is a gateway's client of its upstream. Parameters come down it and one aggregate a round goes up.
+// It is a connection of its own, not a bridge between brokers, so no other message can cross in either direction.
+package uplink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/modelfile"
+	"github.com/robustgd/robustgd/transport"
+	"github.com/robustgd/robustgd/transport/client"
+)
+
+const (
+	firstRetry, slowestRetry = 250 * time.Millisecond, 30 * time.Second
+	// finishedPoll is how often a finished upstream is asked whether it trains on, as it does after a rollback.
+	finishedPoll = 5 * time.Second
+)
+
+// Round is one of the upstream's.
+type Round struct {
+	Number   uint64
+	Params   []float32
+	Finished bool
+	Layout   *modelfile.Layout // nil if it is as before
+}
+
+// Answer is a gateway's gradient. It has no Values if the gateway gave the round up.
+type Answer struct {
+	Values []float32 // unchanged until the next round is followed
+	Loss   float64   // NaN if no device reported one
+}
+
+// Gateway is the model below an uplink.
+type Gateway interface {
+	// Follow opens a round to the devices. It calls done at most once, and not after the next Follow.
+	Follow(r Round, done func(Answer)) error
+	// Hurry says that the upstream has left the round behind.
+	Hurry()
+}
+
+// Uplink joins one model to its upstream.
+type Uplink struct {
+	settings config.Upstream
+	size     int
+	gateway  Gateway
+	health
+}
+
+// New returns an uplink for a model of size values. It calls changed, from any goroutine, when its [State] does.
+func New(settings config.Upstream, size int, gateway Gateway, changed func()) *Uplink {
+	return &Uplink{settings: settings, size: size, gateway: gateway, health: newHealth(changed)}
+}
+
+// Run keeps the uplink going until ctx ends. What is final for another client, such as a revoked password,
+// is here a reason to read the credentials again and start over, since nobody is there to restart a gateway.
+func (u *Uplink) Run(ctx context.Context) {
+	for wait := firstRetry; ; wait = min(2*wait, slowestRetry) {
+		began := time.Now()
+		err := u.session(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if u.noteFailure(err); time.Since(began) > slowestRetry {
+			wait = firstRetry
+		}
+		if sleep(ctx, wait) != nil {
+			return
+		}
+	}
+}
+
+// session ends only with an error.
+func (u *Uplink) session(ctx context.Context) error {
+	c, err := client.ConnectFile(ctx, u.settings.Model, u.settings.Creds, &client.Options{Logger: slog.New(slog.DiscardHandler), Observe: u.observe})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	for {
+		if err := u.train(ctx, c); err != nil {
+			return err
+		}
+		if err := awaitMoreTraining(ctx, c); err != nil {
+			return err
+		}
+	}
+}
+
+// train returns nil once the gateway has the final parameters.
+func (u *Uplink) train(ctx context.Context, c *client.Client) error {
+	layout, err := u.describe(ctx, c) // before a model of any other size is fetched
+	if err != nil {
+		return err
+	}
+	for round, err := range c.Rounds(ctx) {
+		if err == nil && u.wasAway() { // the upstream may have restarted on another config
+			layout, err = u.describe(ctx, c)
+		}
+		if err == nil {
+			err = u.relay(ctx, round, layout)
+		}
+		if err != nil {
+			return err
+		}
+		layout = nil
+	}
+	return u.gateway.Follow(Round{Number: c.LastRound(), Params: c.Params(), Finished: true, Layout: layout}, nil)
+}
+
+// describe returns the upstream's tensors, in the type in which they travel.
+func (u *Uplink) describe(ctx context.Context, c *client.Client) (*modelfile.Layout, error) {
+	info, err := c.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if info.Size != u.size {
+		return nil, fmt.Errorf("the upstream's model %s has %d values, but this gateway's size is %d", u.settings.Model, info.Size, u.size)
+	}
+	var layout modelfile.Layout
+	for _, t := range info.Tensors {
+		layout.Tensors = append(layout.Tensors, modelfile.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset, Type: "float32"})
+	}
+	if layout.Check() != nil || layout.Size() != u.size {
+		return nil, fmt.Errorf("the upstream's tensors do not make up its %d values", u.size)
+	}
+	u.noteJoined()
+	return &layout, nil
+}
+
+// relay passes one round down, and its aggregate up.
+func (u *Uplink) relay(ctx context.Context, round *client.Round, layout *modelfile.Layout) error {
+	collecting, stop := context.WithCancel(ctx)
+	defer stop()
+	answers := make(chan Answer, 1)
+	err := u.gateway.Follow(Round{Number: round.Number, Params: round.Params, Layout: layout}, func(a Answer) {
+		answers <- a
+		stop()
+	})
+	if err != nil {
+		return err
+	}
+	if err := round.Watch(collecting, u.gateway.Hurry); len(answers) == 0 || err == nil {
+		return err
+	}
+	switch a := <-answers; {
+	case a.Values == nil:
+		return nil
+	case math.IsNaN(a.Loss):
+		return round.Send(ctx, a.Values)
+	default:
+		return round.SendWithLoss(ctx, a.Values, a.Loss)
+	}
+}
+
+func awaitMoreTraining(ctx context.Context, c *client.Client) error {
+	for {
+		if err := sleep(ctx, finishedPoll); err != nil {
+			return err
+		}
+		if info, err := c.Info(ctx); err != nil || info.State != transport.StateFinished || info.Round != c.LastRound() {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
