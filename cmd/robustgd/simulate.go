@@ -17,6 +17,8 @@ import (
 )
 
 type simulateCommand struct {
+	Fleet    simulateFleet    `cmd:"" help:"A hostile fleet against the daemon's rounds, rules and ledger."`
+	Evidence simulateEvidence `cmd:"" help:"How often honest fleets raise an alarm, and how soon attackers are named."`
 	AdvGD    simulateAdvGD    `cmd:"" help:"Gradient descent against an adversary with a growing budget." name:"advgd"`
 	Momentum simulateMomentum `cmd:"" help:"Standard and risk-averse momentum under gradient noise."`
 	Saddle   simulateSaddle   `cmd:"" help:"SAPD's robust weights, and VR-SAPD's removal of bias."`

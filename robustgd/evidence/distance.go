@@ -1,49 +1,116 @@
 package evidence
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 const (
-	burstRatio = 20
-	grossRatio = 200
-	farRatio   = 8
-	farSpan    = 10
-	farAfter   = 5
-
 	// A fleet that agrees exactly has no spread. These floors leave room for clients that round to half
 	// precision, and for the rounding that is left once the gradients have shrunk to nothing.
 	floorOfNorm = 2e-3
 	floorOfPeak = 1e-5
+
+	// fewDimensions is as many as a model's gradients are trusted to vary in, whatever its size.
+	fewDimensions = 3
+
+	burstSpreads = 20
+	burstReaches = 5
+	grossBurst   = 10 // times the limit
+
+	farSpreads      = 5
+	restlessSpreads = 3
+	restlessAfter   = 14 // gradients, in which a client may be as noisy as it likes
+
+	leashLength = 3    // times the client's own usual figure
+	leashGrowth = 1.05 // a round; honest figures may creep up, but do not leap
+	leashBreaks = 8    // the summed logarithms by which a client must pass its limit
+	leashSlack  = 12   // the most that one round within the limit can take off, as a ratio
 )
 
-// testBurst returns the spread: a distance from the centre that some honest client reaches.
-func (e *Examiner) testBurst() (spread float64) {
-	e.values = e.values[:0]
-	for _, f := range e.findings {
-		e.values = append(e.values, f.Distance)
-	}
-	slices.Sort(e.values)
-	honest := e.values[len(e.values)-1-e.settings.Tolerate]
-	blend(&e.state.Spread, honest, e.state.Rounds, farSpan)
-	e.state.Peak = max(e.state.Peak, e.typical)
-	spread = max(honest, e.state.Spread, floorOfNorm*e.typical, floorOfPeak*e.state.Peak, math.SmallestNonzeroFloat32)
-	for i, f := range e.findings {
-		if f.Distance > burstRatio*spread {
-			e.flag(i, Burst, f.Distance > grossRatio*spread)
-		}
-	}
-	return spread
+// yardsticks are distances from the centre that honest clients reach. Liars, who are at most Tolerate, cannot stretch them.
+type yardsticks struct {
+	floor  float64 // by rounding
+	spread float64 // lately
+	reach  float64 // ever, or by chance
 }
 
-func (e *Examiner) testFar(spread float64) {
-	for i, r := range e.rows {
-		ratio := e.findings[i].Distance / spread
-		r.Count++
-		blend(&r.Far, math.Log(min(max(ratio, 0.1), 30)), r.Count, farSpan)
-		if r.Count >= farAfter && r.Far > math.Log(farRatio) && ratio > 2 {
-			e.flag(i, Far, false)
+func (e *Examiner) measure(stale bool) (y yardsticks) {
+	s := &e.state
+	s.Peak, s.Recent = max(s.Peak, e.typical), max(0.8*s.Recent, e.typical)
+	y.floor = max(floorOfNorm*e.typical, floorOfPeak*s.Peak, math.SmallestNonzeroFloat32)
+	if stale { // gradients of different rounds can differ by as much as they are long
+		y.floor = max(y.floor, s.Recent/4)
+	}
+	honest := e.honestMax(func(r *row) float64 { return r.Distance })
+	blend(&s.Spread, honest, s.Rounds, shortSpan)
+	y.spread = max(honest, s.Spread, y.floor)
+
+	y.reach = max(y.spread, min(s.Peak, y.spread*e.chanceFactor()), e.honestMax(func(r *row) float64 { return r.Reach }))
+	return y
+}
+
+// chanceFactor allows for a few clients in a few dimensions lying close together by luck, which makes the next one look far.
+// It is the ratio that luck gives once in a thousand times.
+func (e *Examiner) chanceFactor() float64 {
+	return math.Pow(1000, 1/float64((e.honest()-1)*min(e.settings.Size, fewDimensions)))
+}
+
+// testBurst finds single gradients far beyond anything that the fleet has done. Measuring against the spread alone
+// would flag every rare hard example, once the easy ones have been learnt.
+func (e *Examiner) testBurst(y yardsticks) {
+	limit := max(burstSpreads*y.spread, burstReaches*y.reach)
+	for _, r := range e.rows {
+		if r.Distance > limit {
+			r.flag(Burst, r.Distance > grossBurst*limit)
+		}
+		r.Reach = max(r.Reach, min(r.Distance, limit))
+	}
+}
+
+// Leash holds a client's figure to both the fleet's and its own past. An honest client with rare data is left
+// behind as the others converge, but it stays where it was.
+type Leash struct {
+	_      struct{} `cbor:",toarray"`
+	Usual  float64  // running mean, which falls freely but rises only as an honest client's can
+	Strain float64  // Page's cumulative sum of the logarithms by which it has passed its limit
+}
+
+// pull takes a round's figure, and reports whether the client is beyond its limit, as it has been for some rounds.
+// One round counts for a ratio of at most maxPull, and Usual may creep up as far as reach.
+func (l *Leash) pull(figure, spread, spreads, reach, maxPull float64) bool {
+	ratio := figure / max(spreads*spread, leashLength*l.Usual)
+	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/leashSlack), maxPull))), 1.5*leashBreaks)
+	ceiling := max(l.Usual, 2*spread)
+	if l.Strain == 0 {
+		ceiling = max(ceiling, min(leashGrowth*l.Usual, reach))
+	}
+	l.Usual = min(l.Usual+(figure-l.Usual)/shortSpan, ceiling)
+	return l.Strain > leashBreaks && ratio > 0.5
+}
+
+// testFar finds clients that stay far from the rest.
+func (e *Examiner) testFar(y yardsticks) {
+	const firstSpreads = 8.0 / leashLength // a newcomer may stay 8 spreads out
+	for _, r := range e.rows {
+		if r.Count == 1 {
+			r.Far.Usual = max(y.reach, min(r.Distance, firstSpreads*y.spread))
+		}
+		if r.Far.pull(r.Distance, y.spread, farSpreads, y.reach, leashSlack) {
+			r.flag(Far, true)
+		}
+		r.Doubtful = r.Distance > leashLength*max(y.spread, r.Far.Usual)
+	}
+}
+
+// testRestless finds clients whose noise has leapt. On uneven data that shows long before their distance does.
+func (e *Examiner) testRestless(y yardsticks) {
+	const maxPull = 3 // noise has heavier tails than distance
+	honest := e.honestMax(func(r *row) float64 { return r.jitter })
+	blend(&e.state.Jitter, honest, e.state.Rounds, shortSpan)
+	spread := max(honest, e.state.Jitter, sketchScale*y.floor)
+	for _, r := range e.rows {
+		if r.Count < restlessAfter {
+			r.Restless.Usual = max(r.Restless.Usual, r.jitter, spread)
+		} else if r.jitter > 0 && r.Restless.pull(r.jitter, spread, restlessSpreads, math.Inf(1), maxPull) {
+			r.flag(Restless, true)
 		}
 	}
 }

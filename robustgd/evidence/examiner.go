@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/simd"
@@ -9,10 +8,8 @@ import (
 )
 
 const (
-	minRecords = 256 // clients remembered, however small the rounds
-	// roundingSlack lets a client clip to max_gradient itself and then round to bfloat16.
-	roundingSlack = 1 + 1.0/256
-	grossExcess   = 10 // times max_gradient
+	minRecords  = 256 // clients remembered, however small the rounds
+	grossExcess = 10  // times max_gradient
 )
 
 // Settings describe the model whose rounds are examined.
@@ -26,9 +23,9 @@ func (s Settings) maxRecords() int { return max(minRecords, 2*s.Clients) }
 
 // Memory is the most bytes that an [Examiner] holds.
 func (s Settings) Memory() int64 {
-	const perRecord = 256 // a name and the running figures
+	const fixed, perRecord = 64 << 10, 512 + 4*peerSlots
 	sketch := int64(4 * min(s.Size, sketchWidth))
-	return 4*signCount + int64(s.maxRecords()+2*s.Clients)*(perRecord+sketch)
+	return fixed + int64(s.maxRecords()+2*s.Clients)*(perRecord+3*sketch)
 }
 
 // Round is what an [Examiner] looks at.
@@ -47,22 +44,35 @@ type Examiner struct {
 	state    State
 
 	// The round in hand.
-	findings []Finding
-	rows     []row
-	typical  float64
-	values   []float64
-	order    []int
-	params   Sketch
-	moved    Sketch
-	change   Sketch
+	findings  []Finding
+	rows      []*row
+	typical   float64 // median norm
+	centre    Floats  // sketched, like the next two
+	step      Floats  // the parameters less the last round's
+	moved     Floats  // the parameters less their running mean
+	movedBy   float64
+	centreSum float64
+
+	order   []*row
+	values  []float64
+	scratch Floats
+	cosines [peerSlots][peerSlots]float32
+	peers   [peerSlots]peer
 }
 
 // row is one gradient of the round in hand.
 type row struct {
 	*Record
-	sketch Sketch
-	gap    uint64 // rounds since the client's last gradient
-	stale  bool
+	*Finding
+	motion
+	sketch Floats
+	sum    float64 // of the values that were sketched
+	gap    uint64  // rounds since the client's last gradient
+
+	bias               float64 // distance between the running means of it and of the centre
+	echo, expectedEcho float64
+	group              *row // the first of its twins, or nil
+	spared             bool // on the first of some twins: one of them has been taken for the original
 }
 
 // New returns an Examiner that has seen nothing.
@@ -71,68 +81,100 @@ func New(s Settings) *Examiner {
 		settings: s,
 		sketcher: newSketcher(s.Size, s.Seed),
 		findings: make([]Finding, s.Clients),
-		rows:     make([]row, s.Clients),
+		order:    make([]*row, s.Clients),
 		values:   make([]float64, 0, max(s.Clients, streamLength)),
-		order:    make([]int, 0, s.Clients),
 	}
-	e.params, e.moved, e.change = e.newSketch(), e.newSketch(), e.newSketch()
-	for i := range e.rows {
-		e.rows[i].sketch = e.newSketch()
+	blank := func() Floats { return make(Floats, e.sketcher.width) }
+	e.centre, e.step, e.moved, e.scratch = blank(), blank(), blank(), blank()
+	for range s.Clients {
+		e.rows = append(e.rows, &row{sketch: blank(), motion: motion{heading: blank()}})
 	}
 	return e
 }
-
-func (e *Examiner) newSketch() Sketch { return make(Sketch, e.sketcher.width) }
 
 // Examine returns a finding for each gradient, valid until the next call.
 func (e *Examiner) Examine(r Round) []Finding {
 	e.state.Rounds++
 	e.findings, e.rows = e.findings[:len(r.Gradients)], e.rows[:len(r.Gradients)]
-	e.values = e.values[:0]
 	for i, g := range r.Gradients {
-		f, row := &e.findings[i], &e.rows[i]
-		*f = Finding{Norm: r.Norms[i], Distance: r.Norms[i]}
-		if r.Centre != nil {
-			f.Distance = simd.Distance(g.Values, r.Centre)
-			e.sketcher.sketch(row.sketch, g.Values)
-		}
-		row.Record = e.record(g.Client)
-		row.gap, row.Seen, row.stale = e.state.Rounds-row.Seen, e.state.Rounds, g.Round < r.Number
-		e.values = append(e.values, f.Norm)
+		e.findings[i] = Finding{Norm: r.Norms[i], Distance: r.Norms[i]}
+		record, next := e.record(g.Client), e.rows[i]
+		*next = row{Record: record, Finding: &e.findings[i], gap: e.state.Rounds - record.Seen, sketch: next.sketch, motion: motion{heading: next.heading}}
+		record.Seen = e.state.Rounds
 	}
-	e.typical = Median(e.values)
-
+	e.typical = e.median(func(r *row) float64 { return r.Norm })
 	if r.Centre == nil {
 		e.testStream()
 		e.testLength()
 	} else {
-		spread := e.testBurst()
-		e.testLength()
-		e.testFar(spread)
-		e.testUphill(r.Params)
-		e.testTwins(spread)
+		e.examineFleet(r)
 	}
 	e.forgetOldest()
 	return e.findings
 }
 
+func (e *Examiner) examineFleet(r Round) {
+	stale := false
+	for i, g := range r.Gradients {
+		row := e.rows[i]
+		row.Count++
+		row.Distance = simd.Distance(g.Values, r.Centre)
+		row.sum = e.sketcher.sketch(row.sketch, g.Values)
+		stale = stale || g.Round < r.Number
+	}
+	y := e.measure(stale)
+	e.testBurst(y)
+	e.testLength()
+	e.testFar(y)
+
+	e.followFleet(r.Params, r.Centre)
+	for _, row := range e.rows {
+		e.followClient(row)
+	}
+	e.testStuck()
+	e.testRestless(y)
+	e.testTurn()
+	e.testUphill()
+	e.testContrary(y)
+	e.testNoise()
+	e.testTwins(y)
+	for _, row := range e.rows {
+		e.remember(row)
+	}
+}
+
 // TypicalNorm is the median length of the last round's gradients.
 func (e *Examiner) TypicalNorm() float64 { return e.typical }
 
-// flag notes the evidence against row i, unless a stronger test has flagged it.
-func (e *Examiner) flag(i int, test Test, gross bool) {
-	f := &e.findings[i]
-	f.Test, f.Gross = cmp.Or(f.Test, test), f.Gross || gross
-}
-
 func (e *Examiner) testLength() {
 	limit := e.settings.MaxGradient
-	for i, f := range e.findings {
-		if limit > 0 && f.Norm > limit*roundingSlack {
-			e.flag(i, Proof, f.Norm > grossExcess*limit)
+	for _, r := range e.rows {
+		if limit > 0 && r.Norm > limit*(1+coarseSlack) { // a client may clip, and then round
+			r.flag(Proof, r.Norm > grossExcess*limit)
 		}
 	}
 }
+
+// sorted returns a figure of each row, in ascending order.
+func (e *Examiner) sorted(of func(*row) float64) []float64 {
+	e.values = e.values[:0]
+	for _, r := range e.rows {
+		e.values = append(e.values, of(r))
+	}
+	slices.Sort(e.values)
+	return e.values
+}
+
+func (e *Examiner) median(of func(*row) float64) float64 { return e.sorted(of)[(len(e.rows)-1)/2] }
+
+// honest is how many of the round's clients are sure to be honest.
+func (e *Examiner) honest() int { return len(e.rows) - e.settings.Tolerate }
+
+// honestMax is the largest figure that some honest client is sure to reach.
+func (e *Examiner) honestMax(of func(*row) float64) float64 { return e.sorted(of)[e.honest()-1] }
+
+// honestMin is the smallest such figure.
+func (e *Examiner) honestMin(of func(*row) float64) float64 { return e.sorted(of)[e.settings.Tolerate] }
 
 // Median sorts values, which must not be empty, and returns the middle one. Of two it takes the lower,
 // which a liar cannot raise.

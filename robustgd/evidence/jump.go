@@ -9,8 +9,11 @@ import (
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
-// jumpSlack is the relative error allowed to a gradient that was computed and sent in float32.
-const jumpSlack = 1e-6
+// The relative error allowed to a gradient that was computed in float32, and to one that was sent in half precision.
+const (
+	jumpSlack   = 1e-6
+	coarseSlack = 1.0 / 256
+)
 
 // Keys of a [Jump]'s vectors.
 const (
@@ -45,16 +48,20 @@ func (j *Jump) Skip() { j.state = JumpState{} }
 // Examine takes a full round and its mean. Summed over rounds, what it returns never exceeds the summed
 // Euclidean errors of the means.
 func (j *Jump) Examine(r Round, mean []float64, findings []Finding) (proved float64) {
-	var norms float64
+	var rounding float64
 	for i, g := range r.Gradients {
 		if g.Round < r.Number {
 			j.Skip()
 			return 0
 		}
-		norms += findings[i].Norm
+		if g.Coarse {
+			rounding += coarseSlack * findings[i].Norm
+		} else {
+			rounding += jumpSlack * findings[i].Norm
+		}
 	}
 	simd.Widen(j.scratch, r.Params)
-	now := JumpState{Fleet: Fleet(r.Gradients), Rounding: jumpSlack * (norms/float64(len(findings)) + j.smoothness*simd.Norm(r.Params))}
+	now := JumpState{Fleet: Fleet(r.Gradients), Rounding: rounding/float64(len(findings)) + jumpSlack*j.smoothness*simd.Norm(r.Params)}
 	if last := j.state; last.Fleet == now.Fleet {
 		allowed := j.smoothness*floats.Distance(j.scratch, j.params, 2) + now.Rounding + last.Rounding
 		now.Proved = ProvedByJump(floats.Distance(mean, j.mean, 2), allowed, last.Proved)

@@ -17,22 +17,41 @@ const (
 	sketchScale = 1.0 / (4 * maxBlocks)
 )
 
-// Sketch is a short stand-in for a vector, with about the same angles to other sketches and proportional distances.
-type Sketch []float32
+// Floats is a short vector that is saved as plain bytes, because a state is encoded every round.
+type Floats []float32
 
-// MarshalBinary lets a state be encoded without visiting each value.
-func (s Sketch) MarshalBinary() ([]byte, error) { return simd.Bytes(s), nil }
+// MarshalBinary implements [encoding.BinaryMarshaler].
+func (s Floats) MarshalBinary() ([]byte, error) { return simd.Bytes(s), nil }
 
-// UnmarshalBinary reverses [Sketch.MarshalBinary].
-func (s *Sketch) UnmarshalBinary(data []byte) error {
+// UnmarshalBinary implements [encoding.BinaryUnmarshaler].
+func (s *Floats) UnmarshalBinary(data []byte) error {
 	*s = slices.Clone(simd.Values[float32](data))
 	return nil
 }
 
-// sketcher adds up blocks of a vector under secret random signs: a count sketch that vector instructions can compute.
+// cloneIf returns a copy of s if it has the given length, and otherwise nil.
+func (s Floats) cloneIf(length int) Floats {
+	if len(s) != length {
+		return nil
+	}
+	return slices.Clone(s)
+}
+
+// follow moves a running mean the given share of the way to v, and leaves in offset how far v was from it.
+func (s *Floats) follow(offset, v Floats, share float64) {
+	if *s == nil {
+		*s = slices.Clone(v)
+	}
+	f32.Sub(offset, v, *s)
+	f32.AddScaled(*s, float32(share), offset)
+}
+
+// sketcher makes short stand-ins for vectors, with about the same angles and proportional distances.
+// It adds up a vector's blocks under secret random signs: a count sketch that vector instructions can compute.
 type sketcher struct {
-	width  int
-	blocks []block
+	width   int
+	sampled int // values of a vector that go into its sketch
+	blocks  []block
 }
 
 type block struct {
@@ -53,20 +72,18 @@ func newSketcher(size int, seed uint64) sketcher {
 		first, end := i*all/len(s.blocks), (i+1)*all/len(s.blocks)
 		start := (first + random.IntN(end-first)) * sketchWidth
 		s.blocks[i] = block{start, signs[random.IntN(signCount):][:min(sketchWidth, size-start)]}
+		s.sampled += len(s.blocks[i].signs)
 	}
 	return s
 }
 
-func (s sketcher) sketch(dst Sketch, v []float32) {
+// sketch sets dst to the sketch of v, and returns the plain sum of the values that went into it.
+func (s sketcher) sketch(dst Floats, v []float32) (sum float64) {
 	clear(dst)
 	for _, b := range s.blocks {
-		n := len(b.signs)
-		f32.MulAdd(dst[:n], b.signs, v[b.start:b.start+n])
+		values := v[b.start:][:len(b.signs)]
+		f32.MulAdd(dst[:len(values)], b.signs, values)
+		sum += float64(f32.Sum(values))
 	}
-}
-
-// follow moves a running mean by the given share of the way to v, and leaves in change how far v was from it.
-func (s Sketch) follow(change, v Sketch, share float64) {
-	f32.Sub(change, v, s)
-	f32.AddScaled(s, float32(share), change)
+	return sum
 }

@@ -7,32 +7,70 @@ import (
 )
 
 // State is all that an [Examiner] remembers. Its size does not grow with the model or with the names ever seen.
+// Vectors are sketches, and most figures are running means.
 type State struct {
-	Rounds  uint64    `cbor:"rounds"`
-	Spread  float64   `cbor:"spread"` // running mean of the honest distance from the centre
-	Peak    float64   `cbor:"peak"`   // the largest typical norm so far
-	Params  Sketch    `cbor:"params"` // running mean
-	Norms   Sketch    `cbor:"norms"`  // of the last gradients in rounds without a centre, oldest first
-	Passed  float64   `cbor:"passed"` // the last of them that was not flagged
-	Records []*Record `cbor:"records"`
+	Rounds uint64  `cbor:"rounds"`
+	Peak   float64 `cbor:"peak"`   // the largest typical norm so far
+	Recent float64 `cbor:"recent"` // the same, quickly forgotten
+	Spread float64 `cbor:"spread"` // honest distance from the centre
+	Bias   float64 `cbor:"bias"`   // the largest honest distance so far between running means of a client and the centre
+	Jitter float64 `cbor:"jitter"` // honest distance from one's last gradient
+
+	LastParams  Floats  `cbor:"last_params"`
+	Params      Floats  `cbor:"params"`
+	Centre      Floats  `cbor:"centre"`
+	CentreSlope float64 `cbor:"centre_slope"`
+
+	// The rounds until which three of the tests rest.
+	RepeatsUsualUntil uint64 `cbor:"repeats_usual_until"`
+	TwinsUsualUntil   uint64 `cbor:"twins_usual_until"`
+	LeapsUsualUntil   uint64 `cbor:"leaps_usual_until"`
+
+	Norms  Floats  `cbor:"norms"`  // of the last gradients in rounds without a centre, oldest first
+	Passed float64 `cbor:"passed"` // the last of them that was not flagged
+
+	Opened  uint64    `cbor:"opened"`  // records so far
+	Records []*Record `cbor:"records"` // sorted by client
 }
 
-// Record is what is remembered of one client.
+// Record is what is remembered of one client. Its keys are numbers because there are many of them in every save.
 type Record struct {
-	Client string  `cbor:"client"`
-	Seen   uint64  `cbor:"seen"`  // the value of Rounds at its last gradient
-	Count  uint64  `cbor:"count"` // gradients compared with their peers
-	Far    float64 `cbor:"far"`
-	Twin   uint64  `cbor:"twin,omitempty"` // rounds running
-	Mean   Sketch  `cbor:"mean"`           // running mean; empty until its second gradient
-	Slope  Trend   `cbor:"slope"`
-}
+	Client string `cbor:"1,keyasint"`
+	Slot   uint64 `cbor:"2,keyasint,omitempty"` // its place in the others' Peers
+	Seen   uint64 `cbor:"3,keyasint,omitempty"` // the value of Rounds at its last gradient
+	Count  uint64 `cbor:"4,keyasint,omitempty"` // gradients in rounds with a centre
 
-// Trend is a running mean that knows its own error.
-type Trend struct {
-	Count  uint64  `cbor:"n"`
-	Mean   float64 `cbor:"m"`
-	Square float64 `cbor:"s"`
+	Reach    float64 `cbor:"5,keyasint,omitempty"` // its largest distance from the centre
+	Far      Leash   `cbor:"6,keyasint"`
+	Restless Leash   `cbor:"7,keyasint"`
+	Repeats  uint64  `cbor:"8,keyasint,omitempty"` // gradients running
+	Twin     uint64  `cbor:"9,keyasint,omitempty"` // likewise
+
+	// These are empty until its second gradient, so that a name used once costs little.
+	Last     Floats  `cbor:"10,keyasint,omitempty"`
+	LastNorm float64 `cbor:"11,keyasint,omitempty"`
+	Mean     Floats  `cbor:"12,keyasint,omitempty"`
+
+	Moves      uint64  `cbor:"13,keyasint,omitempty"` // gradients compared with Mean
+	Away       float64 `cbor:"14,keyasint,omitempty"`
+	Slope      float64 `cbor:"15,keyasint,omitempty"`
+	SlopeNoise float64 `cbor:"16,keyasint,omitempty"` // a variance
+	Credit     float64 `cbor:"17,keyasint,omitempty"` // its slope over a longer time, weighted by the parameters' move
+	Uphill     Wager   `cbor:"18,keyasint,omitempty"`
+	LossChange float64 `cbor:"19,keyasint,omitempty"`
+
+	Turned  uint64  `cbor:"20,keyasint,omitempty"` // gradients since it reversed
+	Reverse Floats  `cbor:"21,keyasint,omitempty"` // the opposite of what Mean was then
+	Leeway  float64 `cbor:"22,keyasint,omitempty"` // how near to that they must be
+
+	Compared     uint64  `cbor:"23,keyasint,omitempty"` // jitters compared with its peers'
+	Peers        Floats  `cbor:"24,keyasint,omitempty"` // the cosine with each
+	Echo         float64 `cbor:"25,keyasint,omitempty"` // their sum
+	EchoSquare   float64 `cbor:"26,keyasint,omitempty"`
+	Mirror       Wager   `cbor:"27,keyasint,omitempty"`
+	Likeness     float64 `cbor:"28,keyasint,omitempty"` // their variance, where white noise has 1
+	SelfLikeness float64 `cbor:"29,keyasint,omitempty"` // the same with its own Mean
+	Lean         float64 `cbor:"30,keyasint,omitempty"`
 }
 
 // State returns the examiner's memory, which stays valid until the next round.
@@ -42,24 +80,22 @@ func (e *Examiner) State() State { return e.state }
 func Restore(s Settings, state State) *Examiner {
 	e := New(s)
 	e.state = state
-	e.state.Params = e.restoreSketch(state.Params)
+	width := e.sketcher.width
+	e.state.LastParams, e.state.Params, e.state.Centre = state.LastParams.cloneIf(width), state.Params.cloneIf(width), state.Centre.cloneIf(width)
 	e.state.Norms = slices.Clone(state.Norms[max(0, len(state.Norms)-streamLength):])
 	e.state.Records = nil
 	for _, saved := range state.Records {
 		if saved != nil {
 			r := e.record(saved.Client)
 			*r = *saved
-			r.Mean = e.restoreSketch(saved.Mean)
+			r.Mean, r.Last, r.Peers = saved.Mean.cloneIf(width), saved.Last.cloneIf(width), saved.Peers.cloneIf(peerSlots)
+			if r.Reverse = saved.Reverse.cloneIf(width); r.Reverse == nil {
+				r.Turned = 0
+			}
 		}
 	}
+	e.state.Opened = state.Opened
 	return e
-}
-
-func (e *Examiner) restoreSketch(saved Sketch) Sketch {
-	if len(saved) != e.sketcher.width {
-		return nil
-	}
-	return slices.Clone(saved)
 }
 
 func (e *Examiner) find(client string) (int, bool) {
@@ -69,7 +105,8 @@ func (e *Examiner) find(client string) (int, bool) {
 func (e *Examiner) record(client string) *Record {
 	i, known := e.find(client)
 	if !known {
-		e.state.Records = slices.Insert(e.state.Records, i, &Record{Client: client})
+		e.state.Records = slices.Insert(e.state.Records, i, &Record{Client: client, Slot: e.state.Opened % peerSlots})
+		e.state.Opened++
 	}
 	return e.state.Records[i]
 }
@@ -77,7 +114,8 @@ func (e *Examiner) record(client string) *Record {
 // Forget drops what is known of client, so that only its future gradients can count against it.
 func (e *Examiner) Forget(client string) {
 	if i, known := e.find(client); known {
-		e.state.Records[i] = &Record{Client: client, Seen: e.state.Records[i].Seen}
+		r := e.state.Records[i]
+		*r = Record{Client: client, Slot: r.Slot, Seen: r.Seen}
 	}
 }
 

@@ -25,20 +25,20 @@ func (e *Examiner) testStream() {
 		median := Median(e.values)
 		s.Peak = max(s.Peak, median)
 		usual := max(median, floorOfStreamPeak*s.Peak)
-		for i, f := range e.findings {
-			if usual > 0 && f.Norm > burstRatio*usual && f.Norm > gradualGrowth*s.Passed {
-				e.flag(i, Burst, f.Norm > grossRatio*usual)
+		for _, f := range e.rows {
+			if usual > 0 && f.Norm > burstSpreads*usual && f.Norm > gradualGrowth*s.Passed {
+				f.flag(Burst, f.Norm > grossBurst*burstSpreads*usual)
 			}
 		}
 	}
-	passed := -1.0
+	passed := math.Inf(1)
 	for _, f := range e.findings {
 		if f.Test == "" {
-			passed = max(passed, f.Norm)
+			passed = min(passed, f.Norm)
 		}
 		s.Norms = append(s.Norms, float32(min(f.Norm, math.MaxFloat32)))
 	}
-	if passed >= 0 {
+	if !math.IsInf(passed, 1) {
 		s.Passed = passed
 	}
 	s.Norms = slices.Delete(s.Norms, 0, max(0, len(s.Norms)-streamLength))

@@ -103,19 +103,23 @@ func (l *Ledger) judgeClients(gradients []round.Gradient, findings []evidence.Fi
 		a := l.account(client)
 		a.Seen, a.Spent = l.state.Rounds, l.accumulate(a.Spent, 1, l.blame[i])
 		if f.Test == "" {
-			l.noteClean(a)
+			l.noteUnflagged(a, f.Doubtful)
 			continue
 		}
 		a.Strikes++
-		a.Clean, a.Spared = 0, f.Test == evidence.Twin && f.Twin == client
-		if !a.Suspect && (f.Gross || a.Strikes >= suspectStrikes) {
+		a.Clean, a.Spared = 0, f.Original
+		if !a.Suspect && (f.Firm || a.Strikes >= suspectStrikes) {
 			l.suspect(a, f.Test.Reason(), "Check that client's data and software.", l.model.maxSuspects())
 		}
 	}
 	l.closeAccounts()
 }
 
-func (l *Ledger) noteClean(a *Account) {
+func (l *Ledger) noteUnflagged(a *Account, doubtful bool) {
+	if doubtful && a.Suspect {
+		a.Clean = 0
+		return
+	}
 	a.Clean++
 	a.Strikes *= forgiveness
 	a.Invalid *= forgiveness

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/robustgd/robustgd/robustgd/sim/fleet"
+	"github.com/robustgd/robustgd/robustgd/sim/papers"
+)
+
+type simulateEvidence struct {
+	imagesFlag
+	Effort float64 `default:"1" help:"Multiplies the number of runs. 1 takes a few minutes."`
+	Seed   uint64  `default:"1" help:"Seed of the fleets."`
+	jsonFlag
+}
+
+func (*simulateEvidence) Help() string {
+	return `Runs "simulate fleet" on thousands of random fleets, and counts false alarms and named attackers.
+
+Examples:
+
+	robustgd simulate evidence --effort 0.1
+	robustgd simulate evidence --idx /usr/share/datasets/fashion-mnist --json`
+}
+
+func (c *simulateEvidence) Run(ctx context.Context) error {
+	train, test, err := c.images()
+	if err != nil {
+		return err
+	}
+	report, err := withProgress(ctx, "fleets", func(progress papers.Progress) (fleet.Report, error) {
+		return fleet.Survey{Seed: c.Seed, Effort: c.Effort, Train: train, Test: test}.Run(fleet.Progress(progress))
+	})
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return printJSON(report)
+	}
+
+	table := newTable()
+	fmt.Fprintln(table, "honest fleets\truns\twith a suspect\twith a budget alert\tcalled diverging")
+	for _, row := range report.Honest {
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\n", row.Fleets, row.Runs, row.Suspect, row.Budget, row.Diverging)
+	}
+	fmt.Fprintln(table, "\n% of attackers named within 10, 50 and 200 rounds")
+	fmt.Fprintln(table, "attack\t2 to 20 values\tlarger models\truns\twith an honest suspect")
+	shares := func(t fleet.Tally) string {
+		return fmt.Sprintf("%3d %3d %3d", 100*t.Within10/t.Attackers, 100*t.Within50/t.Attackers, 100*t.Within200/t.Attackers)
+	}
+	for _, row := range report.Attacks {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\n", row.Attack, shares(row.Small), shares(row.Larger), row.Small.Runs+row.Larger.Runs, row.Small.Framed+row.Larger.Framed)
+	}
+	return table.Flush()
+}
