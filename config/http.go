@@ -4,6 +4,8 @@ import (
 	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
+const usualHTTPPort = 9642
+
 // HTTP is the listener for the metrics, the probes and the page. It is off while Listen is empty.
 type HTTP struct {
 	Listen string
@@ -23,7 +25,7 @@ func (t httpTable) resolve(n NATS) (HTTP, error) {
 		}
 		return HTTP{}, nil
 	}
-	loopback, err := checkAddress("listen", t.Listen, 9642)
+	loopback, err := checkAddress("listen", t.Listen, usualHTTPPort)
 	h := HTTP{Listen: t.Listen, Public: !loopback, TLS: setting.Or(t.TLS, !loopback)}
 	switch {
 	case err != nil:
@@ -38,4 +40,10 @@ func (t httpTable) resolve(n NATS) (HTTP, error) {
 		return HTTP{}, setting.Errorf("tls", "uses the embedded broker's certificate, and nats.url names an existing server: remove it")
 	}
 	return h, nil
+}
+
+// CheckHTTPAddress is the check of http.listen, for a flag that stands for it.
+func CheckHTTPAddress(flag, address string) error {
+	_, err := checkAddress(flag, address, usualHTTPPort)
+	return err
 }

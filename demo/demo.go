@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/pelletier/go-toml/v2"
-	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon"
@@ -41,6 +40,7 @@ type Options struct {
 	Out    io.Writer // gets the story, for a person to read
 	// Terminal adds colours and a line that moves, and slows the run down so that it can be followed.
 	Terminal bool
+	Page     Page
 }
 
 // Result is what the three runs came to. The accuracies are fractions of the held-out images.
@@ -65,7 +65,7 @@ func Run(ctx context.Context, o Options) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	cfg, err := configure(dir, o.Method, f.model.Size())
+	cfg, err := configure(dir, o, f.model.Size())
 	if err != nil {
 		return result, err
 	}
@@ -74,14 +74,19 @@ func Run(ctx context.Context, o Options) (result Result, err error) {
 	serving, stopDaemon := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, abort := context.WithCancelCause(ctx)
 	ready, stopped := make(chan struct{}), make(chan error, 1)
+	log, pageAddress := daemonLog()
 	go func() {
-		err := daemon.Run(serving, cfg, zap.NewNop(), daemon.Hooks{Ready: func() { close(ready) }})
+		err := daemon.Run(serving, cfg, log, daemon.Hooks{Ready: func() { close(ready) }})
 		abort(err)
 		stopped <- err
 	}()
 	select {
 	case <-ready:
-		result, err = compare(ctx, cfg, f, o)
+		if o.Page.Listen == "" {
+			result, err = compare(ctx, cfg, f, o)
+		} else {
+			result, err = compareOnPage(ctx, cfg, f, o, pageAddress())
+		}
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
@@ -93,16 +98,20 @@ func Run(ctx context.Context, o Options) (result Result, err error) {
 }
 
 // configure leaves everything that a user need not set at its default.
-func configure(dir, method string, size int) (*config.Config, error) {
+func configure(dir string, o Options, size int) (*config.Config, error) {
 	type table = map[string]any
 	models := table{}
 	for name, aggregator := range map[string]string{defended: "auto", clean: "auto", undefended: "mean"} {
 		models[name] = table{
 			"size": size, "clients": clients, "rounds": rounds, "aggregator": aggregator,
-			"optimizer": table{"method": method, "step": step},
+			"optimizer": table{"method": o.Method, "step": step},
 		}
 	}
-	text, err := toml.Marshal(table{"nats": table{"listen": "127.0.0.1:0"}, "model": models})
+	document := table{"nats": table{"listen": "127.0.0.1:0"}, "model": models}
+	if o.Page.Listen != "" {
+		document["http"] = table{"listen": o.Page.Listen}
+	}
+	text, err := toml.Marshal(document)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +128,7 @@ func compare(ctx context.Context, cfg *config.Config, f *fleet, o Options) (Resu
 	if err := f.enrol(ctx, operator); err != nil {
 		return r, err
 	}
-	view := &view{out: o.Out, terminal: o.Terminal}
+	view := &view{out: o.Out, terminal: o.Terminal, onPage: o.Page.Listen != ""}
 	defer view.clearLine()
 	view.introduce(o.Method)
 

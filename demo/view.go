@@ -29,6 +29,7 @@ const rowEvery = 50
 type view struct {
 	out       io.Writer
 	terminal  bool
+	onPage    bool
 	lastEvent alert.Event
 }
 
@@ -53,6 +54,8 @@ func (v *view) bar(style string, fraction float64, width int) string {
 // pause returns how long to hold a round back. The first rounds of the attack go slowest.
 func (v *view) pause(round uint64) time.Duration {
 	switch {
+	case v.onPage:
+		return pagePace
 	case !v.terminal:
 		return 0
 	case round >= attackFrom && round < attackFrom+30:

@@ -10,11 +10,13 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/demo"
 )
 
 type demoCommand struct {
 	Method string `default:"advgd" enum:"advgd,ra-tmm,ra-agd,gd,heavy-ball,agd,tmm" help:"The optimizer: ${enum}."`
+	HTTP   string `help:"Also show the run on the daemon's page, slowly enough to watch." name:"http" placeholder:"ADDRESS"`
 	jsonFlag
 }
 
@@ -24,6 +26,7 @@ func (demoCommand) Help() string {
 Examples:
 
 	robustgd demo
+	robustgd demo --http 127.0.0.1:9642
 	robustgd demo --method ra-tmm --json`
 }
 
@@ -36,6 +39,15 @@ func (c demoCommand) Run(ctx context.Context) error {
 	options := demo.Options{Method: c.Method, Out: io.Discard}
 	if !c.JSON {
 		options.Out, options.Terminal = os.Stdout, term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
+	}
+	if c.HTTP != "" {
+		if err := config.CheckHTTPAddress("--http", c.HTTP); err != nil {
+			return usageError{err}
+		}
+		options.Page = demo.Page{Listen: c.HTTP, Out: os.Stdout, Stay: options.Terminal}
+		if c.JSON {
+			options.Page.Out = os.Stderr
+		}
 	}
 	result, err := demo.Run(ctx, options)
 	switch {
