@@ -54,10 +54,3 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	e.raise()
 	return nil
 }
-
-// Reopen opens a new round without a step, in which every earlier gradient is stale. It is for when [Engine.Params]
-// has moved after it was published, as it does when [Restore] restarts momentum.
-func (e *Engine) Reopen() {
-	e.progress.Round++
-	e.progress.Oldest = e.progress.Round
-}
