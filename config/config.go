@@ -186,3 +186,14 @@ func (f folder) locate(key, path string) (string, error) {
 	}
 	return filepath.Join(string(f), path), nil
 }
+
+// References maps each model that has a reference to the name of that client.
+func (c *Config) References() map[string]string {
+	references := map[string]string{}
+	for _, m := range c.Models {
+		if m.Reference != "" {
+			references[m.Name] = m.Reference
+		}
+	}
+	return references
+}

@@ -3,86 +3,63 @@ package daemon
 import (
 	"cmp"
 	"errors"
-	"math"
 	"strings"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/trainer"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
-	"github.com/robustgd/robustgd/transport/broker"
 )
 
-// sharedLane carries the gradients of every model that has no lanes of its own.
-const sharedLane = "shared"
-
 // subscribeClients routes the clients' three subjects to the trainers.
-func (d *daemon) subscribeClients() error {
-	return errors.Join(
-		d.routeGradients(d.cfg.Load()),
-		d.link.subscribe(wholeDaemon, transport.Get.ClientSubject("*", "*"), "", d.handler(transport.Get)),
-		d.link.subscribe(wholeDaemon, transport.Info.ClientSubject("*", "*"), "", d.handler(transport.Info)),
-	)
+func (d *daemon) subscribeClients() (err error) {
+	for _, kind := range []transport.Kind{transport.Grad, transport.Get, transport.Info} {
+		err = errors.Join(err, d.link.listen(wholeDaemon, kind, d.handler(kind)))
+	}
+	return errors.Join(err, d.fitIntake(d.cfg.Load()))
 }
 
-// routeGradients makes room for the rounds of a config. Lanes that an earlier one needed stay.
-func (d *daemon) routeGradients(cfg *config.Config) error {
-	var errs []error
-	var shared int64 // bytes in one round of each model on the shared lane
+// fitIntake readies the way in for the models of a config.
+func (d *daemon) fitIntake(cfg *config.Config) error {
+	if d.access != nil {
+		d.access.broker.SetReferences(cfg.References())
+	}
+	var rounds int64
 	for _, m := range cfg.Models {
-		lanes := brokerModel(m).Lanes
-		if d.access == nil || lanes == 1 {
-			shared += roundBytes(m)
-			continue
-		}
-		for n := range lanes {
-			subject := broker.LaneSubject(m.Name, n)
-			errs = append(errs, d.link.subscribeLane(wholeDaemon, subject, subject, backlog(roundBytes(m)), d.handler(transport.Grad)))
-		}
+		rounds += roundBytes(m)
 	}
-	errs = append(errs, d.link.subscribeLane(wholeDaemon, sharedLane, transport.Grad.ClientSubject("*", "*"), backlog(shared), d.handler(transport.Grad)))
-	if d.access != nil && d.link.up() {
-		for _, m := range cfg.Models {
-			errs = append(errs, d.access.broker.SetModel(brokerModel(m)))
-		}
-	}
-	return errors.Join(errs...)
+	return d.link.makeRoom(wholeDaemon, rounds)
 }
 
-func (d *daemon) handler(kind transport.Kind) nats.MsgHandler {
-	return func(msg *nats.Msg) {
-		model, client := transport.Names(msg.Subject)
-		if !transport.ValidName(model) || !transport.ValidName(client) {
-			if inbox := d.inbox(msg, ""); inbox != "" && d.strays.Allow() {
-				refuse(d.link, inbox, refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
+func (d *daemon) handler(kind transport.Kind) clientHandler {
+	return func(subject, reply string, data []byte) (flooding bool) {
+		model, client := transport.Names(subject)
+		named, inbox := transport.ValidName(model) && transport.ValidName(client), d.inbox(reply, client)
+		switch t, running := d.models.find(model); {
+		case named && running:
+			return t.Handle(trainer.Message{Kind: kind, Client: client, Inbox: inbox, Data: data})
+		case !d.strays.Allow():
+			return true
+		case named:
+			if why := d.absent(model); why != nil {
+				refuse(d.link, cmp.Or(inbox, transport.Reply.ClientSubject(model, client)), why)
 			}
-			return
+		case inbox != "":
+			refuse(d.link, inbox, refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
 		}
-		m := trainer.Message{Kind: kind, Client: client, Inbox: d.inbox(msg, client), Data: msg.Data}
-		if t, ok := d.models.find(model); ok {
-			t.Handle(m)
-		} else if why := d.absent(model); why != nil && d.strays.Allow() {
-			refuse(d.link, cmp.Or(m.Inbox, transport.Reply.ClientSubject(model, client)), why)
-		}
+		return false
 	}
 }
 
 func roundBytes(m config.Model) int64 { return 4 * int64(m.Clients) * int64(m.Size) }
 
-// backlog leaves room for a whole round in float64. It is used only while a handler is behind.
-func backlog(roundBytes int64) int {
-	return int(min(max(2*roundBytes, nats.DefaultSubPendingBytesLimit), math.MaxInt32))
-}
-
-// inbox returns the message's reply-to if the daemon may answer there, or else "". NATS does not check a
+// inbox returns a message's reply-to if the daemon may answer there, or else "". NATS does not check a
 // reply-to against its sender's permissions, so a client could otherwise have the daemon publish anywhere.
-func (d *daemon) inbox(msg *nats.Msg, sender string) string {
+func (d *daemon) inbox(reply, sender string) string {
 	const longest = 256
-	owner, ok := transport.InboxOwner(msg.Reply)
-	if !ok || len(msg.Reply) > longest || strings.ContainsAny(msg.Reply, "*>") {
+	owner, ok := transport.InboxOwner(reply)
+	if !ok || len(reply) > longest || strings.ContainsAny(reply, "*>") {
 		return ""
 	}
 	if d.access != nil && owner != sender {
@@ -91,7 +68,7 @@ func (d *daemon) inbox(msg *nats.Msg, sender string) string {
 			return ""
 		}
 	}
-	return msg.Reply
+	return reply
 }
 
 // absent says why no trainer here answers for a model.

@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -18,19 +19,23 @@ import (
 // flushTimeout bounds how long a server that has gone silent can hold up a model's loop.
 const flushTimeout = 5 * time.Second
 
+// floodPause is how long the connection of a flooding client is left unread after each message.
+const floodPause = 2 * time.Millisecond
+
 // link is the daemon's connections to NATS. It is the trainers' [trainer.Bus].
 type link struct {
 	url     string
 	options []nats.Option
 	broker  *broker.Broker // nil with an existing server
 
-	main    *nats.Conn    // everything but gradients, so that a flood of them delays no answer
+	main    *nats.Conn    // what the daemon sends, and the operators' requests
 	changed chan struct{} // some connection has come up or gone down
 
 	mu     sync.Mutex
-	lanes  map[string]*nats.Conn   // gradients, by the lane's name
-	intake map[string]subscription // by subject
-	lost   uint64                  // messages that subscriptions had dropped when they ended
+	lanes  map[transport.Kind]*nats.Conn // what clients send through an existing server, by kind, so that a flood delays no answer
+	taps   []func()                      // stop what clients send through the embedded one
+	intake map[string]subscription       // by subject
+	lost   uint64                        // messages that subscriptions had dropped when they ended
 }
 
 // subscription is one that ends together with the others of its scope: a model, or [wholeDaemon].
@@ -44,7 +49,7 @@ const wholeDaemon = "*"
 
 func (d *daemon) connect(fail func(error)) (l *link, err error) {
 	n := d.cfg.Load().NATS
-	l = &link{url: n.URL, changed: make(chan struct{}, 1), lanes: map[string]*nats.Conn{}, intake: map[string]subscription{}}
+	l = &link{url: n.URL, changed: make(chan struct{}, 1), lanes: map[transport.Kind]*nats.Conn{}, intake: map[string]subscription{}}
 	if d.access != nil {
 		l.broker, l.options = d.access.broker, d.access.broker.DaemonOptions()
 	} else if l.options, err = admin.ExternalOptions(n); err != nil {
@@ -98,26 +103,49 @@ func (l *link) subscribe(scope, subject, queue string, handle nats.MsgHandler) e
 	return err
 }
 
-// subscribeLane takes a subject on the connection of a lane, with room for backlog bytes that are not handled yet.
-// For a subject that it has already, it changes only that room.
-func (l *link) subscribeLane(scope, lane, subject string, backlog int, handle nats.MsgHandler) (err error) {
+// A clientHandler may use data only until it returns. It reports whether the sender is flooding.
+type clientHandler func(subject, reply string, data []byte) (flooding bool)
+
+// listen takes what the clients of a scope send on one kind of subject. The embedded broker holds back each sender
+// by itself, so nothing waits in between.
+func (l *link) listen(scope string, kind transport.Kind, handle clientHandler) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lanes[lane] == nil {
+	subject := kind.ClientSubject(scope, "*")
+	if l.broker != nil {
+		stop, err := l.broker.Tap(subject, func(subject, reply string, data []byte) {
+			if handle(subject, reply, data) {
+				time.Sleep(floodPause)
+			}
+		})
+		l.taps = append(l.taps, stop)
+		return err
+	}
+
+	if l.lanes[kind] == nil {
 		nc, err := l.dial()
 		if err != nil {
 			return err
 		}
-		l.lanes[lane] = nc
+		l.lanes[kind] = nc
 	}
-	sub, taken := l.intake[subject]
-	if !taken {
-		if sub.Subscription, err = l.lanes[lane].Subscribe(subject, handle); err != nil {
-			return err
-		}
-		l.intake[subject] = subscription{sub.Subscription, scope}
+	sub, err := l.lanes[kind].Subscribe(subject, func(m *nats.Msg) { handle(m.Subject, m.Reply, m.Data) })
+	if err == nil {
+		l.intake[subject] = subscription{sub, scope}
 	}
-	return sub.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, backlog)
+	return err
+}
+
+// makeRoom lets the gradients of a scope that an existing server has delivered, but that are not handled yet,
+// grow to a round of this many float32 bytes, sent as float64.
+func (l *link) makeRoom(scope string, roundBytes int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	sub, ok := l.intake[transport.Grad.ClientSubject(scope, "*")]
+	if !ok {
+		return nil
+	}
+	return sub.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, int(min(max(2*roundBytes, nats.DefaultSubPendingBytesLimit), math.MaxInt32)))
 }
 
 func (l *link) connections() []*nats.Conn {
@@ -159,6 +187,11 @@ func (l *link) up() bool {
 func (l *link) stopIntake(scope string) {
 	var draining []<-chan nats.SubStatus
 	l.mu.Lock()
+	if scope == wholeDaemon {
+		for _, stop := range l.taps {
+			stop()
+		}
+	}
 	for subject, sub := range l.intake {
 		if scope != wholeDaemon && sub.scope != scope {
 			continue

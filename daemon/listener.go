@@ -22,10 +22,7 @@ import (
 func startBroker(inForce *atomic.Pointer[config.Config], log *zap.Logger) (a *access, err error) {
 	cfg := inForce.Load()
 	a = &access{cfg: inForce, folder: store.Folder(cfg.StateDir), log: log}
-	options := broker.Options{Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous, Log: logs.Throttled(log)}
-	for _, m := range cfg.Models {
-		options.Models = append(options.Models, brokerModel(m))
-	}
+	options := broker.Options{Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous, References: cfg.References(), Log: logs.Throttled(log)}
 	if a.enrolled, err = a.folder.Enrolments(); err != nil {
 		return nil, err
 	}
@@ -52,10 +49,6 @@ func startBroker(inForce *atomic.Pointer[config.Config], log *zap.Logger) (a *ac
 		return nil, err
 	}
 	return a, nil
-}
-
-func brokerModel(m config.Model) broker.Model {
-	return broker.Model{Name: m.Name, Reference: m.Reference, Lanes: broker.Lanes(m.Clients, m.Size)}
 }
 
 // serverTLS returns a listener's settings, which follow the identity.

@@ -69,7 +69,7 @@ func serveModel[Request any](d *daemon, scope string, kind transport.Kind, handl
 		model, _ := transport.Names(msg.Subject)
 		if t, ok := d.models.find(model); ok {
 			answer(d, t.bus, msg, func(r Request) (any, error) { return handle(t.Trainer, r) })
-		} else if why, inbox := d.absent(model), d.inbox(msg, ""); why != nil && inbox != "" {
+		} else if why, inbox := d.absent(model), d.inbox(msg.Reply, ""); why != nil && inbox != "" {
 			refuse(d.link, inbox, why)
 		}
 	})
@@ -77,7 +77,7 @@ func serveModel[Request any](d *daemon, scope string, kind transport.Kind, handl
 
 // answer replies to a JSON request with handle's result: bytes as they are, and anything else as JSON.
 func answer[Request any](d *daemon, bus trainer.Bus, msg *nats.Msg, handle func(Request) (any, error)) {
-	inbox := d.inbox(msg, "")
+	inbox := d.inbox(msg.Reply, "")
 	if inbox == "" {
 		return
 	}

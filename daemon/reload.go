@@ -73,7 +73,7 @@ func (d *daemon) prepare() (c change, err error) {
 }
 
 func (d *daemon) apply(c change) error {
-	err := errors.Join(d.routeGradients(c.cfg), d.start(c.added))
+	err := errors.Join(d.fitIntake(c.cfg), d.start(c.added))
 	// A model that could not start is new again at the next reload.
 	c.cfg.Models = slices.DeleteFunc(c.cfg.Models, func(m config.Model) bool {
 		_, started := d.models.jobs[m.Name]

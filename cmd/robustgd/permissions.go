@@ -46,12 +46,6 @@ func (c permissionsCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	references := map[string]string{}
-	for _, m := range cfg.Models {
-		if m.Reference != "" {
-			references[m.Name] = m.Reference
-		}
-	}
 
 	var users []natsUser
 	add := func(name string, p transport.Permissions) {
@@ -62,7 +56,7 @@ func (c permissionsCommand) Run() error {
 	add(cmp.Or(cfg.NATS.User, "robustgd"), transport.DaemonPermissions(admin.User))
 	for i, names := range [][]name{c.Client, c.Relay, c.Monitor, c.Admin} {
 		for _, n := range plain(names) {
-			add(n, transport.Enrolment{Name: n, Role: transport.Roles[i]}.Permissions(references))
+			add(n, transport.Enrolment{Name: n, Role: transport.Roles[i]}.Permissions(cfg.References()))
 		}
 	}
 	if c.JSON {

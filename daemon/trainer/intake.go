@@ -16,12 +16,13 @@ type Message struct {
 	Kind   transport.Kind // Grad, Get or Info
 	Client string
 	Inbox  string // where the answer goes in place of the client's reply subject; may be empty
-	Data   []byte // the trainer may keep it
+	Data   []byte // not used after Handle returns
 }
 
 // parsed is a message that has been checked as far as is possible without the round.
 type parsed struct {
 	Message
+	size    int // of Data
 	frame   transport.Frame
 	get     transport.GetRequest
 	refusal *refusal.Error
@@ -34,14 +35,16 @@ type offence struct {
 }
 
 // Handle takes a message. It never waits for the engine or the disk: during a step the message joins a queue.
-func (t *Trainer) Handle(message Message) {
-	m := parsed{Message: message}
-	switch debt := t.allowance.standing(m.Client, t.now()); {
+// It reports whether the sender is past its allowance, and so should be slowed down.
+func (t *Trainer) Handle(message Message) (flooding bool) {
+	m := parsed{Message: message, size: len(message.Data)}
+	debt := t.allowance.standing(m.Client, t.now())
+	switch {
 	case debt == ignored:
 		t.meter.noteIgnored()
-		return
+		return true
 	case debt == overdrawn:
-		m.Data, m.refusal = nil, refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", m.Client)
+		m.size, m.refusal = 0, refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", m.Client)
 	case m.Kind == transport.Grad:
 		m.frame, m.refusal = transport.ParseGradient(m.Data)
 	case m.Kind == transport.Get:
@@ -61,11 +64,12 @@ func (t *Trainer) Handle(message Message) {
 	if t.collector.Closed() != wasClosed || t.intakeDue() < t.wakesAt {
 		t.wakeLoop()
 	}
+	return debt == overdrawn
 }
 
 // process acts on a message whose turn has come.
 func (t *Trainer) process(m parsed) {
-	cost := messageCost + len(m.Data)
+	cost := messageCost + m.size
 	switch {
 	case t.published.params == nil:
 		t.refuse(m, refusal.New(refusal.Busy, "%v; try again", robustgd.ErrNoParams), 0)

@@ -47,6 +47,17 @@ func (p *published) json(offset int, values []float32) []byte {
 	return data
 }
 
+// frameValues returns how many parameters go into a frame: all, if they may. Otherwise a frame with its subject
+// fits the 64 KiB that a NATS server reads at once, which spares the server a buffer and a copy for each.
+func (t *Trainer) frameValues() int {
+	const inOneRead = 16_000
+	most := transport.FrameValues(t.bus.MaxPayload())
+	if t.size <= most {
+		return most
+	}
+	return min(most, inOneRead)
+}
+
 // jsonValues returns how many parameters are sure to fit one JSON message.
 func (t *Trainer) jsonValues() int {
 	const longestNumber, envelope = len("-340282350000000000000,"), 128
@@ -66,7 +77,7 @@ func (t *Trainer) publish() {
 	if p.params == nil {
 		return
 	}
-	_ = t.bus.Publish(transport.Params.Subject(t.name), p.frame(0, p.run(0, transport.FrameValues(t.bus.MaxPayload()))))
+	_ = t.bus.Publish(transport.Params.Subject(t.name), p.frame(0, p.run(0, t.frameValues())))
 	if subject := transport.ParamsJSON.Subject(t.name); t.size <= t.jsonValues() && t.bus.HasSubscribers(subject) {
 		_ = t.bus.Publish(subject, p.json(0, p.params))
 	}
@@ -97,7 +108,7 @@ func (t *Trainer) answerGet(m parsed) int {
 		values = p.run(offset, t.jsonValues())
 		t.answer(m, p.json(offset, values))
 	default:
-		values = p.run(offset, transport.FrameValues(t.bus.MaxPayload()))
+		values = p.run(offset, t.frameValues())
 		t.answer(m, p.frame(offset, values))
 	}
 	return len(values)

@@ -23,7 +23,7 @@ func newQueue(tolerate int) queue {
 
 func queueShare(tolerate int) int { return QueueBytes / (tolerate + 2) }
 
-func (m parsed) bytes() int { return messageCost + len(m.Data) + 4*len(m.frame.Values) }
+func (m parsed) bytes() int { return messageCost + 4*len(m.frame.Values) }
 
 // push reports whether there was room.
 func (q *queue) push(m parsed) bool {
@@ -31,6 +31,7 @@ func (q *queue) push(m parsed) bool {
 	if q.bytes+m.bytes() > QueueBytes || own >= q.share {
 		return false
 	}
+	m.Data, m.frame.Values = nil, slices.Clone(m.frame.Values) // the sender's buffer is about to be reused
 	q.messages = append(q.messages, m)
 	q.bytes, q.byClient[m.Client] = q.bytes+m.bytes(), own+m.bytes()
 	return true

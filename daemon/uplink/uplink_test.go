@@ -35,11 +35,17 @@ func TestOneAggregateGoesUpAndNothingElseCrosses(t *testing.T) {
 }
 
 func TestALateRoundGoesUpWithWhatItHas(t *testing.T) {
-	s := startSite(t, alone+"max_staleness = 1", "min_clients = 2\ntolerate = 0\ntimeout = '1h'\n"+takesMeans)
+	s := startSite(t, withAPeer+"max_staleness = 1", "min_clients = 2\ntolerate = 0\ntimeout = '1h'\n"+takesMeans)
 	s.answer(0, 1, 3)
-	s.expect(s.others(), "top.grad.peer", 0, 10, "")
-	s.awaitParams(2, -12)
+	others := s.others()
+	s.expect(others, "top.grad.p", 0, 10, "")
+	s.expect(others, "top.grad.q", 0, 10, "")
+	s.awaitParams(1, -10)
 	s.expect(s.devices, "m.grad.c", 0, 1, refusal.Stale)
+	s.expect(others, "top.grad.p", 1, 4, "")
+	if got := others.Params("top", "p"); got.Round != 2 || got.Values[0] != -13 {
+		t.Errorf("the cloud has %v in round %d", got.Values, got.Round)
+	}
 }
 
 func TestAShortRoundIsGivenUp(t *testing.T) {

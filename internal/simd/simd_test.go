@@ -129,7 +129,7 @@ func TestBytesAndValues(t *testing.T) {
 		values := Values[float32](b)
 		same(t, "Values", values, []float32{1, -2})
 		clear(b)
-		if shared := values[0] == 0; shared != (offset == 0) {
+		if shared := values[0] == 0; shared != (offset == 0 || loadsAnywhere) {
 			t.Errorf("at offset %d, shared = %t", offset, shared)
 		}
 	}

@@ -28,20 +28,13 @@ const (
 
 // Options configure a [Broker].
 type Options struct {
-	Listen    string // host and port; port 0 picks a free one
-	MQTT      string // the same for MQTT devices; "" for none
-	Anonymous bool
-	TLS       *tls.Config // nil for none
-	Users     []transport.Enrolment
-	Models    []Model
-	Log       *zap.Logger
-}
-
-// Model is what the broker needs to know of one model.
-type Model struct {
-	Name      string
-	Reference string // a relay may not speak for this client
-	Lanes     int    // see [Lanes]
+	Listen     string // host and port; port 0 picks a free one
+	MQTT       string // the same for MQTT devices; "" for none
+	Anonymous  bool
+	TLS        *tls.Config // nil for none
+	Users      []transport.Enrolment
+	References map[string]string // see [Broker.SetReferences]
+	Log        *zap.Logger
 }
 
 // Broker is a running NATS server.
@@ -78,11 +71,6 @@ func Start(o Options) (*Broker, error) {
 	b.users.server = b.server
 	log := newServerLog(o.Log)
 	b.server.SetLoggerV2(log, false, false, false)
-	for _, m := range o.Models {
-		if err := b.SetModel(m); err != nil {
-			return nil, err
-		}
-	}
 
 	b.server.Start()
 	if err = b.awaitListening(log); err == nil && o.MQTT != "" {

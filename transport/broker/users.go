@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"math"
 	"sync"
 
@@ -30,7 +31,7 @@ type users struct {
 func newUsers(o Options) *users {
 	u := &users{
 		log: o.Log, anonymous: o.Anonymous, daemonPassword: transport.NewPassword(),
-		references: map[string]string{}, enrolled: map[string]transport.Enrolment{}, live: map[string]uint64{},
+		references: o.References, enrolled: map[string]transport.Enrolment{}, live: map[string]uint64{},
 	}
 	for _, e := range o.Users {
 		u.enrolled[e.Name] = e
@@ -60,7 +61,7 @@ func (u *users) Check(c server.ClientAuthentication) bool {
 		return false
 	}
 	c.RegisterUser(&server.User{Username: given.Username, Permissions: &server.Permissions{
-		Publish:   &server.SubjectPermission{Allow: withLanes(p.Publish), Deny: withLanes(p.DenyPublish)},
+		Publish:   &server.SubjectPermission{Allow: p.Publish, Deny: p.DenyPublish},
 		Subscribe: &server.SubjectPermission{Allow: p.Subscribe, Deny: p.DenySubscribe},
 	}})
 
@@ -111,6 +112,26 @@ func (b *Broker) Revoke(name string) {
 	delete(b.users.live, name)
 	b.users.mu.Unlock()
 	b.disconnect(name)
+}
+
+// SetReferences maps each model that has a reference to that client, for which no relay may speak. After a
+// change the relays are cut, and get their new permissions as they connect again.
+func (b *Broker) SetReferences(references map[string]string) {
+	var relays []string
+	u := b.users
+	u.mu.Lock()
+	if !maps.Equal(u.references, references) {
+		u.references = references
+		for name, e := range u.enrolled {
+			if e.Role == transport.RoleRelay {
+				relays = append(relays, name)
+			}
+		}
+	}
+	u.mu.Unlock()
+	for _, name := range relays {
+		b.disconnect(name)
+	}
 }
 
 // Connections returns the ids of the open connections, by user.

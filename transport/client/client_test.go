@@ -80,6 +80,8 @@ func TestSkipsToTheNewestRound(t *testing.T) {
 				}
 				check(t, round.Send(ctx, ramp(size)))
 			}
+			_, err = slow.Info(ctx) // whose answer comes behind round 5
+			check(t, err)
 			check(t, round.Send(ctx, ramp(size))) // too late, which is no error
 		}
 		slow.expect(5, 0)

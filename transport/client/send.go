@@ -12,10 +12,13 @@ import (
 )
 
 const (
-	// frameValues makes frames of 64 KB, which are as fast as larger ones and cost the daemon less memory.
-	frameValues = 1 << 14
+	// A gradient of up to wholeValues goes in one frame.
+	wholeValues = 1 << 14
+	// frameValues cuts a larger one so that most frames lie within one of the broker's 64 KiB reads. For each frame
+	// that spans two, the broker makes a copy.
+	frameValues = 4000
 	// framesPerAck spares the daemon most acknowledgements.
-	framesPerAck = 4
+	framesPerAck = 16
 )
 
 // Round is a point at which the daemon wants a gradient. It is valid until the loop over [Client.Rounds] goes on.
@@ -99,8 +102,10 @@ func (c *Client) deliver(ctx context.Context) error {
 // upload sends what the daemon does not hold yet of the answer.
 func (c *Client) upload(ctx context.Context) error {
 	a := &c.answer
-	step := min(transport.FrameValues(c.link.conn.MaxPayload()), frameValues)
-	if c.trusted && len(a.values) <= step {
+	step := min(transport.FrameValues(c.link.conn.MaxPayload()), wholeValues)
+	if len(a.values) > step {
+		step = min(step, frameValues)
+	} else if c.trusted {
 		// Silence is consent: a refusal comes unasked, and a loss shows as a round that stays open.
 		return c.sendFrame(0, len(a.values), false, c.link.replyTo(unasked))
 	}

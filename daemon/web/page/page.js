@@ -29,7 +29,7 @@ function notices(model) {
     !data.link_up && notice("error", "The daemon has no connection to the NATS server, so no client can reach it."),
     writeError && notice("error", `The state cannot be written, so no new round is published: ${writeError}`),
     model?.busy_seconds > busySeconds && notice("warn", `A step or a save has been going on for ${count(Math.round(model.busy_seconds))} s. These figures are from before it.`),
-    !model && notice("warn", "This credential covers none of the daemon's models."),
+    !model && notice("warn", "There is no model to show: the daemon runs none now, or none that this credential covers."),
   ];
 }
 

@@ -54,7 +54,7 @@ export const round = ({ status }) => [
 export const exposure = ({ status }) => [
   el("h3", "Exposure"),
   big(figure(status.exposure)),
-  note("The most that can have reached the model, if no more clients lied than it tolerates. It is above 0 for an honest fleet too."),
+  note("The most that can have reached the model, if no more clients lied than it tolerates. Honest fleets have some."),
 ];
 
 export function bounds({ status: { bounds: b } }) {
@@ -102,10 +102,11 @@ export function clients({ status, order }) {
 export function alerts({ alerts, alerts_error: error }) {
   if (error) return el("p.empty", `The alerts cannot be read: ${error}`);
   if (!alerts.length) return el("p.empty", "No alerts.");
+  const isLatestAdvice = (a) => alerts.findLast((other) => other.action === a.action) === a;
   // A message can quote a client, so only the action may show a command.
   return el("ol", alerts.toReversed().map((a) =>
     el(`li.${a.level}`,
       el("p.heading", el("b", words(a.event)), el("span.at", `round ${count(a.round)} · ${moment(a.ts)}`)),
       el("p.message", a.msg),
-      a.level !== "info" && note(withCommands(a.action)))));
+      a.level !== "info" && isLatestAdvice(a) && note(withCommands(a.action)))));
 }

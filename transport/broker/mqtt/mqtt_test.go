@@ -89,16 +89,12 @@ func TestAnonymous(t *testing.T) {
 }
 
 func TestAClientKeepsToItsOwnTopics(t *testing.T) {
-	const laned = 1 << 20
-	if broker.Lanes(2, laned) < 2 {
-		t.Fatal("the large model has no lanes")
-	}
-	for _, size := range []int{1, laned} {
+	for _, size := range []int{1, 1 << 20} {
 		d := start(t, "", size, 2)
 		a, b := join(t, d.Enrol("a", transport.RoleClient)), join(t, d.Enrol("b", transport.RoleClient))
 		b.subscribe("robustgd/m/params")
 		for _, filter := range []string{
-			"#", "robustgd/#", "robustgd/m/params/#", "robustgd/m/reply/b", "robustgd/m/reply/+", "robustgd/m/grad/b", "robustgd/m/lane/+/b",
+			"#", "robustgd/#", "robustgd/m/params/#", "robustgd/m/reply/b", "robustgd/m/reply/+", "robustgd/m/grad/b",
 			"robustgd/m/alerts", "$SYS/#", "robustgd/m/params.json", "robustgd/m/params 1\r\nSUB > 2",
 		} {
 			if a.subscribe(filter) {
@@ -107,7 +103,7 @@ func TestAClientKeepsToItsOwnTopics(t *testing.T) {
 		}
 		first := transport.Frame{Total: size, Ack: true, Values: []float32{1}}.Append(nil)
 		for _, topic := range []string{
-			"robustgd/m/grad/b", "robustgd/m/lane/0/b", "robustgd/m/lane/1/b", "robustgd/m/get/b", "robustgd/m/reply/b", "robustgd/m/params",
+			"robustgd/m/grad/b", "robustgd/m/get/b", "robustgd/m/reply/b", "robustgd/m/params",
 			"robustgd/m/grad/+", "robustgd/m/grad/*", "robustgd.m.grad.a", "robustgd/m/grad/a robustgd.m.params", "robustgd/m/grad/a/",
 		} {
 			for qos := range byte(3) {
