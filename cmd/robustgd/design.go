@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd/design"
@@ -55,10 +57,10 @@ Examples:
 	robustgd design --spectrum 6,9,14,21,30,41,54,69,86,105 --noise 1 --published --plot risk.png`
 }
 
-func (c *designCommand) Run() error {
+func (c *designCommand) Run(ctx context.Context) error {
 	if c.SpectrumFile != "" {
 		var err error
-		if c.Spectrum, _, err = modelfile.Read(c.SpectrumFile); err != nil {
+		if c.Spectrum, err = readSpectrum(c.SpectrumFile); err != nil {
 			return usageError{fmt.Errorf("--spectrum-file: %w", err)}
 		}
 	}
@@ -76,7 +78,11 @@ func (c *designCommand) Run() error {
 		return flagError(err)
 	}
 	if c.Plot != "" {
-		if err := c.save(tradeoffCharts(answer)...); err != nil {
+		charts, err := tradeoffCharts(ctx, answer)
+		if err != nil {
+			return err
+		}
+		if err := c.save(charts...); err != nil {
 			return err
 		}
 	}
@@ -86,10 +92,32 @@ func (c *designCommand) Run() error {
 	return printDesign(answer)
 }
 
+// readSpectrum refuses a matrix, since a Hessian's entries could pass for its eigenvalues.
+func readSpectrum(path string) ([]float64, error) {
+	values, layout, err := modelfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, tensor := range layout.Tensors {
+		if sides := slices.DeleteFunc(slices.Clone(tensor.Shape), func(n int) bool { return n == 1 }); len(sides) > 1 {
+			return nil, fmt.Errorf("%s has the shape %v, but a list of eigenvalues is needed, such as numpy.linalg.eigvalsh gives", path, tensor.Shape)
+		}
+	}
+	return values, nil
+}
+
 func printDesign(a design.Answer) error {
 	table := newTable()
+	// The usual "none" would read as no noise and no risk.
+	infinity := "unproved"
+	show := func(value float64) string {
+		if math.IsInf(value, 0) {
+			return infinity
+		}
+		return figure(value)
+	}
 	row := func(name string, value float64, meaning string, args ...any) {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", name, figure(value), fmt.Sprintf(meaning, args...))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", name, show(value), fmt.Sprintf(meaning, args...))
 	}
 	optional := func(name string, value *float64, meaning string, args ...any) {
 		if value != nil {
@@ -112,15 +140,20 @@ func printDesign(a design.Answer) error {
 	optional("EV@R", a.EVaR, "the gap exceeds this with probability %v at most", a.Tail)
 	optional("paper's EV@R", a.PaperEVaR, "the published bound on the same")
 	if e := a.Exact; e != nil {
+		infinity = "infinite"
 		row("exact rate", e.Rate, "on this spectrum%s", tenfold(e.Rate))
 		row("noise amplification", e.Amplification, "exact long-run mean gap for each unit of noise²")
 		row("entropic risk", e.Entropic, "at aversion %v and noise %v", e.Aversion, e.Noise)
-		row("exact EV@R", e.EVaR, "at tail %v and noise %v; the paper's bound is %s", a.Tail, e.Noise, figure(e.EVaRBound))
+		row("exact EV@R", e.EVaR, "at tail %v and noise %v; the paper's bound is %s", a.Tail, e.Noise, show(e.EVaRBound))
 		row("H∞ gain", e.Gain, "summed gaps are at most gain² times summed squared errors")
 	}
 	if c := a.Corruption; c != nil {
 		row("clean gap", c.CleanGap, "the bound after %d steps with no corruption", c.Rounds)
-		row("largest budget", c.MaxBudget, "by that step, for a gap of %v: b(n) = %s·n^%v", c.TargetGap, figure(c.Scale), c.Exponent)
+		gap := "gap"
+		if a.MeanGap != nil {
+			gap = "mean gap"
+		}
+		row("largest budget", c.MaxBudget, "by that step, for a %s of %v: b(n) = %s·n^%s", gap, c.TargetGap, figure(c.Scale), figure(c.Exponent))
 	}
 	for _, s := range a.Published {
 		if s.Feasible {
@@ -133,6 +166,9 @@ func printDesign(a design.Answer) error {
 	for _, note := range a.Notes {
 		fmt.Printf("\n%s\n", note)
 	}
+	if a.Config == "" {
+		return nil
+	}
 	_, err := fmt.Printf("\nFor robustgd.toml, with your model's name for NAME:\n\n%s", a.Config)
 	return err
 }
@@ -141,8 +177,10 @@ func tenfold(rate float64) string {
 	switch {
 	case math.IsInf(rate, 0):
 		return ""
-	case rate >= 1:
+	case rate > 1:
 		return ": it diverges"
+	case rate == 1:
+		return ": it makes no headway"
 	}
 	return fmt.Sprintf(": the gap falls tenfold every %.1f steps", stepsPerDecade(rate))
 }

@@ -1,15 +1,21 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"math"
 
 	"github.com/robustgd/robustgd/internal/chart"
 	"github.com/robustgd/robustgd/robustgd/design"
+	"github.com/robustgd/robustgd/robustgd/sim/papers"
 )
 
 // tradeoffCharts draws speed against risk: the proved bounds, and with a spectrum the exact figures.
-func tradeoffCharts(a design.Answer) []chart.Chart {
-	curves := a.Tradeoffs()
+func tradeoffCharts(ctx context.Context, a design.Answer) ([]chart.Chart, error) {
+	curves, err := withProgress(ctx, "plot", func(p papers.Progress) ([]design.Curve, error) { return a.Tradeoffs(p) })
+	if err != nil {
+		return nil, err
+	}
 	panel := func(title, risk string, read func(design.Answer) (rate, evar float64)) chart.Chart {
 		c := chart.Chart{
 			Title: title,
@@ -28,9 +34,12 @@ func tradeoffCharts(a design.Answer) []chart.Chart {
 	if a.EVaR == nil {
 		title += " (unit noise)"
 	}
+	if math.IsInf(a.ProvedRate, 0) {
+		title += "\nThis design has no such proof, so it is not drawn here"
+	}
 	charts := []chart.Chart{panel(title, "bound on the gap's EV@R", func(a design.Answer) (rate, evar float64) { return a.ProvedRate, *a.EVaR })}
 	if a.Exact != nil {
 		charts = append(charts, panel("Exact, on this spectrum", "the gap's EV@R", func(a design.Answer) (rate, evar float64) { return a.Exact.Rate, a.Exact.EVaR }))
 	}
-	return charts
+	return charts, nil
 }

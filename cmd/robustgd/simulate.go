@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -42,12 +44,13 @@ type plotFlag struct {
 
 type plotPath string
 
-// Validate lets kong refuse a bad name before a long run.
+// Validate lets kong refuse a bad name or a missing folder before a long run.
 func (p plotPath) Validate() error {
 	if p == "" {
 		return nil
 	}
-	return chart.CheckName(string(p))
+	_, err := os.Stat(filepath.Dir(string(p)))
+	return cmp.Or(chart.CheckName(string(p)), err)
 }
 
 // save draws the charts, if a plot was asked for.

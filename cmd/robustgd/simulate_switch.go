@@ -35,6 +35,9 @@ func (c *simulateSwitch) Run(ctx context.Context) error {
 		gaps.Series = append(gaps.Series, chart.Line(o.Method, o.History, func(r papers.SwitchRound) (x, y float64) { return float64(r.Round), r.Gap }))
 		bounds.Series = append(bounds.Series, chart.Line(o.Method, o.History, func(r papers.SwitchRound) (x, y float64) { return float64(r.Round), r.Bound }))
 	}
+	// The last method runs on top of the first until it switches.
+	last := len(outcomes) - 1
+	gaps.Series[last].Dashed, bounds.Series[last].Dashed = true, true
 	if err := c.save(gaps, bounds); err != nil {
 		return err
 	}

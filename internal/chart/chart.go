@@ -197,7 +197,7 @@ func logTicks(low, high float64) (ticks []plot.Tick) {
 		for digit := 1; digit <= 9 && power%stride == 0 && (digit == 1 || decades < 7); digit++ {
 			tick := plot.Tick{Value: float64(digit) * math.Pow10(power)}
 			if digit == 1 || decades < 1 || decades < 2.5 && (digit == 2 || digit == 5) {
-				tick.Label = fmt.Sprintf("%.4g", tick.Value)
+				tick.Label = fmt.Sprintf("%.6g", tick.Value)
 			}
 			ticks = append(ticks, tick)
 		}

@@ -38,11 +38,11 @@ func TestAwkwardValuesStillGiveAPicture(t *testing.T) {
 }
 
 func TestAnSVGHasItsLabelsAsText(t *testing.T) {
-	data := draw(t, "plot.svg", true, 1, 10, 100)
+	data := draw(t, "plot.svg", true, 1, 10, 10000)
 	if err := xml.Unmarshal(data, new(struct{})); err != nil {
 		t.Error(err)
 	}
-	for _, label := range []string{"across", "upwards", "a &lt;b&gt; &amp; c", ">100<"} {
+	for _, label := range []string{"across", "upwards", "a &lt;b&gt; &amp; c", ">10000<"} {
 		if !bytes.Contains(data, []byte(label)) {
 			t.Errorf("no %q", label)
 		}

@@ -45,12 +45,16 @@ func (q Question) allowance(plan optim.Plan, a *Answer) (*Allowance, error) {
 	allowance.Scale = allowance.MaxBudget / budget.Growth(rounds)
 	if allowance.MaxBudget == 0 {
 		a.Notes = append(a.Notes, "The target gap is out of reach even with no corruption: allow more rounds, or a larger gap.")
+	} else {
+		a.Notes = append(a.Notes, "The budget limits the error of the aggregated gradient, and a robust rule's own bias counts against it. "+
+			`So status reports bounds.declared only with aggregator = "mean", which removes no corruption. `+
+			"That bound starts from the first gradient, not from the start gap, and can be higher than the target.")
 	}
 	return allowance, nil
 }
 
 // config writes the settings that the answer rests on as TOML.
-func (q Question) config(plan optim.Plan, allowance *Allowance) string {
+func (q Question) config(plan optim.Plan, a Answer) string {
 	var text strings.Builder
 	number := func(key string, value *float64) {
 		switch {
@@ -83,7 +87,10 @@ func (q Question) config(plan optim.Plan, allowance *Allowance) string {
 	number("min_step", s.MinStep)
 	number("noise", s.Noise)
 	number("tail", s.Tail)
-	if allowance != nil && allowance.Scale > 0 {
+	if s.Noise == nil && !math.IsInf(a.ProvedRate, 0) {
+		text.WriteString("# noise = 0  # if clients send exact gradients; status then reports bounds.observed\n")
+	}
+	if allowance := a.Corruption; allowance != nil && allowance.Scale > 0 {
 		text.WriteString("\n[model.NAME.budget]\n")
 		number("p", q.Budget.P)
 		number("q", q.Budget.Q)

@@ -60,7 +60,7 @@ type Answer struct {
 	Published  []Search   `json:"published,omitempty"`
 	Corruption *Allowance `json:"corruption,omitzero"`
 	Notes      []string   `json:"notes"`
-	Config     string     `json:"config"` // TOML to paste, once NAME is replaced
+	Config     string     `json:"config"` // TOML to paste, once NAME is replaced; empty if the coefficients diverge
 
 	question Question
 	plan     optim.Plan
@@ -98,8 +98,21 @@ func (q Question) Answer() (Answer, error) {
 			return Answer{}, err
 		}
 	}
-	a.Config = q.config(plan, a.Corruption)
+	if q.diverges(plan) {
+		a.Notes = append(a.Notes, "These coefficients do not converge, so there are no lines for a config. Use a smaller eta, or the method's own tuning.")
+	} else {
+		a.Config = q.config(plan, a)
+	}
 	return a, nil
+}
+
+// diverges reports whether plan fails on the spectrum or, without one, on some quadratic with its constants.
+func (q Question) diverges(plan optim.Plan) bool {
+	spectrum := q.Spectrum
+	if spectrum == nil {
+		spectrum = []float64{plan.Mu, plan.L}
+	}
+	return !risk.Quadratic{Momentum: plan.At(1), Spectrum: spectrum}.Stable()
 }
 
 // describe adds the speed and the risk of plan to a.
@@ -181,7 +194,7 @@ func (q Question) check() error {
 	}{
 		{s.Method == optim.SAPD, "method", "cannot be sapd, whose step depends on the fleet: `robustgd check` prints it"},
 		{q.Size < 0, "size", "must be the number of values in the model, 1 or more"},
-		{q.Size == 0 && s.Noise != nil, "size", "is needed with a noise, whose effect grows with it"},
+		{q.Size == 0 && setting.Or(s.Noise, 0) > 0, "size", "is needed with a noise, whose effect grows with it"},
 		{q.Size == 0 && setting.Or(q.Budget.Q, 2) > 2, "size", "is needed with a q above 2, whose effect grows with it"},
 		{q.Spectrum != nil && q.Size != len(q.Spectrum), "size", "must be the number of eigenvalues in the spectrum"},
 		{slices.ContainsFunc(q.Spectrum, func(v float64) bool { return v < s.Convexity || v > s.Smoothness }),
@@ -209,12 +222,12 @@ func (q Question) check() error {
 func (a *Answer) prove(plan optim.Plan, noise risk.Noise) {
 	a.ProvedRate, a.Floor, a.Gain = math.Inf(1), math.Inf(1), math.Inf(1)
 	if course, err := bound.Follow(plan, bound.Problem{}); err != nil {
-		a.Notes = append(a.Notes, "Beyond quadratics, "+err.Error()+".")
+		a.Notes = append(a.Notes, "For general losses, "+err.Error()+".")
 	} else {
 		c := course.First()
 		a.ProvedRate, a.Floor, a.Gain = math.Sqrt(c.Rho2()), c.Floor(), c.Gain()
 	}
-	if plan.Noise == nil {
+	if setting.Or(plan.Noise, 0) == 0 {
 		return
 	}
 	a.MeanGap, a.EVaR = new(noise.Mean(a.Floor)), new(noise.EVaR(a.Floor))

@@ -1,6 +1,7 @@
 package design_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"math"
@@ -75,6 +76,17 @@ func TestAnUnstableDesignHasNoFiniteRisk(t *testing.T) {
 	}
 	if e := answer.Exact; e.Stable || answer.Rate != 5 || !math.IsInf(min(*answer.EVaR, e.EVaR, e.EVaRBound, e.Entropic, e.Gain, e.Amplification), 1) {
 		t.Errorf("got %+v and %+v", answer, e)
+	}
+}
+
+func TestTradeoffsStopWhenAsked(t *testing.T) {
+	answer, err := design.Question{Optimizer: problem()}.Answer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stop := errors.New("stop")
+	if _, err := answer.Tradeoffs(func(float64) error { return stop }); !errors.Is(err, stop) {
+		t.Errorf("got %v", err)
 	}
 }
 

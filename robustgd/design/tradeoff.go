@@ -1,7 +1,8 @@
 package design
 
 import (
-	"gonum.org/v1/gonum/floats"
+	"cmp"
+	"math"
 
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
@@ -14,17 +15,26 @@ type Curve struct {
 
 // Tradeoffs sets the answer among its alternatives: the risk-averse methods from no slack upwards,
 // gradient descent with ever shorter steps, and the standard tunings. The last curve is the answer
-// itself. Every design has an EVaR, for a noise of 1 if the question gave none.
-func (a Answer) Tradeoffs() []Curve {
-	noise := a.question.noise(a.plan)
+// itself. Every design has an EVaR, for a noise of 1 if the question gave none, or 0.
+//
+// A long spectrum takes a while, so progress hears the share that is done, and can stop the work with an error.
+func (a Answer) Tradeoffs(progress func(share float64) error) ([]Curve, error) {
+	sigma := cmp.Or(a.question.noise(a.plan).Sigma, 1)
 	design := func(m optim.Momentum) Answer {
 		plan := a.plan
-		plan.Method, plan.Momentum, plan.SwitchAt, plan.Noise = optim.TMM, m, 0, &noise.Sigma
+		plan.Method, plan.Momentum, plan.SwitchAt, plan.Noise = optim.TMM, m, 0, &sigma
 		return a.question.describe(plan, Answer{})
 	}
 	l, mu := a.plan.L, a.plan.Mu
 	curves := []Curve{{Name: "ra-tmm, by slack"}, {Name: "ra-agd, by slack"}, {Name: "gd, by step size"}}
-	for _, slowdown := range floats.LogSpan(make([]float64, 30), 1, max(10, 2*(1+a.plan.Slack))) {
+	const points = 30
+	for i := range points {
+		share := float64(i) / (points - 1)
+		if err := progress(share); err != nil {
+			return nil, err
+		}
+		// The points crowd near no slack, where RA-TMM's risk falls steeply.
+		slowdown := math.Pow(max(10, 2*(1+a.plan.Slack)), share*share)
 		curves[0].Designs = append(curves[0].Designs, design(optim.RiskAverse(optim.RATMM, l, mu, slowdown-1).Momentum))
 		curves[1].Designs = append(curves[1].Designs, design(optim.RiskAverse(optim.RAAGD, l, mu, slowdown-1).Momentum))
 		curves[2].Designs = append(curves[2].Designs, design(optim.Momentum{Eta: 1 / (l * slowdown)}))
@@ -32,5 +42,5 @@ func (a Answer) Tradeoffs() []Curve {
 	for _, method := range []string{optim.AGD, optim.TMM, optim.HeavyBall} {
 		curves = append(curves, Curve{method, []Answer{design(optim.Tuning(method, l, mu))}})
 	}
-	return append(curves, Curve{"this design", []Answer{design(a.Momentum)}})
+	return append(curves, Curve{"this design", []Answer{design(a.Momentum)}}), nil
 }
