@@ -42,6 +42,18 @@ func (t upstreamTable) resolve(name string, home folder, written *place) (u Upst
 	return u, err
 }
 
+// CheckSubjects fails if a gateway would answer on its upstream's own subjects. Credentials that cannot be read
+// yet are no failure, since a gateway starts without its upstream.
+func (m Model) CheckSubjects(n NATS) error {
+	if m.Upstream.Model != m.Name {
+		return nil
+	}
+	if creds, err := transport.ReadCredentials(m.Upstream.Creds); err == nil && creds.URL == n.URL {
+		return setting.Errorf("upstream.model", "is this model's own name on the same NATS server, so both would use the same subjects: rename one")
+	}
+	return nil
+}
+
 func (m Model) checkUpstream(n NATS) error {
 	if !m.Gateway {
 		return nil
@@ -55,8 +67,6 @@ func (m Model) checkUpstream(n NATS) error {
 		return setting.Errorf("upstream.creds", "cannot be used: %v", err)
 	case !transport.ValidName(creds.User):
 		return setting.Errorf("upstream.creds", `needs a "user" of %s, which is this gateway's name on the upstream`, transport.NameRule)
-	case m.Upstream.Model == m.Name && creds.URL == n.URL:
-		return setting.Errorf("upstream.model", "is this model's own name on the same NATS server, so both would use the same subjects: rename one")
 	}
-	return nil
+	return m.CheckSubjects(n)
 }

@@ -20,6 +20,9 @@ import (
 // Load prepares a model from its stored state, or from the config if it has none. It changes no file,
 // so a daemon can load every model before it commits to starting.
 func Load(cfg *config.Config, model config.Model, stored store.Model, log *zap.Logger) (*Trainer, error) {
+	if err := model.CheckSubjects(cfg.NATS); err != nil {
+		return nil, fmt.Errorf("model %s: %w", model.Name, err)
+	}
 	t := &Trainer{
 		name: model.Name, size: model.Size, model: model, store: stored,
 		log: log.With(zap.String("model", model.Name)), started: time.Now(),
