@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// MaxPending is the most that the broker queues for one connection before it cuts it.
+	// MaxPending is the most that the broker queues for one connection. It drops messages from three quarters of that.
 	MaxPending = 16 << 20
 	// maxSubscriptions keeps one user from multiplying the fan-out of the parameters.
 	maxSubscriptions = 256
@@ -57,9 +57,12 @@ func Start(o Options) (*Broker, error) {
 		CustomClientAuthentication: b.users,
 		AuthTimeout:                handshakeTimeout.Seconds(),
 		TLSConfig:                  o.TLS, TLSTimeout: handshakeTimeout.Seconds(),
-		MaxPending:   MaxPending,
-		PingInterval: time.Minute,
-		// A slow link is cut only when it stops moving altogether, or falls MaxPending behind.
+		MaxPending: MaxPending,
+		// A subscriber that is far behind loses messages, which it can ask for again. By default the daemon
+		// would be made to wait for it, and so would every other client.
+		NoFastProducerStall: true,
+		PingInterval:        time.Minute,
+		// A slow link is cut only when it stops moving altogether.
 		WriteDeadline: 30 * time.Second, WriteTimeout: server.WriteTimeoutPolicyRetry,
 	}
 	if !o.Anonymous {
