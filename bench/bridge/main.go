@@ -1,0 +1,65 @@
+// Command bridge lends the real engine and its rules to the comparisons in bench/compare, so that robustgd
+// and its peers get the very same vectors.
+//
+// A request on standard input is a line of JSON, then a row of float32 values for each client that it names.
+// The reply is a line of JSON, then one row.
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/simd"
+)
+
+type request struct {
+	Do      string   `json:"do"`
+	Config  string   `json:"config"` // for "start": the keys of a model's table, in TOML
+	Clients []string `json:"clients"`
+	Seconds float64  `json:"seconds"` // how long to go on timing
+}
+
+type reply struct {
+	Quarantined []string  `json:"quarantined"`
+	StepSizes   []float64 `json:"step_sizes"`
+	Seconds     float64   `json:"seconds"` // of the fastest call
+}
+
+func main() {
+	if err := serve(bufio.NewReader(os.Stdin), os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "bridge:", err)
+		os.Exit(1)
+	}
+}
+
+func serve(in *bufio.Reader, out io.Writer) error {
+	var m model
+	for {
+		line, err := in.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		var r request
+		if err := json.Unmarshal(line, &r); err != nil {
+			return err
+		}
+		if err := m.read(in, r.Clients); err != nil {
+			return err
+		}
+		answer, row, err := m.handle(r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.Do, err)
+		}
+		if _, err := fmt.Fprintf(out, "%s\n%s", jsonx.Marshal(answer), simd.Bytes(row)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,1 @@
+"""Measures robustgd beside Flower and ByzFL. Start it with bench/compare.sh."""

@@ -1,0 +1,1 @@
+"""Test accuracy under attack, on Fashion-MNIST."""

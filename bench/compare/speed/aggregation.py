@@ -1,0 +1,124 @@
+"""One call of a rule, against tuned numpy, ByzFL and Flower, on the same gradients."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import byzfl  # type: ignore[import-untyped]
+import numpy as np
+import torch
+from flwr.app import ArrayRecord, RecordDict
+from flwr.server.strategy import aggregate as flower
+from flwr.serverapp.strategy.multikrum import select_multikrum
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+from ..bridge import open_bridge
+from ..common import Floats, honest_gradients
+from ..page import table
+from .part import Report, Row, Target, figure
+from .tuned import Tuned
+
+Call = Callable[[], object]
+
+SHAPES = [(10, 1_000), (32, 100_000), (100, 100_000), (32, 1_000_000)]
+SORTING, GEOMETRIC = ("trimmed-mean", "median", "auto"), ("krum", "geometric-median", "centered-clipping")
+NUMPY, BYZFL, FLOWER = PEERS = ("tuned numpy", "ByzFL", "Flower")
+
+
+def byzfl_calls(rule: str, rows: Floats, f: int) -> list[Call]:
+    rules: dict[str, Callable[[Any], object]] = {
+        "trimmed-mean": byzfl.TrMean(f),
+        "median": byzfl.Median(),
+        "auto": lambda vectors: byzfl.TrMean(f)(byzfl.NNM(f)(vectors)),
+        "krum": byzfl.Krum(f),
+        "geometric-median": byzfl.GeometricMedian(),
+        "centered-clipping": lambda vectors: byzfl.CenteredClipping()(vectors),
+    }
+    return [partial(rules[rule], vectors) for vectors in (rows, torch.from_numpy(rows))]
+
+
+def flower_calls(rule: str, rows: Floats, f: int) -> list[Call]:
+    results: Any = [([row], 1) for row in rows]
+    if rule == "krum":
+        records = [RecordDict({"arrays": ArrayRecord([row])}) for row in rows]
+        return [partial(select_multikrum, records, f, 1), partial(flower.aggregate_krum, results, f, 0)]
+    calls: dict[str, list[Call]] = {
+        "trimmed-mean": [partial(flower.aggregate_trimmed_avg, results, (f + 0.5) / len(rows))],
+        "median": [partial(flower.aggregate_median, results)],
+    }
+    return calls.get(rule, [])
+
+
+def fastest(calls: list[Call], seconds: float) -> float | None:
+    """Return the shortest time of any of the calls, in milliseconds. Each is made twice, unless far behind."""
+    best = math.inf
+    for call in calls:
+        times: list[float] = []
+        while len(times) < 2 or sum(times) < seconds:
+            before = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - before)
+            if times[0] > max(seconds, 3 * best):
+                break
+        best = min(best, *times)
+    return 1000 * best if calls else None
+
+
+def measure(quick: bool) -> Iterator[Row]:
+    seconds = 0.02 if quick else 0.15
+    for clients, size in SHAPES[:1] if quick else SHAPES:
+        rows, f = honest_gradients(clients, size), clients // 5
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            with open_bridge(threads) as bridge, ThreadPoolExecutor(threads) as pool:
+                for rule in SORTING + GEOMETRIC:
+                    bridge.start(size, {"clients": clients, "tolerate": f, "aggregator": rule, "optimizer.step": 1.0})
+                    ours = bridge.aggregate(rows, seconds)
+                    tuned = [getattr(Tuned(rows, f, n, pool), rule.replace("-", "_")) for n in range(threads, 0, -1)]
+                    row = {"rule": rule, "clients": clients, "values": size, "threads": threads}
+                    with threadpool_limits(1):  # it brings threads of its own
+                        if np.linalg.norm(tuned[0]() - ours.row) > 0.01 * np.linalg.norm(ours.row):
+                            raise RuntimeError(f"robustgd and tuned numpy disagree: {row}")
+                        times = {"robustgd": 1000 * ours.seconds, NUMPY: fastest(tuned, seconds)}
+                    with threadpool_limits(threads):
+                        times[BYZFL] = fastest(byzfl_calls(rule, rows, f), seconds)
+                        times[FLOWER] = fastest(flower_calls(rule, rows, f), seconds)
+                    yield row | times
+
+
+def lead(row: Row, *peers: str) -> float:
+    return float(min(row[peer] for peer in peers if row[peer]) / row["robustgd"])
+
+
+def shape(row: Row) -> str:
+    return f"{row['clients']} x {row['values']:,}"
+
+
+def targets(rule: str, rows: list[Row]) -> Iterator[Target]:
+    """A target holds at every size and thread count, so the worst of them stands for it."""
+    goals: list[tuple[tuple[str, ...], int, list[Row]]] = [((NUMPY,), 2 if rule in SORTING else 1, rows)]
+    if rule == "auto":
+        goals.append(((BYZFL,), 10, [row for row in rows if row["values"] >= 100_000]))
+    if rule in GEOMETRIC:
+        goals.append((tuple(peer for peer in (BYZFL, FLOWER) if rows[0][peer]), 4, rows))
+    for peers, goal, cases in goals:
+        if leads := [lead(row, *peers) for row in cases]:
+            worst, met = cases[leads.index(min(leads))], sum(value >= goal for value in leads)
+            threads = "one thread" if worst["threads"] == 1 else "two threads"
+            where = f"met in {met} of {len(cases)} cases; worst at {shape(worst)}, {threads}"
+            yield Target(f"`{rule}` against {' and '.join(peers)} ({where})", min(leads), goal)
+
+
+def report(rows: list[Row]) -> Report:
+    by_rule = {rule: [row for row in rows if row["rule"] == rule] for rule in SORTING + GEOMETRIC}
+    lines = (
+        [f"`{rule}`", shape(row), str(row["threads"]), figure(row["robustgd"])]
+        + [f"{figure(row[peer])} ({lead(row, peer):.1f}x)" if row[peer] else "" for peer in PEERS]
+        for rule, cases in by_rule.items()
+        for row in cases
+    )
+    header = ["Rule", "Clients x values", "Threads", "robustgd, ms", *PEERS]
+    return Report(table(header, lines), [target for rule, cases in by_rule.items() for target in targets(rule, cases)])
