@@ -53,9 +53,14 @@ def decode(data: bytes) -> Frame:
     if value_type != _TYPE_FLOAT32 or rest or not offset + count <= total <= _MAX_TOTAL:
         raise ValueError("the frame does not hold the float32 values that its header announces")
     values = np.frombuffer(data, FLOAT32, count, _HEADER.size)
-    if not np.isfinite(values).all():
+    if first_non_finite(values) is not None:
         raise ValueError("the frame holds a value that is not finite")
     return Frame(number, total, offset, values, loss, bool(flags & _ACK), bool(flags & _FINISHED))
+
+
+def first_non_finite(values: Vector) -> int | None:
+    finite = np.isfinite(values)
+    return None if finite[index := finite.argmin()] else int(index)
 
 
 def capacity(max_payload: int) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
 import random
 import secrets
 import ssl
@@ -83,6 +84,8 @@ class Link:
         self._maintainer: asyncio.Task[None] | None = None
         self._failure: Error | None = None
         self._patience = _FIRST_PATIENCE
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = math.inf
 
     async def exchange(self) -> Exchange:
         """Wait for a connection, and start an exchange on it."""
@@ -90,7 +93,7 @@ class Link:
             if not self._maintainer and not self._failure:
                 self._maintainer = asyncio.create_task(self._maintain())
                 self._maintainer.add_done_callback(self._on_maintainer_end)
-            await self.wait(lambda: self._connection, None)
+            await self.wait(lambda: self._connection, math.inf)
         exchange = Exchange(connection, f"{self._inbox}.{next(self._serials)}")
         self._exchanges[exchange.inbox] = exchange
         return exchange
@@ -106,22 +109,21 @@ class Link:
             raise Interrupted(f"no daemon serves this model at {self._credentials.address}")
         return answer
 
-    async def wait(self, ready: Callable[[], object], timeout: float | None) -> bool:
+    async def wait(self, ready: Callable[[], object], timeout: float) -> bool:
         """Wait until `ready`, which is tested after every event on the link. False means that time ran out."""
         loop = asyncio.get_running_loop()
-        deadline = None if timeout is None else loop.time() + timeout
+        deadline = loop.time() + timeout
         while not self._failure:
             if ready():
                 return True
-            if deadline is not None and loop.time() >= deadline:
+            if loop.time() >= deadline:
                 return False
             self._waiters.append(waiter := loop.create_future())
-            timer = None if deadline is None else loop.call_at(deadline, self._wake)
-            try:
-                await waiter
-            finally:
-                if timer:
-                    timer.cancel()
+            if deadline < self._alarm_at:  # one timer serves many quick waits
+                if self._alarm:
+                    self._alarm.cancel()
+                self._alarm_at, self._alarm = deadline, loop.call_at(deadline, self._ring)
+            await waiter
         raise self._failure
 
     async def catch_up(self) -> None:
@@ -136,6 +138,10 @@ class Link:
         if self._maintainer:
             self._maintainer.cancel()
             await asyncio.wait([self._maintainer])
+
+    def _ring(self) -> None:
+        self._alarm_at = math.inf
+        self._wake()
 
     def _wake(self) -> None:
         waiters, self._waiters = self._waiters, []

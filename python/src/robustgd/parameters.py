@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import LayoutError, Refused
-from .frame import FLOAT32, Vector
+from .frame import FLOAT32, Vector, first_non_finite
 
 Gradient = ArrayLike | Mapping[str, ArrayLike]
 Sent = TypeVar("Sent", covariant=True)
@@ -59,6 +59,8 @@ class Parameters:
 
     def flatten(self, gradient: Gradient) -> Vector:
         """Copy a gradient into a new float32 vector. What overflows becomes infinite."""
+        if type(gradient) is np.ndarray and gradient.dtype == FLOAT32 and gradient.size == self.params.size:
+            return gradient.flatten()
         vector = np.empty(self.params.size, FLOAT32)
         if isinstance(gradient, Mapping):
             arrays = {name: np.asarray(array) for name, array in gradient.items()}
@@ -77,8 +79,7 @@ class Parameters:
         return vector
 
     def check_finite(self, vector: Vector) -> None:
-        finite = np.isfinite(vector)
-        if not finite[index := int(finite.argmin())]:
+        if (index := first_non_finite(vector)) is not None:
             name = next(tensor.name for tensor in reversed(self.layout) if tensor.offset <= index)
             raise Refused("non_finite", f"value {index}, in {name!r}, is {vector[index]} as a float32")
 
