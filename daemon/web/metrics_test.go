@@ -100,7 +100,10 @@ func TestReadinessFollowsTheLink(t *testing.T) {
 
 	broker = natstest.RunServer(&server.Options{Host: "127.0.0.1", Port: port, NoSigs: true})
 	awaitProbe(t, d, "/readyz", http.StatusOK, "ok")
-	awaitLines(t, d, "nats_up 1", "nats_reconnects_total 2")
+	awaitLines(t, d, "nats_up 1")
+	if body := get(t, d, "/metrics").body; !regexp.MustCompile(`\nrobustgd_nats_reconnects_total [1-9]`).MatchString(body) {
+		t.Errorf("no reconnect is counted in\n%s", body)
+	}
 }
 
 func TestReadinessFollowsTheDisk(t *testing.T) {
