@@ -7,44 +7,38 @@ import (
 )
 
 const (
-	// codeMemory is the part of the binary that is resident, and that the Go runtime does not count.
-	codeMemory = 20 << 20
-	// spareMemory covers the runtime, the records of known clients, and messages on their way.
-	spareMemory = 48 << 20
+	// baseMemory is the resident code, the runtime and the broker.
+	baseMemory = 28 << 20
 	// connectionMemory is the broker's buffers and goroutines for one client.
 	connectionMemory = 128 << 10
+	// inFlightMemory is the most that a client of ours has under way at once.
+	inFlightMemory = 1 << 20
+	// rosterMemory holds as many clients as a model remembers, with their share of garbage.
+	rosterMemory = 48 << 20
 	// largestMessage is the embedded broker's payload limit, and the default of any other.
 	largestMessage = 1 << 20
 )
 
-// Memory returns the bytes that the daemon stays within on a config, whatever its tolerated clients do.
-// A quiet fleet needs less.
-func Memory(cfg *config.Config) int64 {
-	total := int64(codeMemory + spareMemory)
+// Memory returns the bytes that the daemon needs for a config with a fleet that behaves, and those
+// that it stays near whatever the tolerated clients do.
+func Memory(cfg *config.Config) (usual, most int64) {
+	usual = baseMemory + garbageMemory
+	var extra int64
 	for _, m := range cfg.Models {
 		rules, vector := m.Plan.Round, 4*int64(m.Size)
-		slots := int64(rules.Slots())
-		if vector/2 < largestMessage { // whole gradients, even in float16, get in beside unfinished ones
-			slots += int64(rules.Clients)
-		}
-		total += m.Plan.Memory() + (slots+1)*vector + trainer.QueueBytes
+		clients := int64(rules.Clients)
+		usual += m.Plan.Memory() + (clients+1)*vector
 		if m.Gateway { // the uplink's copies of the parameters and the aggregate
-			total += 2 * vector
+			usual += 2 * vector
+		}
+		extra += (int64(rules.Slots())-clients)*vector + trainer.QueueBytes + rosterMemory
+		if vector/2 < largestMessage { // whole gradients, even in float16, get in beside unfinished ones
+			extra += clients * vector
 		}
 		if cfg.NATS.URL == "" {
-			total += int64(rules.Clients)*connectionMemory + int64(rules.Tolerate)*broker.MaxPending/2
+			usual += clients * (connectionMemory + min(vector, inFlightMemory))
+			extra += int64(max(rules.Tolerate, 1)) * broker.MaxPending * 3 / 4 // for those who refuse to read
 		}
 	}
-	return total
-}
-
-// GCPercent returns a setting for [runtime/debug.SetGCPercent] that allows about the same garbage whatever the
-// model's size. Go's default would double the memory of a large model, whose vectors cost nothing to scan.
-func GCPercent(cfg *config.Config) int {
-	const garbage, leastLive = 12 << 20, 4 << 20
-	live := int64(leastLive)
-	for _, m := range cfg.Models {
-		live += m.Plan.Memory() + roundBytes(m)
-	}
-	return int(max(100*garbage/live, 3))
+	return usual, usual + extra
 }

@@ -139,7 +139,8 @@ func BenchmarkOneBadClient(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(float64(rounds)/abuseFor.Seconds(), "rounds/s")
 			b.ReportMetric(float64(used.peakRSS)/1e6, "peak-MB")
-			b.ReportMetric(float64(daemon.Memory(d.Config))/1e6, "check-MB")
+			_, most := daemon.Memory(d.Config)
+			b.ReportMetric(float64(most)/1e6, "check-MB")
 			b.ReportMetric(float64(strings.Count(d.Log.String(), "\n")), "log-lines")
 		})
 	}

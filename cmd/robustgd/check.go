@@ -35,7 +35,8 @@ type checkReport struct {
 	Config      string         `json:"config"`
 	StateDir    string         `json:"state_dir"`
 	Broker      string         `json:"broker"`
-	MemoryBytes int64          `json:"memory_bytes"`
+	MemoryBytes int64          `json:"memory_bytes"` // whatever the tolerated clients do
+	UsualBytes  int64          `json:"usual_memory_bytes"`
 	Models      []checkedModel `json:"models"`
 }
 
@@ -71,7 +72,8 @@ func (c *checkCommand) Run(context.Context) error {
 	if err != nil {
 		return usageError{err}
 	}
-	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS), MemoryBytes: daemon.Memory(cfg)}
+	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS)}
+	report.UsualBytes, report.MemoryBytes = daemon.Memory(cfg)
 	for _, model := range cfg.Models {
 		report.Models = append(report.Models, checkModel(model))
 	}
@@ -79,8 +81,8 @@ func (c *checkCommand) Run(context.Context) error {
 		return printJSON(report)
 	}
 	table := newTable()
-	fmt.Fprintf(table, "%s is valid.\n\nBroker\t%s\nState\t%s\nMemory\tabout %s\n",
-		path, report.Broker, report.StateDir, humanize.Bytes(uint64(report.MemoryBytes)))
+	fmt.Fprintf(table, "%s is valid.\n\nBroker\t%s\nState\t%s\nMemory\tabout %s, and up to %s under attack\n",
+		path, report.Broker, report.StateDir, humanize.Bytes(uint64(report.UsualBytes)), humanize.Bytes(uint64(report.MemoryBytes)))
 	for _, model := range report.Models {
 		model.print(table)
 	}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
-	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/daemon/logs"
 )
@@ -31,19 +29,14 @@ func (c serveCommand) Run(ctx context.Context) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 
+	daemon.TuneCollector()
 	cfg, err := c.load()
 	if err == nil {
-		err = daemon.Run(ctx, cfg, log, daemon.Hooks{Ready: daemon.ShedStartup, Reload: hangups, Applied: tuneCollector})
+		err = daemon.Run(ctx, cfg, log, daemon.Hooks{Ready: daemon.ShedStartup, Reload: hangups})
 	}
 	if err != nil {
 		log.Error(err.Error(), logs.Event("failed"))
 		return loggedError{err}
 	}
 	return nil
-}
-
-func tuneCollector(cfg *config.Config) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(daemon.GCPercent(cfg))
-	}
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// recentClients bounds the clients whose counts each save carries. A clean stop saves those of all.
-	recentClients = 1024
+	recentClients = 256
 
 	firstRetry   = 250 * time.Millisecond
 	longestRetry = 5 * time.Second
