@@ -10,6 +10,7 @@ const (
 
 	// fewDimensions is as many as a model's gradients are trusted to vary in, whatever its size.
 	fewDimensions = 3
+	smallModel    = 50 // values
 
 	burstSpreads = 20
 	burstReaches = 5

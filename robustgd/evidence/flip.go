@@ -106,7 +106,10 @@ func (e *Examiner) testContrary(y yardsticks) {
 	if gain <= 0 || e.honest() < contraryFleet {
 		return
 	}
-	limit := max(contraryBias*e.chanceFactor()*e.state.Bias, contraryReach*sketchScale*y.reach)
+	limit := contraryBias * e.chanceFactor() * e.state.Bias
+	if e.settings.Size < smallModel { // it can learn uneven data before the running means have shown it
+		limit = max(limit, contraryReach*sketchScale*y.reach)
+	}
 	for _, r := range e.rows {
 		if r.Moves >= contraryAfter && r.LossChange > gain && r.bias > limit && r.Distance > y.spread {
 			r.flag(Contrary, true)

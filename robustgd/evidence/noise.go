@@ -14,7 +14,6 @@ const (
 	peerSlots = 64 // the tests of this file compare every pair, and sit out a larger round
 
 	noiseAfter = 25 // comparisons
-	staticSize = 50 // values, below which all noise looks white
 
 	leanRatio = 4 // times the honest lean
 	leanFleet = 4 // honest clients
@@ -95,9 +94,9 @@ func (e *Examiner) testEcho(rows []*row) {
 }
 
 // testStatic finds made-up noise. Real gradients keep to a few directions, so their cosines stray further from 0
-// than those of white noise, whose likeness to anything is 1.
+// than those of white noise, whose likeness to anything is 1. In a small model all noise looks white.
 func (e *Examiner) testStatic(rows []*row) {
-	if e.settings.Size < staticSize || e.honestMin(func(r *row) float64 { return r.Likeness }) < 3 {
+	if e.settings.Size < smallModel || e.honestMin(func(r *row) float64 { return r.Likeness }) < 3 {
 		return
 	}
 	for _, r := range rows {

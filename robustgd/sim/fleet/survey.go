@@ -3,7 +3,12 @@ package fleet
 import (
 	"cmp"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/setting"
@@ -99,7 +104,8 @@ type job struct {
 	count func(Scenario, Result)
 }
 
-// Run plays every trial. With less effort it plays the first trials of each row, and leaves out rows with none.
+// Run plays every trial, several at once, and so calls progress from several goroutines.
+// With less effort it plays the first trials of each row, and leaves out rows with none.
 func (s Survey) Run(progress Progress) (Report, error) {
 	if s.Effort = cmp.Or(s.Effort, 1); !(s.Effort >= 0.025 && s.Effort <= 100) {
 		return Report{}, setting.Errorf("effort", "must be from 0.025 to 100, not %v", s.Effort)
@@ -107,14 +113,28 @@ func (s Survey) Run(progress Progress) (Report, error) {
 	report, jobs := s.plan()
 	// In random order, the share of the jobs that are done is about the share of the time.
 	rand.New(rand.NewPCG(0, 0)).Shuffle(len(jobs), func(i, j int) { jobs[i], jobs[j] = jobs[j], jobs[i] })
-	for i, j := range jobs {
-		result, err := Run(j.task, j.Scenario, Options{Progress: func(share float64) error {
-			return progress((float64(i) + share) / float64(len(jobs)))
-		}})
-		if err != nil {
-			return Report{}, err
+	var (
+		group   errgroup.Group
+		counter sync.Mutex
+		done    atomic.Int64
+	)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	tell := func(float64) error { return progress(float64(done.Load()) / float64(len(jobs))) }
+	for _, j := range jobs {
+		if tell(0) != nil {
+			break
 		}
-		j.count(j.Scenario, result)
+		group.Go(func() error {
+			result, err := Run(j.task, j.Scenario, Options{Progress: tell})
+			counter.Lock()
+			defer counter.Unlock()
+			j.count(j.Scenario, result)
+			done.Add(1)
+			return err
+		})
+	}
+	if err := cmp.Or(group.Wait(), tell(1)); err != nil {
+		return Report{}, err
 	}
 	report.Honest = slices.DeleteFunc(report.Honest, func(row HonestRow) bool { return row.Runs == 0 })
 	return report, nil
