@@ -23,7 +23,9 @@ const (
 	leashLength = 3    // times the client's own usual figure
 	leashGrowth = 1.05 // a round; honest figures may creep up, but do not leap
 	leashBreaks = 8    // the summed logarithms by which a client must pass its limit
-	leashSlack  = 12   // the most that one round within the limit can take off, as a ratio
+
+	// The largest ratio to its limit that one round counts for: enough in four rounds, or in eight.
+	strongPull, weakPull = 12, 3
 )
 
 // yardsticks are distances from the centre that honest clients reach. Liars, who are at most Tolerate, cannot stretch them.
@@ -78,7 +80,7 @@ type Leash struct {
 // One round counts for a ratio of at most maxPull, and Usual may creep up as far as reach.
 func (l *Leash) pull(figure, spread, spreads, reach, maxPull float64) bool {
 	ratio := figure / max(spreads*spread, leashLength*l.Usual)
-	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/leashSlack), maxPull))), 1.5*leashBreaks)
+	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/strongPull), maxPull))), 1.5*leashBreaks)
 	ceiling := max(l.Usual, 2*spread)
 	if l.Strain == 0 {
 		ceiling = max(ceiling, min(leashGrowth*l.Usual, reach))
@@ -94,7 +96,11 @@ func (e *Examiner) testFar(y yardsticks) {
 		if r.Count == 1 {
 			r.Far.Usual = max(y.reach, min(r.Distance, firstSpreads*y.spread))
 		}
-		if r.Far.pull(r.Distance, y.spread, farSpreads, y.reach, leashSlack) {
+		maxPull := float64(strongPull)
+		if r.Distance < leashLength*y.reach { // a few hard examples in a row can do this
+			maxPull = weakPull
+		}
+		if r.Far.pull(r.Distance, y.spread, farSpreads, y.reach, maxPull) {
 			r.flag(Far, true)
 		}
 		r.Doubtful = r.Distance > leashLength*max(y.spread, r.Far.Usual)
@@ -103,14 +109,13 @@ func (e *Examiner) testFar(y yardsticks) {
 
 // testRestless finds clients whose noise has leapt. On uneven data that shows long before their distance does.
 func (e *Examiner) testRestless(y yardsticks) {
-	const maxPull = 3 // noise has heavier tails than distance
 	honest := e.honestMax(func(r *row) float64 { return r.jitter })
 	blend(&e.state.Jitter, honest, e.state.Rounds, shortSpan)
 	spread := max(honest, e.state.Jitter, sketchScale*y.floor)
 	for _, r := range e.rows {
 		if r.Count < restlessAfter {
 			r.Restless.Usual = max(r.Restless.Usual, r.jitter, spread)
-		} else if r.jitter > 0 && r.Restless.pull(r.jitter, spread, restlessSpreads, math.Inf(1), maxPull) {
+		} else if r.jitter > 0 && r.Restless.pull(r.jitter, spread, restlessSpreads, math.Inf(1), weakPull) {
 			r.flag(Restless, true)
 		}
 	}

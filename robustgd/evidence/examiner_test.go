@@ -7,14 +7,18 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/fxamacker/cbor/v2"
+
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // play examines rounds whose values come from value, about their coordinate median. The parameters stand still.
-// It returns each flagged client's first finding, as "test@round".
-func play(s Settings, rounds int, value func(round, client, j int) float64) map[int]string {
-	e, first := New(s), map[int]string{}
+// Its examiner is restored from
+// an encoded state before every round, and must agree with one that is not. It returns each flagged client's first finding, as "test@round".
+func play(t *testing.T, s Settings, rounds int, value func(round, client, j int) float64) map[int]string {
+	t.Helper()
+	e, restored, first := New(s), New(s), map[int]string{}
 	for number := range rounds {
 		r := Round{Number: uint64(number), Params: make([]float32, s.Size)}
 		for i := range s.Clients {
@@ -32,7 +36,16 @@ func play(s Settings, rounds int, value func(round, client, j int) float64) map[
 			}
 			r.Centre = append(r.Centre, float32(Median(column)))
 		}
-		for i, f := range e.Examine(r) {
+		var state State
+		if data, err := cbor.Marshal(restored.State()); err != nil || cbor.Unmarshal(data, &state) != nil {
+			t.Fatalf("the state cannot be encoded and decoded: %v", err)
+		}
+		restored = Restore(s, state)
+		findings := e.Examine(r)
+		if !slices.Equal(findings, restored.Examine(r)) {
+			t.Fatalf("a restored examiner differs in round %d", number)
+		}
+		for i, f := range findings {
 			if f.Test != "" && first[i] == "" {
 				first[i] = fmt.Sprintf("%s@%d", f.Test, number)
 			}
@@ -42,7 +55,8 @@ func play(s Settings, rounds int, value func(round, client, j int) float64) map[
 }
 
 func TestHonestHabitsAreNotFlagged(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
+	source := rand.NewPCG(1, 1)
+	random := rand.New(source)
 	noise := random.NormFloat64
 	fleet, stream := Settings{Size: 3, Clients: 10, Tolerate: 2}, Settings{Size: 3, Clients: 1}
 	for name, c := range map[string]struct {
@@ -79,7 +93,8 @@ func TestHonestHabitsAreNotFlagged(t *testing.T) {
 		"a stream that grows":                {stream, func(round, _, _ int) float64 { return math.Pow(1.15, float64(round)) }},
 		"a stream that starts with zeros":    {stream, func(round, _, _ int) float64 { return float64(min(1, round/80)) * noise() }},
 	} {
-		if flagged := play(c.Settings, 500, c.value); len(flagged) > 0 {
+		source.Seed(1, 1)
+		if flagged := play(t, c.Settings, 500, c.value); len(flagged) > 0 {
 			t.Errorf("%s: flagged %v", name, flagged)
 		}
 	}
@@ -103,7 +118,7 @@ func TestFaultsAreFlaggedOnTime(t *testing.T) {
 		{fleet, 1, "turn@35", func(_, client, j int) float64 { return -honest(client, j) }},
 		{fleet, 1, "restless@39", func(_, client, j int) float64 { return honest(client, j) + random.NormFloat64() }},
 	} {
-		flagged := play(c.Settings, 60, func(round, client, j int) float64 {
+		flagged := play(t, c.Settings, 60, func(round, client, j int) float64 {
 			if round >= 30 && client < c.faulty {
 				return c.value(round, client, j)
 			}
@@ -116,7 +131,7 @@ func TestFaultsAreFlaggedOnTime(t *testing.T) {
 }
 
 func TestALiarCannotHideInAStreamOfTwo(t *testing.T) {
-	flagged := play(Settings{Size: 1, Clients: 2}, 20, func(_, client, _ int) float64 { return math.Pow(1000, float64(client)) })
+	flagged := play(t, Settings{Size: 1, Clients: 2}, 20, func(_, client, _ int) float64 { return math.Pow(1000, float64(client)) })
 	if len(flagged) != 1 || flagged[1] != "burst@3" {
 		t.Errorf("flagged %v", flagged)
 	}

@@ -54,14 +54,16 @@ func (e *Examiner) followClient(r *row) {
 	if r.gap > shortSpan { // its mean is of other parameters than the fleet's
 		r.Mean, r.Moves = nil, 0
 	}
-	if r.Mean == nil || r.Last == nil || r.Test == Burst {
+	if r.Last == nil || r.Test == Burst {
+		return
+	}
+	f32.Sub(r.heading, r.sketch, r.Last)
+	if r.jitter = simd.Norm(r.heading); r.Mean == nil {
 		return
 	}
 	r.Moves++
 	f32.Sub(e.scratch, r.sketch, r.Mean)
 	r.away, r.slope = simd.Norm(e.scratch), e.along(e.scratch)
-	f32.Sub(r.heading, r.sketch, r.Last)
-	r.jitter = simd.Norm(r.heading)
 	blend(&r.Slope, r.slope, r.Moves, shortSpan)
 	blend(&r.Credit, r.slope*e.movedBy, r.Count, creditSpan)
 	blend(&r.SlopeNoise, math.Pow(e.along(r.heading), 2)/2, r.Moves, shortSpan)

@@ -89,6 +89,14 @@ func TestASuspectIsNotClearedWhileItAttacks(t *testing.T) {
 	}
 }
 
+func TestAStuckSensorIsNamedThoughOthersSeldomReport(t *testing.T) {
+	s := scenario("stuck", 400)
+	s.Devices, s.From = 500, 390
+	if r := run(t, Synthetic{Regression, 5}, s); !slices.Equal(r.Suspects, r.Attackers) {
+		t.Errorf("attackers %v, named %v", r.Attackers, r.Named)
+	}
+}
+
 func TestPoliciesAct(t *testing.T) {
 	task, s := Synthetic{Regression, 20}, scenario("scale", 100)
 	s.From, s.Model.Aggregator, s.Model.Budget.OnSuspect = 10, "mean", "quarantine"
