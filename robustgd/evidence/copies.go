@@ -51,7 +51,7 @@ func (e *Examiner) testTwins(y yardsticks) {
 	n := float64(len(e.rows))
 	ratio := min(twinRatio, math.Pow(twinChance/(n*n/2), 1/float64(min(e.settings.Size, fewDimensions))))
 	// Twins are equally far from the centre, so only neighbours in this order need comparing.
-	order := append(e.order[:0], e.rows...)
+	order := e.order[:copy(e.order, e.rows)]
 	slices.SortStableFunc(order, func(a, b *row) int { return cmp.Compare(a.Distance, b.Distance) })
 	twins := 0
 	for i, lead := range order {
