@@ -29,12 +29,45 @@ func (b *KLBall) Project(y []float64) {
 	if Divergence(y) <= b.Radius {
 		return
 	}
+	b.shrink(y)
+}
+
+// shrink finds the multiplier at which the target, penalised for its divergence, lands just inside the ball.
+// It takes Newton steps on the logarithms of both, which are close to a straight line, and bisects when one goes astray.
+func (b *KLBall) shrink(y []float64) {
+	tolerance := min(b.Radius, 1e-13*(1+math.Log(float64(len(y)))))
 	// The multiplier that is needed grows with the spread of the target, which a client's loss can make huge.
-	_, logMultiplier := Bisect(-30, 40+math.Log1p(-floats.Min(b.target)), func(logMultiplier float64) bool {
-		penalise(y, b.target, math.Exp(logMultiplier))
-		return Divergence(y) > b.Radius
-	})
-	penalise(y, b.target, math.Exp(logMultiplier))
+	low, high := -30.0, 40+math.Log1p(-floats.Min(b.target))
+	at := math.Log(stat.PopStdDev(b.target, nil) / math.Sqrt(2*b.Radius)) // right for a small ball
+	for try := range newtonLimit {
+		if !(low < at && at < high) || try >= trustedSteps {
+			at = (low + high) / 2
+		}
+		penalise(y, b.target, math.Exp(at))
+		divergence := Divergence(y)
+		switch {
+		case divergence > b.Radius:
+			low = at
+		case divergence >= b.Radius-tolerance:
+			return
+		default:
+			high = at
+		}
+		at += math.Log(divergence/(b.Radius-tolerance/2)) * divergence / flattening(y, math.Exp(at))
+	}
+	penalise(y, b.target, math.Exp(high))
+}
+
+// flattening returns how fast the divergence of y, a result of penalise, falls with the logarithm of λ.
+func flattening(y []float64, lambda float64) float64 {
+	var total, sum, squares float64
+	for _, share := range y {
+		if share > 0 {
+			weight, log := share/(share+lambda), math.Log(share*float64(len(y)))
+			total, sum, squares = total+weight, sum+weight*log, squares+weight*log*log
+		}
+	}
+	return lambda * (squares - sum*sum/total)
 }
 
 // WorstCase sets y to the weights in the ball that give the largest weighted loss, and returns that loss.
@@ -76,12 +109,17 @@ func projectOnSimplex(dst, v []float64) {
 	}
 }
 
-const newtonLimit = 100
+const (
+	newtonLimit  = 100
+	trustedSteps = 40 // leaves enough of newtonLimit for bisection alone to finish
+)
 
 // penalise solves yᵢ + λ·ln yᵢ = vᵢ − ν, with the ν that makes y sum to 1. The largest vᵢ must be 0:
 // both Newton iterations then start on the side from which they cannot overshoot.
 func penalise(y, v []float64, lambda float64) {
-	nu := -1.0
+	// Either the largest weight is 1 here, or the mean vᵢ gets an equal share: both make the sum at least 1.
+	count := float64(len(y))
+	nu := max(-1, stat.Mean(v, nil)-1/count+lambda*math.Log(count))
 	for range newtonLimit {
 		var sum, slope float64
 		for i := range y {
