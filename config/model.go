@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
@@ -33,7 +34,7 @@ func (s *source) resolveModels(tables map[string]modelTable, home folder) []Mode
 	folded := make(map[string]string)
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		key := []string{"model", name}
-		if !robustgd.ValidName(name) {
+		if !names.Valid(name) {
 			s.fault(key, "has a name that cannot be part of a subject: use 1 to 64 letters (A to Z), digits, _ or -")
 			continue
 		}

@@ -2,8 +2,8 @@ package robustgd
 
 import (
 	"math"
-	"regexp"
 
+	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
@@ -16,11 +16,6 @@ const (
 	MaxSize    = 1 << 28 // values
 	MaxClients = 4096    // gradients in a round
 )
-
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
-
-// ValidName reports whether name can be that of a model or a client.
-func ValidName(name string) bool { return namePattern.MatchString(name) }
 
 // Settings describe one model. Size, Clients and the optimizer's step (or its smoothness and convexity) are
 // required; the rest have defaults.
@@ -100,9 +95,9 @@ func (s Settings) Resolve() (Plan, error) {
 }
 
 func (s Settings) checkRanges() error {
-	const nameRule = "must be 1 to 64 letters, digits, _ or -, not %q"
+	const nameRule = "must be " + names.Rule + ", not %q"
 	switch {
-	case s.Name != "" && !ValidName(s.Name):
+	case s.Name != "" && !names.Valid(s.Name):
 		return setting.Errorf("name", nameRule, s.Name)
 	case s.Size < 1 || s.Size > MaxSize:
 		return setting.Errorf("size", "must be the number of values in the model, from 1 to %d, not %d", MaxSize, s.Size)
@@ -114,7 +109,7 @@ func (s Settings) checkRanges() error {
 		return setting.Errorf("stall_after", "must not be negative, as %v is", s.StallAfter)
 	case s.MaxStaleness < 0:
 		return setting.Errorf("max_staleness", "must be a number of rounds, 0 or more, not %d", s.MaxStaleness)
-	case s.Reference != "" && !ValidName(s.Reference):
+	case s.Reference != "" && !names.Valid(s.Reference):
 		return setting.Errorf("reference", nameRule, s.Reference)
 	case s.MaxGradient != nil && !(*s.MaxGradient > 0 && *s.MaxGradient <= math.MaxFloat64):
 		return setting.Errorf("max_gradient", "must be a finite length above 0, not %v", *s.MaxGradient)

@@ -4,7 +4,11 @@
 // The Go client is in the client package below this one, and the embedded NATS server in broker.
 package transport
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/robustgd/robustgd/internal/names"
+)
 
 // Kind is the third token of a subject, as in robustgd.<model>.<kind>.<client>.
 type Kind string
@@ -61,14 +65,7 @@ func InboxOwner(subject string) (user string, ok bool) {
 }
 
 // NameRule says in words what [ValidName] checks.
-const NameRule = "1 to 64 letters, digits, _ or -"
+const NameRule = names.Rule
 
 // ValidName reports whether a model or client may have this name.
-func ValidName(name string) bool {
-	for _, c := range []byte(name) {
-		if (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '_' && c != '-' {
-			return false
-		}
-	}
-	return len(name) >= 1 && len(name) <= 64
-}
+func ValidName(name string) bool { return names.Valid(name) }
