@@ -71,6 +71,7 @@ func main() {
 	parser := kong.Must(&commands{},
 		kong.Name("robustgd"),
 		kong.Description(description),
+		wholeNumbers(),
 		kong.Vars{"version": "robustgd " + daemon.Version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 

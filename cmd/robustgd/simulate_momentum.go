@@ -12,7 +12,7 @@ import (
 type simulateMomentum struct {
 	Problem []string `default:"quadratic,logistic" help:"Which of the two experiments to run."`
 	Methods []string `default:"gd,agd,ra-agd-published,ra-tmm-published,ra-agd,ra-tmm" help:"Methods to compare; gd-fast, heavy-ball and tmm are also known."`
-	Rounds  int      `help:"Steps of each run (default 300 on the quadratic, 600 on the logistic problem)." placeholder:"N"`
+	Rounds  *int     `help:"Steps of each run (default 300 on the quadratic, 600 on the logistic problem)." placeholder:"N"`
 	Runs    int      `default:"50" help:"Runs of each method."`
 	Noise   float64  `default:"1" help:"Deviation of each value of the gradient."`
 	Seed    uint64   `default:"1" help:"Seed of the data and the noise."`

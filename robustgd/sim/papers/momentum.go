@@ -12,6 +12,7 @@ import (
 
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/risk"
+	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 // Objective is a function whose minimum is 0. It is used from several goroutines at once.
@@ -113,7 +114,7 @@ const (
 type Momentum struct {
 	Problem string   // "quadratic" (10 values, κ = 17.5) or "logistic" (100 values, 1,000 examples)
 	Methods []string // from [MomentumMethods]; none is all
-	Rounds  int      // 0 is the paper's: 300 on the quadratic and 600 on the logistic problem
+	Rounds  *int     // nil is the paper's: 300 on the quadratic and 600 on the logistic problem
 	Runs    int
 	Noise   float64
 	Seed    Stream
@@ -128,7 +129,7 @@ func MomentumMethods() []string {
 func (e Momentum) Run(progress Progress) ([]Outcome, error) {
 	err := cmp.Or(
 		oneOf("problem", e.Problem, "quadratic", "logistic"),
-		within("rounds", e.Rounds, 0, 100_000),
+		within("rounds", setting.Or(e.Rounds, 1), 1, 100_000),
 		within("runs", e.Runs, 1, 100_000),
 		within("noise", e.Noise, 1e-9, 1e9))
 	if len(e.Methods) == 0 {
@@ -171,12 +172,12 @@ func (e Momentum) setUp() (Trial, func(method string) optim.Momentum) {
 		for i := 1.0; i <= 10; i++ {
 			bowl, trial.Start = append(bowl, i*i+5), append(trial.Start, 1+0.1/(i*i+5))
 		}
-		trial.Objective, trial.Rounds, l, mu = bowl, cmp.Or(e.Rounds, 300), floats.Max(bowl), floats.Min(bowl)
+		trial.Objective, trial.Rounds, l, mu = bowl, setting.Or(e.Rounds, 300), floats.Max(bowl), floats.Min(bowl)
 		search = func(method string) risk.Search { return risk.PublishedQuadratic(method, l, mu, risk.PaperEpsilon) }
 	} else {
 		const size, paperTail = 100, 0.95
 		logistic := NewLogistic(e.Seed, 1000, size, 5)
-		trial.Objective, trial.Rounds, l, mu = logistic, cmp.Or(e.Rounds, 600), logistic.L, 1
+		trial.Objective, trial.Rounds, l, mu = logistic, setting.Or(e.Rounds, 600), logistic.L, 1
 		trial.Start = slices.Repeat([]float64{1}, size)
 		search = func(method string) risk.Search {
 			return risk.PublishedGeneral(method, l, mu, risk.PaperEpsilon, risk.Noise{Size: size, Tail: paperTail})

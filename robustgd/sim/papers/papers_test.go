@@ -39,7 +39,7 @@ func TestNoAdversaryPassesTheBound(t *testing.T) {
 }
 
 func TestSimulatedGapsAgreeWithTheExactOnes(t *testing.T) {
-	outcomes, err := papers.Momentum{Problem: "quadratic", Rounds: 80, Runs: 600, Noise: 1, Seed: 1}.Run(nil)
+	outcomes, err := papers.Momentum{Problem: "quadratic", Rounds: new(80), Runs: 600, Noise: 1, Seed: 1}.Run(nil)
 	if err != nil || len(outcomes) != len(papers.MomentumMethods()) {
 		t.Fatal(outcomes, err)
 	}
