@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/ledger"
 	"github.com/robustgd/robustgd/robustgd/setting"
@@ -20,6 +21,12 @@ type Bounds struct {
 	Confidence     float64 `json:"confidence,omitzero"` // under declared noise, the least chance that Declared holds
 }
 
+// MarshalJSON writes NaN as null, where encoding/json would fail.
+func (b Bounds) MarshalJSON() ([]byte, error) {
+	type fields Bounds
+	return jsonx.Marshal(fields(b)), nil
+}
+
 // BoundsState is what the error bounds remember.
 type BoundsState struct {
 	Premises Premises  `cbor:"premises"`
@@ -31,8 +38,8 @@ type BoundsState struct {
 
 // Premises are the settings that a bound rests on, beside the optimizer's steps. If one changes, the bounds restart.
 type Premises struct {
-	Numbers   [9]float64 `cbor:"numbers"`
-	Reference string     `cbor:"reference"`
+	Numbers   [10]float64 `cbor:"numbers"`
+	Reference string      `cbor:"reference"`
 }
 
 // Track is one bound's progress.
@@ -94,7 +101,7 @@ func newProver(p Plan) *prover {
 	}
 	v.state.Premises = Premises{Reference: p.Round.Reference, Numbers: [...]float64{
 		p.Optimizer.L, p.Optimizer.Mu, setting.Or(noise, -1), p.Optimizer.Tail,
-		p.Budget.P, p.Budget.Q, p.Budget.Scale, p.Budget.Exponent, float64(p.Round.Tolerate),
+		p.Budget.P, p.Budget.Q, p.Budget.Scale, p.Budget.Exponent, float64(p.Round.Tolerate), float64(p.Round.Clients),
 	}}
 	return v
 }

@@ -154,3 +154,72 @@ func TestExposureSeesThroughClippingInEveryBlock(t *testing.T) {
 	near(t, "the exposure", r.Status().Exposure, 60)
 	near(t, "the applied length", r.Status().GradientNorm, 10)
 }
+
+func (r *rig) expectNoExposure() {
+	r.t.Helper()
+	if s := r.Status(); !math.IsNaN(s.Exposure) || !strings.Contains(s.ExposureReason, "budget reset") {
+		r.t.Fatalf("the exposure is %v, though nothing limits it", s.Exposure)
+	}
+}
+
+func TestARoundThatMayHoldOnlyLiarsHasNoExposure(t *testing.T) {
+	s := model(1, 3)
+	s.Aggregator, s.MinClients = "mean", new(1)
+	r := start(t, s)
+	r.step([]float32{1}, []float32{3})
+	near(t, "the exposure", r.Status().Exposure, 1)
+	r.step([]float32{1e6})
+	r.step([]float32{1}, []float32{3})
+	r.restart()
+	r.expectNoExposure()
+	r.ResetBudget()
+	r.step([]float32{1}, []float32{3})
+	near(t, "the exposure", r.Status().Exposure, 1)
+}
+
+func TestExposureDoesNotCoverMoreLiarsThanItWasCountedFor(t *testing.T) {
+	s := model(1, 5)
+	s.Aggregator, s.Tolerate = "mean", new(1)
+	r := start(t, s)
+	r.step([]float32{0}, []float32{0}, []float32{0}, []float32{10}, []float32{10})
+	near(t, "the exposure", r.Status().Exposure, 1.5) // two liars would have added 4
+	earlier, vectors := r.State()
+	vectors["model"] = slices.Clone(vectors["model"])
+
+	r.settings.Tolerate = new(2)
+	r.restart()
+	r.expectNoExposure()
+	r.ResetBudget()
+	if err := r.Rollback(earlier, vectors); err != nil {
+		t.Fatal(err)
+	}
+	r.expectNoExposure()
+	r.settings.Tolerate = new(0)
+	r.restart()
+	near(t, "the exposure", r.Status().Exposure, 1.5)
+}
+
+func TestAnotherFleetSizeRestartsTheBounds(t *testing.T) {
+	r := start(t, bounded())
+	r.send(r.exact(3))
+	r.settings.Clients = 4
+	r.restart()
+	r.expectBounds("no step", "no step")
+	r.send(r.exact(4))
+	r.expectBounds("", "")
+}
+
+func TestStalenessIsNotJudgedByTheMovesOfOtherRounds(t *testing.T) {
+	r := start(t, bounded())
+	for _, staleness := range []int64{2, 0} {
+		r.settings.MaxStaleness = staleness
+		r.restart()
+		r.send(r.exact(3))
+	}
+	r.settings.MaxStaleness = 2
+	r.restart()
+	old := r.exact(3)
+	old[0].Round--
+	r.send(old)
+	r.expectBounds("too old", "too old")
+}

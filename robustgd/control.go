@@ -44,7 +44,7 @@ func (e *Engine) Resume() bool {
 // Suspects, quarantines and a pause stay.
 func (e *Engine) ResetBudget() {
 	e.ledger.Reset()
-	e.progress.Exposure = 0
+	e.progress.Exposure = Exposure{}
 	e.prover.reset()
 	e.raise()
 }

@@ -7,7 +7,38 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/ledger"
 )
+
+// Exposure is the most corruption that can have reached the model, as long as fewer than Limit clients lied.
+type Exposure struct {
+	Total float64 `cbor:"total"`
+	Limit int     `cbor:"limit"` // 0 before the first step
+}
+
+func (x *Exposure) add(r reading, p float64) {
+	x.Total = ledger.Accumulate(x.Total, 1, r.exposure, p)
+	if x.Limit == 0 || r.liars < x.Limit {
+		x.Limit = r.liars + 1
+	}
+}
+
+// exposureUnder returns the part of a state's exposure that carries over to plan: none if the ledger restarts.
+func (s State) exposureUnder(plan Plan) Exposure {
+	if s.Ledger.P != plan.Budget.P || s.Ledger.Q != plan.Budget.Q {
+		return Exposure{}
+	}
+	return s.Exposure
+}
+
+// exposure returns the figure for tolerate liars, or NaN and the reason why there is none.
+func (e *Engine) exposure() (total float64, reason string) {
+	x := e.progress.Exposure
+	if x.Limit == 0 || e.plan.Round.Tolerate < x.Limit {
+		return x.Total, ""
+	}
+	return math.NaN(), "a round had no more than tolerate gradients, or ran under a lower tolerate; " + e.command("budget reset") + " starts it again"
+}
 
 // blockSize values of a few dozen gradients stay in the cache, so that reading a block twice costs one pass over memory.
 const blockSize = 2048
@@ -27,6 +58,7 @@ type reading struct {
 	applied  float64
 	fromMean float64 // from the applied gradient to the mean of all that was sent
 	exposure float64 // the most that it can be from the mean of the honest gradients
+	liars    int     // how many exposure allows for: at least one gradient must be honest
 }
 
 // read takes the gradients as they were sent: clipping would hide how far the honest ones are from the applied one.
@@ -58,7 +90,7 @@ func (g gauge) read(applied []float64, gradients []Gradient, tolerate int) readi
 	for _, square := range squares[honest:] {
 		offsets += math.Sqrt(square)
 	}
-	r := reading{applied: math.Sqrt(length), fromMean: math.Sqrt(fromMean)}
+	r := reading{applied: math.Sqrt(length), fromMean: math.Sqrt(fromMean), liars: len(gradients) - honest}
 	r.exposure = r.fromMean + offsets/float64(honest)
 	return r
 }

@@ -58,9 +58,12 @@ func (v *prover) record(t taken) {
 
 // noteMove ends a round in which the query point moved so far.
 func (v *prover) noteMove(length float64) {
-	if keep := int(min(v.plan.Round.MaxStaleness, maxAge)); keep > 0 {
-		v.state.Moves = slices.Insert(v.state.Moves[:min(len(v.state.Moves), keep-1)], 0, length)
+	keep := int(min(v.plan.Round.MaxStaleness, maxAge))
+	if keep == 0 {
+		v.state.Moves = nil // those of an earlier setting are no longer the last rounds'
+		return
 	}
+	v.state.Moves = slices.Insert(v.state.Moves[:min(len(v.state.Moves), keep-1)], 0, length)
 }
 
 func (v *prover) recordDeclared(t taken) {

@@ -38,10 +38,7 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 
 	e.Reopen()
 	p := &e.progress
-	p.Steps, p.Loss, p.GradientNorm, p.Exposure = to.Steps, to.Loss, to.GradientNorm, to.Exposure
-	if to.Ledger.P != e.plan.Budget.P || to.Ledger.Q != e.plan.Budget.Q {
-		p.Exposure = 0
-	}
+	p.Steps, p.Loss, p.GradientNorm, p.Exposure = to.Steps, to.Loss, to.GradientNorm, to.exposureUnder(e.plan)
 	action := "If the cause is still there, deal with the clients that " + e.command("status") + " blames."
 	if p.Paused {
 		action += " Training is paused until you run " + e.command("resume") + "."

@@ -21,16 +21,17 @@ type State struct {
 
 // Progress is the engine's own part of a [State].
 type Progress struct {
-	Seed         uint64  `cbor:"seed"`
-	Round        uint64  `cbor:"round"`
-	Oldest       uint64  `cbor:"oldest,omitempty"` // gradients for earlier rounds are stale
-	Steps        uint64  `cbor:"steps"`
-	Paused       bool    `cbor:"paused"`
-	Recovering   uint8   `cbor:"recovering"` // steps still to be applied before a rejection is over
-	Loss         float64 `cbor:"loss"`
-	GradientNorm float64 `cbor:"gradient_norm"`
-	Exposure     float64 `cbor:"exposure"`
-	Gateway      Gateway `cbor:"gateway,omitzero"`
+	Seed         uint64   `cbor:"seed"`
+	Round        uint64   `cbor:"round"`
+	Oldest       uint64   `cbor:"oldest,omitempty"` // gradients for earlier rounds are stale
+	Steps        uint64   `cbor:"steps"`
+	Paused       bool     `cbor:"paused"`
+	Recovering   uint8    `cbor:"recovering"` // steps still to be applied before a rejection is over
+	Loss         float64  `cbor:"loss"`
+	GradientNorm float64  `cbor:"gradient_norm"`
+	Unconverged  uint64   `cbor:"unconverged,omitempty"`
+	Exposure     Exposure `cbor:"exposed"`
+	Gateway      Gateway  `cbor:"gateway,omitzero"`
 }
 
 // State returns what [Restore] needs; the model is the vector "model". Nothing is copied,
@@ -73,9 +74,7 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 		return nil, nil, err
 	}
 	e.rule.Restore(state.Aggregate, vectors)
-	if state.Ledger.P != plan.Budget.P || state.Ledger.Q != plan.Budget.Q {
-		e.progress.Exposure = 0
-	}
+	e.progress.Exposure = state.exposureUnder(plan)
 	if !restarted && !e.prover.restore(state.Bounds) && state.Bounds != nil {
 		changes = append(changes, "a setting that the error bounds rest on has changed, so they restart")
 	}

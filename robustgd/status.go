@@ -1,21 +1,33 @@
 package robustgd
 
-import "math"
+import (
+	"math"
 
-// Status reports on a model. A number that is not known yet is NaN.
+	"github.com/robustgd/robustgd/internal/jsonx"
+)
+
+// Status reports on a model. A number that is not known is NaN, and null in JSON.
 type Status struct {
-	Round        uint64  `json:"round"`
-	Steps        uint64  `json:"steps"`     // rounds whose step was applied
-	StepSize     float64 `json:"step_size"` // of the coming step; a gateway has none
-	Spent        float64 `json:"spent"`     // corruption that there is evidence of
-	Budget       float64 `json:"budget"`
-	Exposure     float64 `json:"exposure"` // the most corruption that can have reached the model, if at most Tolerate clients lied
-	Bounds       Bounds  `json:"bounds"`
-	Loss         float64 `json:"loss"`          // the median of those that clients reported in the last round
-	GradientNorm float64 `json:"gradient_norm"` // of the last gradient that was applied
-	Protection   string  `json:"protection"`
+	Round          uint64  `json:"round"`
+	Steps          uint64  `json:"steps"`     // rounds whose step was applied
+	StepSize       float64 `json:"step_size"` // of the coming step; a gateway has none
+	Spent          float64 `json:"spent"`     // corruption that there is evidence of
+	Budget         float64 `json:"budget"`
+	Exposure       float64 `json:"exposure"`                  // the most corruption that can have reached the model, if at most Tolerate clients lied
+	ExposureReason string  `json:"exposure_reason,omitempty"` // why Exposure is NaN
+	Bounds         Bounds  `json:"bounds"`
+	Loss           float64 `json:"loss"`          // the median of those that clients reported in the last round
+	GradientNorm   float64 `json:"gradient_norm"` // of the last gradient that was applied
+	Protection     string  `json:"protection"`
 
-	Weights map[string]float64 `json:"weights,omitempty"` // by client, in SAPD's last step
+	Weights     map[string]float64 `json:"weights,omitempty"`           // by client, in SAPD's last step
+	Unconverged uint64             `json:"unconverged_rounds,omitzero"` // rounds whose search for the geometric median ran out of steps
+}
+
+// MarshalJSON writes NaN as null, where encoding/json would fail.
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	return jsonx.Marshal(fields(s)), nil
 }
 
 // Status reports on the model.
@@ -24,17 +36,20 @@ func (e *Engine) Status() Status {
 	if !e.plan.Gateway {
 		stepSize = e.optimizer.NextStepSize()
 	}
+	exposure, exposureReason := e.exposure()
 	return Status{
-		Round:        e.progress.Round,
-		Steps:        e.progress.Steps,
-		StepSize:     stepSize,
-		Spent:        e.ledger.Spent(),
-		Budget:       e.ledger.Budget(),
-		Exposure:     e.progress.Exposure,
-		Bounds:       e.Bounds(),
-		Weights:      e.optimizer.Weights(),
-		Loss:         e.progress.Loss,
-		GradientNorm: e.progress.GradientNorm,
-		Protection:   e.plan.Protection(),
+		Round:          e.progress.Round,
+		Steps:          e.progress.Steps,
+		StepSize:       stepSize,
+		Spent:          e.ledger.Spent(),
+		Budget:         e.ledger.Budget(),
+		Exposure:       exposure,
+		ExposureReason: exposureReason,
+		Unconverged:    e.progress.Unconverged,
+		Bounds:         e.Bounds(),
+		Weights:        e.optimizer.Weights(),
+		Loss:           e.progress.Loss,
+		GradientNorm:   e.progress.GradientNorm,
+		Protection:     e.plan.Protection(),
 	}
 }

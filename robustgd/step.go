@@ -42,6 +42,9 @@ func (e *Engine) Step(gradients []Gradient) error {
 	} else {
 		err = e.rule.Aggregate(e.applied, rows, reference.Values, e.progress.Round)
 	}
+	if !e.rule.Converged() {
+		e.progress.Unconverged++
+	}
 	centre := e.findCentre(rows)
 	var speed float64
 	if e.prover.active() {
@@ -79,7 +82,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 func (e *Engine) account(gradients []Gradient, reference Gradient, speed float64) {
 	p, reading := &e.progress, e.gauge.read(e.applied, gradients, e.plan.Round.Tolerate)
 	p.GradientNorm = reading.applied
-	p.Exposure = ledger.Accumulate(p.Exposure, 1, reading.exposure, e.plan.Budget.P)
+	p.Exposure.add(reading, e.plan.Budget.P)
 	if e.prover.active() {
 		e.prover.record(taken{
 			round: p.Round, step: e.optimizer.Steps(), motion: e.optimizer.Last(), speed: speed,

@@ -1,6 +1,9 @@
 package robustgd
 
-import "github.com/robustgd/robustgd/robustgd/alert"
+import (
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/robustgd/alert"
+)
 
 // Vitals is the part of a [Status] that is cheap enough to read after every step.
 type Vitals struct {
@@ -10,6 +13,12 @@ type Vitals struct {
 	Budget       float64 `json:"budget"`
 	Loss         float64 `json:"loss"`
 	GradientNorm float64 `json:"gradient_norm"`
+}
+
+// MarshalJSON writes NaN as null, where encoding/json would fail.
+func (v Vitals) MarshalJSON() ([]byte, error) {
+	type fields Vitals
+	return jsonx.Marshal(fields(v)), nil
 }
 
 // Vitals allocates nothing.

@@ -83,7 +83,17 @@ func printStatus(s admin.Status) error {
 		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))
 	}
 	fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
-	fmt.Fprintf(t, "  exposure\t%s, the most that can have reached the model\n", figure(s.Exposure))
+	if s.ExposureReason != "" {
+		fmt.Fprintf(t, "  exposure\tunknown: %s\n", s.ExposureReason)
+	} else {
+		fmt.Fprintf(t, "  exposure\t%s, the most that can have reached the model\n", figure(s.Exposure))
+	}
+	if s.Unconverged > 0 {
+		fmt.Fprintf(t, "  aggregator\tran out of steps in %d rounds, whose medians are less exact\n", s.Unconverged)
+	}
+	if len(s.Weights) > 0 {
+		fmt.Fprintf(t, "  weights\t%s\n", describeWeights(s.Weights))
+	}
 	printBounds(t, s.Bounds)
 	fmt.Fprintf(t, "  checkpoints\t%s\n", describeCheckpoints(s.Checkpoints))
 	fmt.Fprintf(t, "  protection\t%s\n", s.Protection)
@@ -120,13 +130,28 @@ func printBounds(w io.Writer, b robustgd.Bounds) {
 	fmt.Fprintf(w, "  declared bound\t%s\n  observed bound\t%s\n", declared, describe(b.Observed, b.ObservedReason))
 }
 
+// describeWeights lists the heaviest clients first.
+func describeWeights(weights map[string]float64) string {
+	items := slices.SortedFunc(maps.Keys(weights), func(a, b string) int {
+		return cmp.Or(cmp.Compare(weights[b], weights[a]), strings.Compare(a, b))
+	})
+	for i, name := range items {
+		items[i] = fmt.Sprintf("%s %.3g", name, weights[name])
+	}
+	return firstFew(items)
+}
+
 func describeAwaited(names []string) string {
-	const shown = 8
 	if len(names) == 0 {
 		return ""
 	}
-	text := "; waiting for " + strings.Join(names[:min(len(names), shown)], ", ")
-	if len(names) > shown {
+	return "; waiting for " + firstFew(names)
+}
+
+func firstFew(items []string) string {
+	const shown = 8
+	text := strings.Join(items[:min(len(items), shown)], ", ")
+	if len(items) > shown {
 		text += " and others"
 	}
 	return text

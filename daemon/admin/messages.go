@@ -24,7 +24,7 @@ type Status struct {
 	Model string `json:"model"`
 	State string `json:"state"`
 	Size  int    `json:"size"`
-	robustgd.Status
+	Figures
 
 	Have       int      `json:"have"`
 	Need       int      `json:"need"`
@@ -40,6 +40,9 @@ type Status struct {
 
 	Checkpoints []Checkpoint `json:"checkpoints"`
 }
+
+// Figures is the engine's status without its MarshalJSON, which would speak for the whole of a [Status].
+type Figures robustgd.Status
 
 // Checkpoint is a model that a rollback can return to.
 type Checkpoint struct {

@@ -74,7 +74,7 @@ func (t *Trainer) measuredStep(gradients []round.Gradient) error {
 	m.totals.Rounds++
 	m.totals.Gradients += uint64(len(gradients))
 	m.totals.StepTime += m.stepAt - began
-	m.series.add(Point{Vitals: after, at: m.stepAt})
+	m.series.add(Point{Vitals: Vitals(after), at: m.stepAt})
 	return nil
 }
 

@@ -10,9 +10,12 @@ import (
 // seriesPoints bounds each half of a [Series]. It is even.
 const seriesPoints = 300
 
+// Vitals are the engine's without their MarshalJSON, which would speak for the whole of a [Point].
+type Vitals robustgd.Vitals
+
 // Point is how a model stood after one round.
 type Point struct {
-	robustgd.Vitals
+	Vitals
 	Age float64 `json:"age"` // in seconds, and not a date, since a gateway's clock may be wrong
 	at  time.Duration
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/robustgd/robustgd/robustgd"
 )
 
 func TestTheSeriesIsBoundedAndKeepsAnEpisode(t *testing.T) {
@@ -15,7 +13,7 @@ func TestTheSeriesIsBoundedAndKeepsAnEpisode(t *testing.T) {
 		t.Errorf("it begins with %v", got)
 	}
 	for round := uint64(1); round <= 100_000; round++ {
-		v := Point{Vitals: robustgd.Vitals{Round: round, Budget: 1}, at: time.Duration(round) * time.Minute}
+		v := Point{Vitals: Vitals{Round: round, Budget: 1}, at: time.Duration(round) * time.Minute}
 		if round == episode {
 			v.Spent = 5
 		}
@@ -55,6 +53,6 @@ func TestTheSeriesIsBoundedAndKeepsAnEpisode(t *testing.T) {
 func BenchmarkSeries(b *testing.B) {
 	var s series
 	for round := uint64(0); b.Loop(); round++ {
-		s.add(Point{Vitals: robustgd.Vitals{Round: round, Budget: 1}})
+		s.add(Point{Vitals: Vitals{Round: round, Budget: 1}})
 	}
 }

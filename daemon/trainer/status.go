@@ -41,7 +41,7 @@ func (t *Trainer) info(client string) transport.ModelInfo {
 // Status reports on the model.
 func (t *Trainer) Status() (s admin.Status, err error) {
 	err = t.onLoop(func() error {
-		s = admin.Status{Model: t.name, Size: t.size, Status: t.engine.Status(), Upstream: t.gateway.status(), Checkpoints: t.listCheckpoints()}
+		s = admin.Status{Model: t.name, Size: t.size, Figures: admin.Figures(t.engine.Status()), Upstream: t.gateway.status(), Checkpoints: t.listCheckpoints()}
 		verdicts := t.engine.Verdicts()
 
 		t.mu.Lock()

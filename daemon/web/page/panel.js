@@ -54,7 +54,7 @@ export const round = ({ status }) => [
 export const exposure = ({ status }) => [
   el("h3", "Exposure"),
   big(figure(status.exposure)),
-  note("The most that can have reached the model, if no more clients lied than it tolerates. Honest fleets have some."),
+  note(status.exposure_reason ? withCommands(status.exposure_reason) : "The most that can have reached the model, if no more clients lied than it tolerates. Honest fleets have some."),
 ];
 
 export function bounds({ status: { bounds: b } }) {
