@@ -39,8 +39,10 @@ func startService(t *testing.T) *service {
 	socket := fmt.Sprintf("@robustgd-test-%d-%s", os.Getpid(), t.Name()) // abstract, since a path may be too long
 	s.notices, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: socket})
 	must(t, err)
+	t.Cleanup(func() { must(t, s.notices.Close()) })
 	journal, stderr, err := os.Pipe()
 	must(t, err)
+	t.Cleanup(func() { must(t, journal.Close()) })
 	defer stderr.Close()
 	var stream syscall.Stat_t
 	must(t, syscall.Fstat(int(stderr.Fd()), &stream))
@@ -50,10 +52,7 @@ func startService(t *testing.T) *service {
 	s.cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+socket,
 		fmt.Sprintf("JOURNAL_STREAM=%d:%d", stream.Dev, stream.Ino), fmt.Sprint("WATCHDOG_USEC=", watchdogLimit.Microseconds()))
 	must(t, s.cmd.Start())
-	t.Cleanup(func() {
-		_ = s.cmd.Wait() // the test's context has killed it, unless it had ended
-		must(t, errors.Join(s.notices.Close(), journal.Close()))
-	})
+	t.Cleanup(func() { _ = s.cmd.Wait() }) // the test's context has killed it, unless it had ended
 	must(t, journal.SetReadDeadline(time.Now().Add(time.Minute)))
 	s.await("READY=1")
 	return s
@@ -95,13 +94,17 @@ func (s *service) logs(event string, priority int) {
 	s.t.Fatalf("the journal never got %s: %v", event, s.journal.Err())
 }
 
-func TestSystemdHearsOfTheStartTheTroubleAndTheStop(t *testing.T) {
+func TestSystemdHearsOfStartReloadTroubleAndStop(t *testing.T) {
 	s := startService(t)
 	p := dial(t, s.Daemon) // ready means that clients can take part
 	s.logs("ready", 6)
 	for range 3 {
 		s.await("WATCHDOG=1")
 	}
+
+	must(t, s.cmd.Process.Signal(syscall.SIGHUP))
+	s.await("RELOADING=1")
+	s.await("READY=1")
 
 	for range 20 {
 		p.Say("m.grad.a", "[1, 2]")
@@ -134,15 +137,13 @@ func TestTheWatchdogStarvesWhileOneModelIsStuck(t *testing.T) {
 		must(t, errors.Join(os.RemoveAll(slot), syscall.Mkfifo(slot, 0o600)))
 	}
 	p.Say("m.grad.a", "[1]")
-	daemontest.Eventually(t, "the pings stop", func() bool { return !s.hears("WATCHDOG=1", watchdogLimit) })
+	daemontest.Eventually(t, "the pings stop", func() bool { return !s.hears("WATCHDOG=1", 5*watchdogLimit) })
 
+	// So it is not that the whole daemon has died.
 	params := p.Watch("other.params")
 	p.Say("other.grad.a", "[1]")
 	if round := p.NextFrame(params).Round; round != 1 {
 		t.Fatalf("the other model published round %d", round)
-	}
-	if s.hears("WATCHDOG=1", 5*watchdogLimit) {
-		t.Fatal("the watchdog is fed although a model is stuck")
 	}
 }
 
