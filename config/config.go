@@ -32,6 +32,7 @@ const (
 // Config is a valid config with its defaults filled in. Its paths are absolute.
 type Config struct {
 	Path            string
+	JetStream       bool // the state is there, and not in StateDir
 	StateDir        string
 	SyncAlways      bool
 	CheckpointSpace int64 // bytes for each model; 0 keeps no checkpoint
@@ -43,6 +44,7 @@ type Config struct {
 // document is the file as written.
 type document struct {
 	StateDir        string                `toml:"state_dir"`
+	Store           string                `toml:"store"`
 	Sync            string                `toml:"sync"`
 	CheckpointSpace string                `toml:"checkpoint_space"`
 	NATS            natsTable             `toml:"nats"`
@@ -126,12 +128,17 @@ func (s *source) resolve() (*Config, error) {
 		return nil, err
 	}
 	home := folder(filepath.Dir(path))
-	c := &Config{Path: path, SyncAlways: doc.Sync == "always"}
+	c := &Config{Path: path, SyncAlways: doc.Sync == "always", JetStream: doc.Store == "jetstream"}
 
 	c.StateDir, err = home.locate("state_dir", cmp.Or(doc.StateDir, "state"))
 	s.blame(err)
 	if doc.Sync != "" && doc.Sync != "auto" && !c.SyncAlways {
 		s.blame(setting.Errorf("sync", `must be "auto" or "always", not %q`, doc.Sync))
+	}
+	if doc.Store != "" && doc.Store != "files" && !c.JetStream {
+		s.blame(setting.Errorf("store", `must be "files" or "jetstream", not %.32q`, doc.Store))
+	} else if c.JetStream && doc.NATS.URL == "" {
+		s.blame(setting.Errorf("store", `is "jetstream", which needs nats.url: the embedded broker would end with this daemon`))
 	}
 	c.CheckpointSpace, err = parseSpace("checkpoint_space", cmp.Or(doc.CheckpointSpace, "1GB"))
 	s.blame(err)

@@ -18,6 +18,7 @@ func (c *Config) Reloaded(next *Config) (live *Config, waiting []string) {
 		same bool
 	}{
 		{"state_dir", c.StateDir == next.StateDir},
+		{"store", c.JetStream == next.JetStream},
 		{"nats.listen", was.Listen == now.Listen},
 		{"nats.url", was.URL == now.URL},
 		{"nats.mqtt", was.MQTT == now.MQTT},

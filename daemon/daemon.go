@@ -14,15 +14,16 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/cluster"
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/daemon/trainer"
 )
 
 // Hooks tie a daemon to the program around it. Each may be nil.
 type Hooks struct {
-	Ready   func()               // called once clients can take part
-	Reload  <-chan os.Signal     // each one has the config read again
-	Applied func(*config.Config) // called with each config that comes into force
+	Ready  func()           // called once clients can take part
+	Reload <-chan os.Signal // each one has the config read again
 }
 
 // daemon is what the handlers share.
@@ -38,25 +39,31 @@ type daemon struct {
 	access    *access // nil with an existing NATS server, whose users are its own business
 	downloads downloads
 	site      *site
+	begun     atomic.Bool // the models have their jobs
+
+	// These are nil unless the store is JetStream.
+	stream *cluster.Stream
+	member *cluster.Member
 }
 
 // Run serves a config until ctx ends, and then stops cleanly.
 func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, hooks Hooks) (err error) {
 	d := &daemon{hooks: hooks, log: log, noise: logs.Throttled(log), strays: rate.NewLimiter(1000, 1000)}
-	d.enforce(cfg)
-	folder := store.Folder(cfg.StateDir)
-	unlock, err := folder.Lock()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, unlock()) }()
-	if err := folder.CheckWhole(); err != nil {
-		return err
-	}
-	d.store = folder
-	loaded, err := d.load(cfg, cfg.Models)
-	if err != nil {
-		return err
+	d.cfg.Store(cfg)
+	var loaded []*trainer.Trainer
+	if !cfg.JetStream {
+		folder := store.Folder(cfg.StateDir)
+		unlock, lockErr := folder.Lock()
+		if lockErr != nil {
+			return lockErr
+		}
+		defer func() { err = errors.Join(err, unlock()) }()
+		if d.store, err = folder, folder.CheckWhole(); err == nil {
+			loaded, err = d.load(cfg, cfg.Models)
+		}
+		if err != nil {
+			return err
+		}
 	}
 
 	if cfg.NATS.URL == "" {
@@ -75,31 +82,54 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, hooks Hooks) 
 		return err
 	}
 	defer d.link.close()
+	if cfg.JetStream {
+		d.useJetStream()
+	}
 
-	if err = d.start(loaded); err != nil {
-		return errors.Join(err, d.models.stopAll())
+	var helpers sync.WaitGroup
+	helpers.Go(func() { d.feedWatchdog(serving) })
+	helpers.Go(func() { d.site.serve(serving) })
+	if d.member != nil {
+		helpers.Go(func() { fail(d.member.Run(serving)) })
 	}
-	if err := errors.Join(d.subscribeClients(), d.subscribeOperators()); err != nil {
-		return errors.Join(fmt.Errorf("subscribing: %w", err), d.models.stopAll())
+	if err := d.begin(serving, loaded); err != nil {
+		fail(err)
+	} else {
+		helpers.Go(func() { d.watchLink(serving) })
+		d.serve(serving)
 	}
-	if err = d.serve(serving); ctx.Err() == nil {
-		err = errors.Join(context.Cause(serving), err)
+
+	notifyStopping()
+	d.link.stopIntake(wholeDaemon)
+	d.downloads.dropAll()
+	err = d.models.stopAll()
+	helpers.Wait()
+	if ctx.Err() == nil {
+		return errors.Join(context.Cause(serving), err)
 	}
+	d.log.Info("stopped", logs.Event("stopped"))
 	return err
 }
 
-func (d *daemon) enforce(cfg *config.Config) {
-	if d.cfg.Store(cfg); d.hooks.Applied != nil {
-		d.hooks.Applied(cfg)
+// begin starts the models, which are loaded already unless they are in JetStream, and lets messages in.
+func (d *daemon) begin(ctx context.Context, loaded []*trainer.Trainer) (err error) {
+	if d.member != nil {
+		if loaded, err = d.join(ctx); err != nil {
+			return err
+		}
 	}
+	if err := d.start(loaded); err != nil {
+		return err
+	}
+	if err := errors.Join(d.subscribeClients(), d.subscribeOperators()); err != nil {
+		return fmt.Errorf("subscribing: %w", err)
+	}
+	d.begun.Store(true)
+	return nil
 }
 
-func (d *daemon) serve(ctx context.Context) error {
-	var helpers sync.WaitGroup
-	helpers.Go(func() { d.feedWatchdog(ctx) })
-	helpers.Go(func() { d.site.serve(ctx) })
-	helpers.Go(func() { d.watchLink(ctx) })
-
+// serve keeps the models up to date until ctx ends.
+func (d *daemon) serve(ctx context.Context) {
 	d.refreshAll()
 	for hourly := time.Tick(time.Hour); ctx.Err() == nil; {
 		select {
@@ -110,14 +140,6 @@ func (d *daemon) serve(ctx context.Context) error {
 			d.refreshAll()
 		}
 	}
-
-	notifyStopping()
-	d.link.stopIntake(wholeDaemon)
-	d.downloads.dropAll()
-	err := d.models.stopAll()
-	helpers.Wait()
-	d.log.Info("stopped", logs.Event("stopped"))
-	return err
 }
 
 // watchLink publishes the open rounds each time that the link comes up, and says so, until ctx ends.

@@ -70,7 +70,7 @@ func (d *daemon) User(name string) (transport.Enrolment, bool) { return d.access
 
 // Link implements [web.Daemon].
 func (d *daemon) Link() web.Link {
-	l := web.Link{Up: true, Embedded: d.access != nil}
+	l := web.Link{Up: d.begun.Load() && (d.member == nil || d.member.Connected()), Embedded: d.access != nil}
 	for _, nc := range d.link.connections() {
 		l.Up = l.Up && nc.IsConnected()
 		l.Reconnects += nc.Stats().Reconnects

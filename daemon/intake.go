@@ -12,9 +12,14 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-// subscribeClients routes the clients' three subjects to the trainers.
+// subscribeClients routes the clients' three subjects to the trainers. Among several daemons, only a model's leader
+// takes its gradients.
 func (d *daemon) subscribeClients() (err error) {
-	for _, kind := range []transport.Kind{transport.Grad, transport.Get, transport.Info} {
+	kinds := []transport.Kind{transport.Get, transport.Info}
+	if d.member == nil {
+		kinds = append(kinds, transport.Grad)
+	}
+	for _, kind := range kinds {
 		err = errors.Join(err, d.link.listen(wholeDaemon, kind, d.handler(kind)))
 	}
 	return errors.Join(err, d.fitIntake(d.cfg.Load()))
@@ -71,8 +76,15 @@ func (d *daemon) inbox(reply, sender string) string {
 	return reply
 }
 
-// absent says why no trainer here answers for a model.
+// absent says why no trainer here answers for a model. It returns nil if the answer is another daemon's to give.
 func (d *daemon) absent(model string) *refusal.Error {
+	if d.member != nil {
+		if known, vacant := d.member.Find(model); vacant {
+			return refusal.New(refusal.Busy, "another daemon is about to take %s over; try again", model)
+		} else if _, own := d.cfg.Load().Model(model); known || own {
+			return nil
+		}
+	}
 	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", "))
 }
 

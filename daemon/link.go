@@ -92,11 +92,11 @@ func (l *link) dial() (*nats.Conn, error) {
 	return nc, nil
 }
 
-// subscribe takes a subject on the main connection. Of the daemons that name one queue, only one gets each message.
-func (l *link) subscribe(scope, subject, queue string, handle nats.MsgHandler) error {
+// subscribe takes a subject on the main connection.
+func (l *link) subscribe(scope, subject string, handle nats.MsgHandler) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	sub, err := l.main.QueueSubscribe(subject, queue, handle)
+	sub, err := l.main.Subscribe(subject, handle)
 	if err == nil {
 		l.intake[subject] = subscription{sub, scope}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/trainer"
@@ -86,8 +88,12 @@ func (m *models) still(name string, read func()) {
 
 // load prepares models without changing anything, so that a config is taken whole or not at all.
 func (d *daemon) load(cfg *config.Config, models []config.Model) (loaded []*trainer.Trainer, err error) {
+	log := d.log
+	if d.member != nil { // each term loads its model again
+		log = zap.NewNop()
+	}
 	for _, model := range models {
-		t, err := trainer.Load(cfg, model, d.store.Model(model.Name), d.log)
+		t, err := trainer.Load(cfg, model, d.store.Model(model.Name), log)
 		if err != nil {
 			return nil, err
 		}
@@ -98,6 +104,10 @@ func (d *daemon) load(cfg *config.Config, models []config.Model) (loaded []*trai
 
 // start gives each loaded model its job.
 func (d *daemon) start(loaded []*trainer.Trainer) error {
+	if d.member != nil {
+		d.standBy(loaded)
+		return nil
+	}
 	for _, t := range loaded {
 		if err := d.enlist(t, d.link); err != nil {
 			return err

@@ -16,20 +16,28 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-// anyDaemon is the queue for requests that any of several daemons can answer.
-const anyDaemon = "robustgd"
-
 type none struct{}
 
-// subscribeOperators answers the requests of monitors and admins.
-func (d *daemon) subscribeOperators() error {
-	return errors.Join(
-		d.subscribeModelOperators(wholeDaemon),
+// errNotMine leaves a request unanswered.
+var errNotMine = errors.New("it is another daemon's to answer")
+
+// subscribeOperators answers the requests of monitors and admins. Of several daemons, each answers those that
+// concern no one model, so that a frozen one holds up no command.
+func (d *daemon) subscribeOperators() (err error) {
+	if d.member == nil {
+		err = d.subscribeModelOperators(wholeDaemon)
+	}
+	return errors.Join(err,
 		serve(d, transport.ModelsSubject, func(none) (any, error) { return admin.Models{Models: d.cfg.Load().ModelNames()}, nil }),
 		serve(d, transport.BackupSubject, func(none) (any, error) {
 			return d.downloads.offer(func(w io.Writer) error { return store.Backup(w, d.store, d.models.still) }), nil
 		}),
-		serve(d, transport.DownloadSubject, func(r admin.Download) (any, error) { return d.downloads.piece(r, d.link.MaxPayload()) }),
+		serve(d, transport.DownloadSubject, func(r admin.Download) (any, error) {
+			if d.member != nil && d.downloads.find(r.ID) == nil {
+				return nil, errNotMine
+			}
+			return d.downloads.piece(r, d.link.MaxPayload())
+		}),
 		serve(d, transport.ClientsSubject, func(r admin.ClientsRequest) (any, error) {
 			if d.access == nil {
 				return nil, errors.New("with nats.url, users belong to that server; `robustgd permissions` prints what to give them")
@@ -42,7 +50,13 @@ func (d *daemon) subscribeOperators() error {
 // subscribeModelOperators answers the requests about one model, or about any.
 func (d *daemon) subscribeModelOperators(scope string) error {
 	return errors.Join(
-		serveModel(d, scope, transport.Status, func(t *trainer.Trainer, _ none) (any, error) { return t.Status() }),
+		serveModel(d, scope, transport.Status, func(t *trainer.Trainer, _ none) (any, error) {
+			status, err := t.Status()
+			if d.member != nil {
+				status.Leader = d.member.ID()
+			}
+			return status, err
+		}),
 		serveModel(d, scope, transport.History, func(t *trainer.Trainer, r admin.HistoryRequest) (any, error) { return t.History(r.After) }),
 		serveModel(d, scope, transport.Control, func(t *trainer.Trainer, r admin.ControlRequest) (any, error) { return t.Control(r) }),
 		serveModel(d, scope, transport.Export, func(t *trainer.Trainer, _ none) (any, error) {
@@ -61,11 +75,11 @@ func (d *daemon) subscribeModelOperators(scope string) error {
 }
 
 func serve[Request any](d *daemon, subject string, handle func(Request) (any, error)) error {
-	return d.link.subscribe(wholeDaemon, subject, anyDaemon, func(msg *nats.Msg) { answer(d, d.link, msg, handle) })
+	return d.link.subscribe(wholeDaemon, subject, func(msg *nats.Msg) { answer(d, d.link, msg, handle) })
 }
 
 func serveModel[Request any](d *daemon, scope string, kind transport.Kind, handle func(*trainer.Trainer, Request) (any, error)) error {
-	return d.link.subscribe(scope, kind.Subject(scope), "", func(msg *nats.Msg) {
+	return d.link.subscribe(scope, kind.Subject(scope), func(msg *nats.Msg) {
 		model, _ := transport.Names(msg.Subject)
 		if t, ok := d.models.find(model); ok {
 			answer(d, t.bus, msg, func(r Request) (any, error) { return handle(t.Trainer, r) })
@@ -96,7 +110,7 @@ func answer[Request any](d *daemon, bus trainer.Bus, msg *nats.Msg, handle func(
 		}
 		err = bus.Publish(inbox, data)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errNotMine) {
 		refuse(bus, inbox, refusal.From(err))
 	}
 }

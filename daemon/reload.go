@@ -73,13 +73,16 @@ func (d *daemon) prepare() (c change, err error) {
 }
 
 func (d *daemon) apply(c change) error {
+	d.cfg.Store(c.cfg)
 	err := errors.Join(d.fitIntake(c.cfg), d.start(c.added))
-	// A model that could not start is new again at the next reload.
-	c.cfg.Models = slices.DeleteFunc(c.cfg.Models, func(m config.Model) bool {
-		_, started := d.models.jobs[m.Name]
-		return !started
-	})
-	d.enforce(c.cfg)
+	if err != nil { // a model that could not start is new again at the next reload
+		partial := *c.cfg
+		partial.Models = slices.DeleteFunc(slices.Clone(partial.Models), func(m config.Model) bool {
+			_, started := d.models.jobs[m.Name]
+			return !started
+		})
+		d.cfg.Store(&partial)
+	}
 	removed := slices.DeleteFunc(slices.Sorted(maps.Keys(d.models.jobs)), func(name string) bool {
 		_, stays := c.cfg.Model(name)
 		return stays

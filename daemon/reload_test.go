@@ -97,6 +97,12 @@ func TestParametersThatAReloadMovesGetANewRound(t *testing.T) {
 	expectReloaded(t, d, model+unitStep)
 	expectParams(t, p.Params("m", "a"), 2, -1)
 	expectAnswer(t, p.Say("m.grad.b", `{"round": 1, "grad": [1]}`), refusal.Stale, 2, "")
+
+	// At rest there is nothing to move. A restart then does as a reload.
+	expectReloaded(t, d, model+"optimizer = {method = 'agd', step = 1}")
+	expectAnswer(t, p.Say("m.grad.a", "[1]"), "", 2, "")
+	d.Configure(model + unitStep)
+	expectParams(t, restart(t, d).Params("m", "a"), 4, -2)
 }
 
 func TestANewReferenceIsTakenFromRelays(t *testing.T) {

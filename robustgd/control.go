@@ -57,9 +57,8 @@ func (e *Engine) Release(client string) bool {
 	return released
 }
 
-// Reopen opens a new round without a step, in which every earlier gradient is stale. It is for when [Engine.Params]
-// has moved after it was published, as it does when [Restore] restarts momentum.
-func (e *Engine) Reopen() {
+// reopen opens a new round without a step, in which every earlier gradient is stale.
+func (e *Engine) reopen() {
 	e.progress.Round++
 	e.progress.Oldest = e.progress.Round
 }

@@ -36,7 +36,7 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	e.rule.Restore(to.Aggregate, vectors)
 	e.prover = newProver(e.plan)
 
-	e.Reopen()
+	e.reopen()
 	p := &e.progress
 	p.Steps, p.Loss, p.GradientNorm, p.Exposure = to.Steps, to.Loss, to.GradientNorm, to.exposureUnder(e.plan)
 	action := "If the cause is still there, deal with the clients that " + e.command("status") + " blames."

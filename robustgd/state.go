@@ -53,6 +53,7 @@ func (e *Engine) State() (State, map[string][]float64) {
 
 // Restore returns an engine that goes on from a state, and takes ownership of its vectors. The settings may have
 // changed in anything but the size: the model is kept, and changes has a line for each thing that restarts.
+// If a restart of momentum moves [Engine.Params], they get a new round, so that no round has two values.
 func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, changes []string, err error) {
 	s.Seed = state.Seed
 	plan, err := s.Resolve()
@@ -72,6 +73,9 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 	}
 	if err := e.restoreGateway(vectors); err != nil {
 		return nil, nil, err
+	}
+	if restarted && !plan.Gateway && state.Optimizer.LooksAhead(vectors) {
+		e.reopen()
 	}
 	e.rule.Restore(state.Aggregate, vectors)
 	e.progress.Exposure = state.exposureUnder(plan)

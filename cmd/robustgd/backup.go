@@ -31,8 +31,8 @@ Examples:
 }
 
 func (c backupCommand) Run(ctx context.Context) error {
-	if info, err := os.Stat(c.Out); err == nil && !info.Mode().IsRegular() {
-		return usageError{fmt.Errorf("--out must name a file, and %s is a folder or a device", c.Out)}
+	if info, err := os.Lstat(c.Out); err == nil && !info.Mode().IsRegular() {
+		return usageError{fmt.Errorf("--out must name a file, and %s is a folder, a link or a device", c.Out)}
 	}
 	file, err := renameio.NewPendingFile(c.Out, renameio.WithTempDir(filepath.Dir(c.Out)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
@@ -77,9 +77,10 @@ func (c backupCommand) fromStore(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	folder := store.Folder(cfg.StateDir)
-	if err := folder.CheckWhole(); err != nil {
+	stored, done, err := admin.OpenStore(cfg)
+	if err != nil {
 		return err
 	}
-	return store.Backup(w, folder, func(_ string, read func()) { read() })
+	defer done()
+	return store.Backup(w, stored, func(_ string, read func()) { read() })
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/daemon/cluster"
 	"github.com/robustgd/robustgd/robustgd"
 )
 
@@ -80,9 +81,13 @@ func (c *checkCommand) Run(context.Context) error {
 	if c.JSON {
 		return printJSON(report)
 	}
+	state := report.StateDir
+	if cfg.JetStream {
+		state = "the JetStream stream " + cluster.StreamName
+	}
 	table := newTable()
 	fmt.Fprintf(table, "%s is valid.\n\nBroker\t%s\nState\t%s\nMemory\tabout %s, and up to %s under attack\n",
-		path, report.Broker, report.StateDir, humanize.Bytes(uint64(report.UsualBytes)), humanize.Bytes(uint64(report.MemoryBytes)))
+		path, report.Broker, state, humanize.Bytes(uint64(report.UsualBytes)), humanize.Bytes(uint64(report.MemoryBytes)))
 	for _, model := range report.Models {
 		model.print(table)
 	}

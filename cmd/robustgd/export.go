@@ -34,7 +34,7 @@ func (c exportCommand) Run(ctx context.Context) error {
 	}
 	snapshot, err := c.fromDaemon(ctx)
 	if errors.Is(err, admin.ErrNotRunning) {
-		snapshot, err = c.fromFiles()
+		snapshot, err = c.fromStore()
 	}
 	if err != nil {
 		return err
@@ -66,17 +66,23 @@ func (c exportCommand) fromDaemon(ctx context.Context) (*store.Snapshot, error) 
 	return conn.Export(ctx, string(c.Model))
 }
 
-func (c exportCommand) fromFiles() (*store.Snapshot, error) {
+func (c exportCommand) fromStore() (*store.Snapshot, error) {
 	cfg, err := c.load()
 	if err != nil {
 		return nil, err
 	}
-	snapshot, damage, err := store.Folder(cfg.StateDir).Slots(string(c.Model)).Load()
+	stored, done, err := admin.OpenStore(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	model := stored.Model(string(c.Model))
+	snapshot, damage, err := model.Load()
 	for _, cause := range damage {
 		fmt.Fprintln(os.Stderr, "robustgd: passed over the damaged state file", cause)
 	}
 	if err == nil && snapshot == nil {
-		err = fmt.Errorf("the daemon is not running, and %s holds no state of a model %s", cfg.StateDir, c.Model)
+		err = fmt.Errorf("the daemon is not running, and there is no state of a model %s in %s", c.Model, model.Location())
 	}
 	return snapshot, err
 }

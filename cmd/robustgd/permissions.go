@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/daemon/cluster"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -53,7 +54,11 @@ func (c permissionsCommand) Run() error {
 		u.Permissions.Publish, u.Permissions.Subscribe = natsRule{p.Publish, p.DenyPublish}, natsRule{p.Subscribe, p.DenySubscribe}
 		users = append(users, u)
 	}
-	add(cmp.Or(cfg.NATS.User, "robustgd"), transport.DaemonPermissions(admin.User))
+	own := transport.DaemonPermissions(admin.User)
+	if more := cluster.Permissions(); cfg.JetStream {
+		own.Publish, own.Subscribe = append(own.Publish, more.Publish...), append(own.Subscribe, more.Subscribe...)
+	}
+	add(cmp.Or(cfg.NATS.User, "robustgd"), own)
 	for i, names := range [][]name{c.Client, c.Relay, c.Monitor, c.Admin} {
 		for _, n := range plain(names) {
 			add(n, transport.Enrolment{Name: n, Role: transport.Roles[i]}.Permissions(cfg.References()))

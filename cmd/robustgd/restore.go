@@ -1,11 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
 
-	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/daemon/admin"
 )
 
 type restoreCommand struct {
@@ -16,7 +17,7 @@ type restoreCommand struct {
 }
 
 func (restoreCommand) Help() string {
-	return `Stop the daemon first. The whole backup is checked before anything changes. A model that the backup lacks stays as it is.
+	return `Stop every daemon first. The backup goes to the store that the config names, files or JetStream, whichever it came from. The whole backup is checked before anything changes. A model that the backup lacks stays as it is.
 
 Examples:
 
@@ -24,7 +25,7 @@ Examples:
 	sudo robustgd restore robustgd.tar.gz --force`
 }
 
-func (c restoreCommand) Run() error {
+func (c restoreCommand) Run(ctx context.Context) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err
@@ -34,13 +35,16 @@ func (c restoreCommand) Run() error {
 		return err
 	}
 	defer backup.Close()
-	models, err := store.Folder(cfg.StateDir).Restore(backup, c.Force)
+	models, err := admin.Restore(ctx, cfg, backup, c.Force)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
 		return printJSON(map[string]any{"models": models})
 	}
-	fmt.Printf("Restored %s. A client that was revoked after the backup must be revoked again.\n", strings.Join(models, ", "))
+	fmt.Printf("Restored %s.\n", strings.Join(models, ", "))
+	if cfg.NATS.URL == "" {
+		fmt.Println("Revoke again any client that was revoked after the backup.")
+	}
 	return nil
 }

@@ -65,6 +65,9 @@ func printStatus(s admin.Status) error {
 	}
 	fmt.Printf("%s: %s, round %d\n", s.Model, s.State, s.Round)
 	t := newTable()
+	if s.Leader != "" {
+		fmt.Fprintf(t, "  led by\t%s\n", s.Leader)
+	}
 	if s.WriteError != "" {
 		fmt.Fprintf(t, "  cannot save\t%s\n", s.WriteError)
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -20,6 +22,11 @@ import (
 
 // requestTimeout leaves room for a long step, since the daemon answers between steps.
 const requestTimeout = time.Minute
+
+// takeoverTimeout leaves room for JetStream to elect a leader first.
+const takeoverTimeout = 15 * time.Second
+
+var errNoDaemon = errors.New("the NATS server is up, but no daemon is connected to it")
 
 // Conn is a connection to a daemon.
 type Conn struct {
@@ -57,7 +64,7 @@ func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, e
 	case c.denied.Err() != nil:
 		return nil, context.Cause(c.denied)
 	case errors.Is(err, nats.ErrNoResponders):
-		return nil, errors.New("the NATS server is up, but no daemon is connected to it")
+		return nil, errNoDaemon
 	case err != nil:
 		return nil, fmt.Errorf("waiting for the daemon's answer: %w", err)
 	}
@@ -71,10 +78,33 @@ func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, e
 // call decodes the answer into result, and also returns it as it came.
 func (c *Conn) call(ctx context.Context, subject string, body, result any) ([]byte, error) {
 	data, err := c.request(ctx, subject, body)
+	// Nobody heard the request, so it can be sent again.
+	for deadline := time.Now().Add(takeoverTimeout); errors.Is(err, errNoDaemon) && subject != transport.ModelsSubject; {
+		if err := c.awaitLeader(ctx, subject, deadline); err != nil {
+			return nil, err
+		}
+		data, err = c.request(ctx, subject, body)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return data, json.Unmarshal(data, result, nullIsNaN)
+}
+
+// awaitLeader pauses if some daemon stands by for a subject's model, and otherwise says why nobody answers.
+func (c *Conn) awaitLeader(ctx context.Context, subject string, deadline time.Time) error {
+	var list Models
+	model, _ := transport.Names(subject)
+	switch _, err := c.call(ctx, transport.ModelsSubject, struct{}{}, &list); {
+	case err != nil:
+		return err
+	case !slices.Contains(list.Models, model):
+		return fmt.Errorf("there is no model %q; the daemon has %s", model, strings.Join(list.Models, ", "))
+	case time.Now().After(deadline):
+		return fmt.Errorf("no daemon leads %s; their logs say why", model)
+	}
+	time.Sleep(100 * time.Millisecond)
+	return nil
 }
 
 // nullIsNaN keeps a figure that the daemon does not know from reading as zero.

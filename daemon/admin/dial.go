@@ -1,46 +1,101 @@
 package admin
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/cluster"
 	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
-// ErrNotRunning says that no daemon holds the config's state folder.
+// ErrNotRunning says that no daemon runs on the config's state.
 var ErrNotRunning = errors.New("the daemon is not running")
 
 // Dial connects to the daemon that runs on a config.
 func Dial(cfg *config.Config, extra ...nats.Option) (*Conn, error) {
 	folder := store.Folder(cfg.StateDir)
-	if running, err := folder.InUse(); err != nil {
+	if cfg.JetStream {
+		return dialAny(cfg, extra)
+	} else if running, err := folder.InUse(); err != nil {
 		return nil, err
 	} else if !running {
 		return nil, fmt.Errorf("%w on the state folder %s; start it with `robustgd serve`", ErrNotRunning, folder)
 	}
 
 	if cfg.NATS.URL != "" {
-		options, err := ExternalOptions(cfg.NATS)
-		if err != nil {
-			return nil, err
-		}
-		conn, err := connect(cfg.NATS.URL, append(options, extra...))
-		if err == nil {
-			conn.models = cfg.ModelNames()
-		}
-		return conn, err
+		return dialExternal(cfg, extra)
 	}
 	creds, err := folder.Admin()
 	if err != nil {
 		return nil, err
 	}
 	return DialAs(creds, extra...)
+}
+
+func dialExternal(cfg *config.Config, extra []nats.Option) (*Conn, error) {
+	options, err := ExternalOptions(cfg.NATS)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := connect(cfg.NATS.URL, append(options, extra...))
+	if err == nil {
+		conn.models = cfg.ModelNames()
+	}
+	return conn, err
+}
+
+// dialAny asks whether there is a daemon, since it may be on any machine.
+func dialAny(cfg *config.Config, extra []nats.Option) (*Conn, error) {
+	conn, err := dialExternal(cfg, extra)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.request(context.Background(), transport.ModelsSubject, struct{}{}); err != nil {
+		conn.Close()
+		if errors.Is(err, errNoDaemon) {
+			err = fmt.Errorf("%w on any machine; start one with `robustgd serve`", ErrNotRunning)
+		}
+		return nil, err
+	}
+	return conn, nil
+}
+
+// OpenStore returns where a config's models are, for when no daemon runs. Call done afterwards.
+func OpenStore(cfg *config.Config) (s store.Store, done func(), err error) {
+	if !cfg.JetStream {
+		folder := store.Folder(cfg.StateDir)
+		return folder, func() {}, folder.CheckWhole()
+	}
+	conn, err := dialExternal(cfg, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	return cluster.New(conn.nats), conn.Close, nil
+}
+
+// Restore puts a backup where a config's models are, and returns those that it held. No daemon may be running.
+func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrite bool) ([]string, error) {
+	if !cfg.JetStream {
+		return store.Folder(cfg.StateDir).Restore(backup, overwrite)
+	}
+	conn, err := dialExternal(cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := conn.request(ctx, transport.ModelsSubject, struct{}{}); !errors.Is(err, errNoDaemon) {
+		return nil, cmp.Or(err, errors.New("a daemon is running: stop all of them first, standbys too"))
+	}
+	return cluster.New(conn.nats).Restore(ctx, backup, overwrite)
 }
 
 // DialAs connects with the credentials of a monitor or an admin.

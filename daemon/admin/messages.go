@@ -24,6 +24,8 @@ type Status struct {
 	Model string `json:"model"`
 	State string `json:"state"`
 	Size  int    `json:"size"`
+	// Leader is the daemon that answered, of several that share a store.
+	Leader string `json:"leader,omitzero"`
 	Figures
 
 	Have       int      `json:"have"`

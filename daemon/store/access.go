@@ -28,7 +28,7 @@ func readJSON[T any](path string) (T, error) {
 	if json.Unmarshal(data, &file) != nil || file.Format == 0 { // the decoder's error could quote a secret
 		return file.Value, fmt.Errorf("%s is damaged: restore it from a backup, or remove it", path)
 	}
-	if err := checkFormat(file.Format); err != nil {
+	if err := CheckFormat(file.Format); err != nil {
 		return file.Value, fmt.Errorf("%s: %w", path, err)
 	}
 	return file.Value, nil

@@ -131,7 +131,7 @@ func (a archive) addModel(name string, m Model, still Still) (err error) {
 			if err != nil {
 				return err
 			}
-		} else if errors.Is(err, ErrDeposed) || errors.Is(err, fs.ErrPermission) {
+		} else if errors.Is(err, ErrUnreachable) || errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 	}

@@ -96,12 +96,13 @@ func syncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// errNewerFormat is never a reason to fall back to an older copy, which would silently undo a later version's work.
-var errNewerFormat = errors.New("it was written by a newer robustgd; upgrade this one")
+// ErrNewerFormat is never a reason to fall back to an older copy, which would silently undo a later version's work.
+var ErrNewerFormat = errors.New("it was written by a newer robustgd; upgrade this one")
 
-func checkFormat(version uint32) error {
+// CheckFormat refuses what a later version wrote.
+func CheckFormat(version uint32) error {
 	if version > Format {
-		return fmt.Errorf("its format is %d and this version reads up to %d, so %w", version, Format, errNewerFormat)
+		return fmt.Errorf("its format is %d and this version reads up to %d, so %w", version, Format, ErrNewerFormat)
 	}
 	return nil
 }

@@ -61,7 +61,7 @@ func DecodeAlerts(lines []byte) (alerts []Alert, err error) {
 		if json.Unmarshal(line, &entry) != nil {
 			continue
 		}
-		if err := checkFormat(entry.Format); err != nil {
+		if err := CheckFormat(entry.Format); err != nil {
 			return nil, err
 		}
 		if entry.ID > lastID {

@@ -20,24 +20,31 @@ import (
 var backupEntry = regexp.MustCompile(`^(admin\.json|authority\.json|ca\.pem|clients/([\w-]{1,64}\.json)?|` +
 	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|checkpoints/(0|[1-9]\d{0,18})))$`)
 
-// Unpack makes a new folder of a backup, and fails unless every part of it is whole.
-func (f Folder) Unpack(backup io.Reader) error {
-	if err := f.extract(backup); err != nil {
-		return err
+// Unpack makes a new folder of a backup, and returns its models. It fails unless every part is whole.
+func (f Folder) Unpack(backup io.Reader) (models []string, err error) {
+	if err = f.extract(backup); err == nil {
+		models, err = f.verify()
 	}
+	if err != nil {
+		return nil, fmt.Errorf("the backup cannot be used, so nothing was changed: %w", err)
+	}
+	return models, nil
+}
+
+func (f Folder) verify() ([]string, error) {
 	if _, err := f.Enrolments(); err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := f.Authority(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return nil, err
 	}
 	models, err := f.Models()
 	for _, name := range models {
 		if err := complete(f.Model(name)); err != nil {
-			return fmt.Errorf("model %s: %w", name, err)
+			return nil, fmt.Errorf("model %s: %w", name, err)
 		}
 	}
-	return err
+	return models, err
 }
 
 func (f Folder) extract(backup io.Reader) error {
@@ -125,10 +132,10 @@ func (f Folder) Restore(backup io.Reader, overwrite bool) (models []string, err 
 	}
 	staged := Folder(f.path(unpacking))
 	defer func() { err = errors.Join(err, os.RemoveAll(string(staged)), f.handOver("lock"), unlock()) }()
-	if err := errors.Join(os.RemoveAll(string(staged)), staged.Unpack(backup)); err != nil {
-		return nil, fmt.Errorf("the backup cannot be used, so nothing was changed: %w", err)
+	if err := os.RemoveAll(string(staged)); err != nil {
+		return nil, err
 	}
-	if models, err = staged.Models(); err != nil {
+	if models, err = staged.Unpack(backup); err != nil {
 		return nil, err
 	}
 	parts := slices.DeleteFunc(append([]string{"clients"}, accessFiles...), func(name string) bool { return !staged.has(name) })

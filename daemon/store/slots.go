@@ -56,7 +56,7 @@ func (s *Slots) Load() (snapshot *Snapshot, damage []string, err error) {
 	// try runs read on a slot, and tells damage from the errors that must stop the daemon.
 	try := func(slot int, read func(io.Reader, int64) error) (fatal error) {
 		err := s.read(slot, read)
-		if errors.Is(err, errNewerFormat) || errors.Is(err, fs.ErrPermission) {
+		if errors.Is(err, ErrNewerFormat) || errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("%s: %w", s.path(slot), err)
 		} else if err != nil {
 			s.sequences[slot] = 0

@@ -141,7 +141,7 @@ func readHeader(r io.Reader, available int64) (header, error) {
 	if string(b[:4]) != unitMagic || crc32.ChecksumIEEE(b[:32]) != le.Uint32(b[32:]) {
 		return header{}, errors.New("its header is damaged")
 	}
-	if err := checkFormat(le.Uint32(b[4:])); err != nil {
+	if err := CheckFormat(le.Uint32(b[4:])); err != nil {
 		return header{}, err
 	}
 	h := header{sequence: le.Uint64(b[8:]), indexSize: le.Uint64(b[16:]), size: le.Uint64(b[24:])}

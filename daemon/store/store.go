@@ -45,8 +45,12 @@ type Model interface {
 	Drop(round uint64) error
 }
 
-// ErrDeposed says that the model may now be another daemon's, so that no write can be tried again.
-var ErrDeposed = errors.New("this daemon no longer leads the model")
+var (
+	// ErrDeposed says that the model may now be another daemon's, so that no write can be tried again.
+	ErrDeposed = errors.New("this daemon no longer leads the model")
+	// ErrUnreachable says nothing about the state itself.
+	ErrUnreachable = errors.New("the store is not answering")
+)
 
 // Checkpoint is a snapshot that is kept for a rollback.
 type Checkpoint struct {

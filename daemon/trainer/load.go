@@ -121,6 +121,9 @@ func (t *Trainer) Start(bus Bus) (err error) {
 	} else if err = t.store.Secure(); err == nil {
 		t.log.Info(fmt.Sprintf("%s goes on from round %d", t.name, t.engine.Round()), logs.Event("model_loaded"), round)
 	}
+	if err == nil && t.engine.Round() != t.store.Newest().Round { // a new optimizer has opened it
+		err = t.save(recentClients)
+	}
 	if err != nil {
 		return fmt.Errorf("model %s: %w", t.name, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/logs"
@@ -70,10 +69,7 @@ func (t *Trainer) retune(model config.Model) (changes []string, err error) {
 	}
 	t.engine, t.model, t.layout, t.queue.share = engine, model, layout, queueShare(model.Plan.Round.Tolerate)
 
-	if !t.stepped && !model.Gateway && !slices.Equal(engine.Params(), t.published.params) {
-		engine.Reopen()
-		t.stepped = true
-	}
+	t.stepped = t.stepped || engine.Round() != state.Round
 	t.collector.Restrict(t.now(), engine.Gate())
 	if t.collector.Reconfigure(t.now(), model.Plan.Round) && !t.stepped {
 		t.publish()

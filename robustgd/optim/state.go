@@ -1,6 +1,9 @@
 package optim
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Keys of the model-sized vectors beside a [State].
 const (
@@ -19,6 +22,8 @@ type State struct {
 // Identity is every number of a [Plan] that shapes its steps.
 type Identity [13]float64
 
+const gammaAt = 7 // in an Identity
+
 func (p Plan) identity() Identity {
 	return Identity{
 		p.Schedule.Max, p.Schedule.Min, p.Schedule.Mu, p.Schedule.Omega, float64(p.Schedule.Hold),
@@ -35,6 +40,12 @@ func (o *Optimizer) State(vectors map[string][]float64) State {
 		vectors[previousKey] = o.previous
 	}
 	return State{Method: o.plan.Method, Tuning: o.plan.identity(), Steps: o.steps, Weights: o.weights.current}
+}
+
+// LooksAhead reports whether the query point of a state may differ from its model.
+func (s State) LooksAhead(vectors map[string][]float64) bool {
+	previous, remembers := vectors[previousKey]
+	return remembers && s.Tuning[gammaAt] != 0 && !slices.Equal(previous, vectors[modelKey])
 }
 
 // Restore takes ownership of vectors and goes on from s. If s is of another plan, the model is kept
