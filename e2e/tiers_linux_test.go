@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -16,8 +14,9 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/daemontest"
-	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/sim/classify"
 	"github.com/robustgd/robustgd/robustgd/sim/digits"
 	"github.com/robustgd/robustgd/transport"
@@ -25,6 +24,8 @@ import (
 )
 
 var fullTiers = flag.Bool("tiers", false, "train through ten gateways of 100 devices each")
+
+const tiersRidge = 1e-4
 
 // tiers is a cloud above gateways above devices, each of which has its own share of the digits.
 type tiers struct {
@@ -51,7 +52,7 @@ func (f tiers) lie(gateway, device int, gradient []float32, rng *rand.Rand) {
 // train returns the held-out accuracy of the final parameters, as the last device received them.
 func (f tiers) train(t *testing.T) float64 {
 	train, test := digits.Load()
-	model := classify.Softmax{Data: train, Ridge: 1e-4}
+	model := classify.Softmax{Data: train, Ridge: tiersRidge}
 	shares, err := train.Even(f.gateways*f.devices, rand.New(rand.NewPCG(1, 1)))
 	must(t, err)
 	// Full rounds make the result depend on the seeds alone, however busy the machine is.
@@ -64,9 +65,7 @@ func (f tiers) train(t *testing.T) float64 {
 	var final []float32
 	devices, ctx := errgroup.WithContext(t.Context())
 	for g := range f.gateways {
-		creds := filepath.Join(t.TempDir(), "upstream.json")
-		must(t, os.WriteFile(creds, jsonx.Marshal(cloud.Enrol(fmt.Sprint("gateway-", g), transport.RoleClient)), 0o600))
-		gateway := prepare(t, "", fleet(f.devices, f.liars)+fmt.Sprintf("upstream.creds = %q", creds))
+		gateway := prepare(t, "", fleet(f.devices, f.liars)+upstreamOf(t, cloud, fmt.Sprint("gateway-", g)))
 		processes, daemons = append(processes, gateway.Serve()), append(daemons, gateway)
 		operator := gateway.Admin()
 		for d := range f.devices {
@@ -148,6 +147,21 @@ func (f tiers) judge(t *testing.T, gateway int, s admin.Status, p *daemontest.Pr
 		who, 1000*stat.CPUTime()/float64(f.rounds), float64(measure(t, p).peakRSS)/1e6, caught, wronged)
 }
 
+// pooledAccuracy is that of the same steps on all the data in one place. A robust rule costs an honest fleet
+// something too, so a clean run alone would be too kind a standard.
+func pooledAccuracy(t *testing.T, rounds int) float64 {
+	train, test := digits.Load()
+	model := classify.Softmax{Data: train, Ridge: tiersRidge}
+	engine, err := robustgd.New(robustgd.Settings{Size: model.Size(), Clients: 1, Aggregator: "mean", Optimizer: optim.Settings{Method: "agd", Step: 1}}, nil)
+	must(t, err)
+	gradient := make([]float32, model.Size())
+	for range rounds {
+		model.Gradient(gradient, engine.Params(), train.All())
+		must(t, engine.Step([]robustgd.Gradient{{Client: "all", Round: engine.Round(), Values: gradient}}))
+	}
+	return classify.Softmax{Data: test}.Accuracy(engine.Params())
+}
+
 func TestTiersLearnAsWellUnderAttack(t *testing.T) {
 	f := tiers{gateways: 4, devices: 6, liars: 1, rounds: 80}
 	if *fullTiers {
@@ -156,8 +170,9 @@ func TestTiersLearnAsWellUnderAttack(t *testing.T) {
 	clean := f.train(t)
 	f.attacked = true
 	attacked := f.train(t)
-	t.Logf("accuracy: %.1f%% clean, %.1f%% attacked", 100*clean, 100*attacked)
-	if clean < 0.9 || attacked < clean-0.02 {
-		t.Error("the attacked run is not within two points of a good clean one")
+	pooled := pooledAccuracy(t, f.rounds)
+	t.Logf("accuracy: %.1f%% pooled, %.1f%% clean, %.1f%% attacked", 100*pooled, 100*clean, 100*attacked)
+	if clean < 0.9 || attacked < max(clean, pooled)-0.02 {
+		t.Error("the attack costs more than two points, or the clean run has not learnt")
 	}
 }

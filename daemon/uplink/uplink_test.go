@@ -235,3 +235,16 @@ func TestAGatewayHasNoModelOfItsOwn(t *testing.T) {
 		t.Errorf("a start without the upstream: %v", err)
 	}
 }
+
+func TestAGatewayBelowAGateway(t *testing.T) {
+	middle := newSite(t, alone, takesMeans)
+	middle.startGateway()
+	leaf := &site{t: t, creds: filepath.Join(t.TempDir(), "c.json")}
+	leaf.install(transport.Credentials{URL: middle.gateway.URL(), User: "c"})
+	leaf.gateway = daemontest.New(t, strings.Replace(leaf.gatewayConfig("size = 2\n"+takesMeans), "model = 'top'", "model = 'm'", 1))
+	leaf.startGateway()
+	leaf.awaitParams(0, 0)
+	leaf.answer(0, 3, 6, 9)
+	middle.answer(0, 1, 2)
+	leaf.awaitParams(1, -3)
+}
