@@ -80,7 +80,7 @@ func (d *daemon) inbox(reply, sender string) string {
 func (d *daemon) absent(model string) *refusal.Error {
 	if d.member != nil {
 		if known, vacant := d.member.Find(model); vacant {
-			return refusal.New(refusal.Busy, "another daemon is about to take %s over; try again", model)
+			return refusal.New(refusal.Busy, "%s is between two leaders; try again", model)
 		} else if _, own := d.cfg.Load().Model(model); known || own {
 			return nil
 		}

@@ -53,7 +53,7 @@ func TestAWrongConfigChangesNothing(t *testing.T) {
 	d, p := startOpen(t, "size = 1\nclients = 2\nmin_clients = 2")
 	const added = "\n[model.added]\nsize = 1\nclients = 1\noptimizer.step = 1"
 	p.Say("m.grad.a", "[1]")
-	for keys, cause := range map[string]string{"size = 1\ncleints = 1": "cleints", "size = 2\nclients = 1": "has 1 values", "size = ": "line 3"} {
+	for keys, cause := range map[string]string{"size = 1\nworkers = 1": "workers", "size = 2\nclients = 1": "has 1 values", "size = ": "line 3"} {
 		if verdict := d.Reload(openModel(keys) + added); verdict["event"] != "reload_failed" || !strings.Contains(verdict["msg"].(string), cause) {
 			t.Fatal(verdict)
 		}

@@ -21,6 +21,8 @@ const (
 	peersSubject = "robustgd.daemons"
 	// peerTime is short enough that a dead leader is forgotten before its lease runs out.
 	peerTime = 3 * renewEvery
+	// doubtAfter is two missed renewals.
+	doubtAfter = 2 * renewEvery
 	// headStart is what a daemon leaves to one that leads fewer models.
 	headStart = 2 * pollEvery
 	// handOverEvery lets the last handover show in the counts before the next.
@@ -42,9 +44,9 @@ type Member struct {
 
 // seat is how a daemon stands to a model.
 type seat struct {
-	lease   *Lease // while it leads
-	standby bool
-	vacant  bool // no leader has shown life for a while
+	lease    *Lease // while it leads
+	standby  bool
+	vacantAt time.Time // from when a standby doubts that there is a leader, unless it sees a renewal
 }
 
 // peer is what a daemon says of itself.
@@ -73,7 +75,7 @@ func (m *Member) ID() string { return m.id }
 func (m *Member) Await(ctx context.Context, model string, waiting func()) (*Lease, error) {
 	var seen uint64
 	var seenAt, freeAt time.Time
-	m.take(model, seat{standby: true})
+	m.take(model, seat{standby: true, vacantAt: time.Now().Add(doubtAfter)})
 	for {
 		holder, revision, err := m.stream.get(ctx, leaseSubject(model))
 		if err == nil && (revision != seen || seenAt.IsZero()) {
@@ -82,8 +84,8 @@ func (m *Member) Await(ctx context.Context, model string, waiting func()) (*Leas
 			if freeAt = seenAt; len(holder) > 0 && string(holder) != m.id {
 				freeAt = seenAt.Add(leaseTime)
 			}
+			m.take(model, seat{standby: true, vacantAt: freeAt.Add(doubtAfter - leaseTime)})
 		}
-		m.take(model, seat{standby: true, vacant: err == nil && time.Until(freeAt) < leaseTime-2*renewEvery})
 		if free := time.Since(freeAt); err == nil && free >= 0 && (free >= headStart || !m.outranked(model)) {
 			var lease *Lease
 			if lease, err = m.bid(ctx, model, seen); err == nil {
@@ -108,8 +110,8 @@ func (m *Member) Await(ctx context.Context, model string, waiting func()) (*Leas
 func (m *Member) take(model string, s seat) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.seats[model] != s {
-		m.seats[model] = s
+	was := m.seats[model]
+	if m.seats[model] = s; was.lease != s.lease || was.standby != s.standby {
 		select {
 		case m.changed <- struct{}{}:
 		default:
@@ -141,12 +143,14 @@ func (m *Member) Connected() bool {
 	return time.Since(m.answered) < leaseTime
 }
 
-// Find reports whether this or another daemon has a model, and if so whether it seems to be without a leader.
+// Find is for a model that this daemon is not running. It reports whether this or another daemon has the model,
+// and whether it seems to be between two leaders.
 func (m *Member) Find(model string) (known, vacant bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s, known := m.seats[model]
-	return known || m.anyPeer(func(p peer) bool { return slices.Contains(p.Models, model) }), s.vacant
+	vacant = s.standby && time.Now().After(s.vacantAt) || s.lease != nil && s.lease.Held()
+	return known || m.anyPeer(func(p peer) bool { return slices.Contains(p.Models, model) }), vacant
 }
 
 func (m *Member) anyPeer(is func(peer) bool) bool {

@@ -51,8 +51,8 @@ func (h head) names(name string) bool {
 		slices.ContainsFunc(h.Checkpoints, func(c checkpoint) bool { return c.Blob.Name == name })
 }
 
-// checkpoint returns a copy of the list without that of a round, and that one's blob.
-func (h head) checkpoint(round uint64) (others []checkpoint, found blob) {
+// without returns a copy of the checkpoints but that of a round, and that one's blob.
+func (h head) without(round uint64) (others []checkpoint, found blob) {
 	for _, c := range h.Checkpoints {
 		if c.Round == round {
 			found = c.Blob
@@ -272,8 +272,9 @@ func (m *model) Keep() error {
 		return err
 	}
 	h := m.head
-	others, old := h.checkpoint(h.Round)
-	h.Checkpoints = append(others, checkpoint{h.Round, time.Now().Unix(), kept})
+	var old blob
+	h.Checkpoints, old = h.without(h.Round)
+	h.Checkpoints = append(h.Checkpoints, checkpoint{h.Round, time.Now().Unix(), kept})
 	return m.supersede(h, old)
 }
 
@@ -285,7 +286,7 @@ func (m *model) Checkpoints() (all []store.Checkpoint, _ error) {
 }
 
 func (m *model) Recall(round uint64) (*store.Snapshot, error) {
-	_, kept := m.head.checkpoint(round)
+	_, kept := m.head.without(round)
 	if kept.Name == "" {
 		return nil, fs.ErrNotExist
 	}
@@ -295,6 +296,6 @@ func (m *model) Recall(round uint64) (*store.Snapshot, error) {
 func (m *model) Drop(round uint64) error {
 	h := m.head
 	var old blob
-	h.Checkpoints, old = h.checkpoint(round)
+	h.Checkpoints, old = h.without(round)
 	return m.supersede(h, old)
 }
