@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command bridge lends the real engine and its rules to the comparisons in bench/compare, so that robustgd
 // and its peers get the very same vectors.
 //
@@ -28,7 +30,7 @@ type request struct {
 type reply struct {
 	Quarantined []string  `json:"quarantined"`
 	StepSizes   []float64 `json:"step_sizes"`
-	Seconds     float64   `json:"seconds"` // of the fastest call
+	timing
 }
 
 func main() {

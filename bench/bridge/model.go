@@ -1,12 +1,12 @@
+//go:build linux
+
 package main
 
 import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
-	"time"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -14,8 +14,6 @@ import (
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 )
-
-const leastCalls = 3
 
 // model is an engine, and a second copy of its rule that can be tried without taking a step.
 type model struct {
@@ -51,11 +49,11 @@ func (m *model) handle(r request) (answer reply, row []float32, err error) {
 	}
 	switch r.Do {
 	case "step":
-		answer.Seconds, err = fastest(r.Seconds, func() {}, m.step)
+		answer.timing, err = fastest(r.Seconds, func() {}, m.step)
 		answer.Quarantined = m.engine.Quarantined()
 		return answer, m.engine.Params(), err
 	case "aggregate":
-		answer.Seconds, err = fastest(r.Seconds, m.copyState, m.aggregate)
+		answer.timing, err = fastest(r.Seconds, m.copyState, m.aggregate)
 		simd.Narrow(m.result, m.wide)
 		return answer, m.result, err
 	}
@@ -102,20 +100,4 @@ func (m *model) aggregate() error {
 		return errors.New("no gradients came")
 	}
 	return m.rule.Aggregate(m.wide, m.rows, m.rows[0], m.engine.Round())
-}
-
-// fastest calls work once if seconds is 0. Otherwise it goes on for that long, and returns the shortest time.
-func fastest(seconds float64, prepare func(), work func() error) (float64, error) {
-	best := math.Inf(1)
-	for calls, began := 1, time.Now(); ; calls++ {
-		prepare()
-		before := time.Now()
-		if err := work(); err != nil {
-			return 0, err
-		}
-		best = min(best, time.Since(before).Seconds())
-		if seconds == 0 || calls >= leastCalls && time.Since(began).Seconds() > seconds {
-			return best, nil
-		}
-	}
 }

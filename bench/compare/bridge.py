@@ -30,7 +30,8 @@ class Reply:
     row: Floats
     quarantined: list[str]
     step_sizes: list[float]
-    seconds: float
+    seconds: float  # of the fastest call
+    cpu_seconds: float
 
 
 @dataclass

@@ -47,9 +47,8 @@ def in_engine(models: dict[str, Settings], clients: int, size: int, whole_step: 
     with open_bridge(threads=1) as bridge:
         for name, settings in models.items():
             bridge.start(size, {"clients": clients, **settings})
-            times[name] = (
-                bridge.step(rows, seconds=SECONDS) if whole_step else bridge.aggregate(rows, SECONDS)
-            ).seconds
+            reply = bridge.step(rows, seconds=SECONDS) if whole_step else bridge.aggregate(rows, SECONDS)
+            times[name] = reply.cpu_seconds
     return times
 
 
@@ -76,7 +75,6 @@ def cli(title: str, line: str, size: int, unit: str) -> Path:
 
 
 PATHS = [
-    Path(partial(messages.json_round, mqtt=False), 1_601, "values"),
     Path(partial(messages.json_round, mqtt=False), 9_973, "values"),
     Path(partial(messages.json_round, mqtt=True), 9_973, "values"),
     Path(lambda size: in_engine(LINEAR | PAIRWISE, 23, size), 77_777, "values, 23 clients"),
@@ -93,7 +91,7 @@ PATHS = [
         77_777,
         "rounds",
     ),
-    cli("`simulate advgd`", "simulate advgd --rounds {}", 7_777, "rounds"),
+    cli("`simulate advgd`", "simulate advgd --rounds {}", 1_111, "rounds"),
     cli("`simulate momentum`", "simulate momentum --problem quadratic --runs 5 --rounds {}", 777, "rounds"),
     cli("`simulate fleet`", "simulate fleet --attack alie --rounds {}", 333, "rounds"),
 ]
