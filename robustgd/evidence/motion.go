@@ -52,7 +52,7 @@ func (e *Examiner) along(v Floats) float64 {
 // followClient measures the motion of a row's gradient, once its client has a past to compare with.
 func (e *Examiner) followClient(r *row) {
 	if r.gap > shortSpan { // its mean is of other parameters than the fleet's
-		r.Mean, r.Moves = nil, 0
+		r.Mean, r.Moves, r.Turned, r.Reverse = nil, 0, 0, nil
 	}
 	if r.Last == nil || r.Test == Burst {
 		return
