@@ -31,7 +31,7 @@ optimizer.step = 1
 size = 1
 clients = 1
 reference = "lab"
-timeout = "1ms"
+timeout = "1h" # so that no reminder publishes the parameters
 aggregator = "mean"
 ` + unitStep
 

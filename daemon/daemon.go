@@ -18,6 +18,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/transport"
 )
 
 // Hooks tie a daemon to the program around it. Each may be nil.
@@ -183,5 +184,5 @@ func (d *daemon) url() string {
 	if d.access != nil {
 		return d.access.local().URL
 	}
-	return d.link.main.ConnectedUrlRedacted()
+	return transport.ConnectedURL(d.link.main)
 }

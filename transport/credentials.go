@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 
 	"github.com/go-json-experiment/json"
@@ -66,6 +67,16 @@ func (c Credentials) Options() ([]nats.Option, error) {
 
 // Fingerprint returns the SHA-256 of a DER certificate, in hexadecimal.
 func Fingerprint(certificate []byte) string { return fmt.Sprintf("%x", sha256.Sum256(certificate)) }
+
+// ConnectedURL returns where a connection leads, fit for a log. nats.go's redacted form keeps a token.
+func ConnectedURL(nc *nats.Conn) string {
+	u, err := url.Parse(nc.ConnectedUrl())
+	if err != nil {
+		return ""
+	}
+	u.User = nil
+	return u.String()
+}
 
 // Persistent returns the options of a connection that never gives up, and that never sends a message late:
 // one published while the link is down would name a round that has passed.

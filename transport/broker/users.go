@@ -42,10 +42,11 @@ func newUsers(o Options) *users {
 
 // Check implements [server.Authentication].
 func (u *users) Check(c server.ClientAuthentication) bool {
-	if c.Kind() != server.CLIENT {
+	given := c.GetOpts()
+	// The server would list a connection under its nkey and not its user, where no revocation finds it.
+	if c.Kind() != server.CLIENT || given.Nkey != "" {
 		return false
 	}
-	given := c.GetOpts()
 	e, replaced, ok := u.logIn(given.Username, given.Password, c.GetID())
 	var p transport.Permissions
 	switch {

@@ -169,7 +169,7 @@ func (l *link) onConnect(conn *nats.Conn) {
 	var again bool
 	l.note(func() { l.refusals, l.connectedAt, again = 0, time.Now(), l.lastNotice != "" })
 	if again {
-		l.notice(l.log.Info, "connected", "url", conn.ConnectedUrlRedacted())
+		l.notice(l.log.Info, "connected", "url", transport.ConnectedURL(conn))
 	}
 }
 
