@@ -40,11 +40,10 @@ func (t *Trainer) Handle(message Message) (flooding bool) {
 	m := parsed{Message: message, size: len(message.Data)}
 	debt := t.allowance.standing(m.Client, t.now())
 	switch {
-	case debt == ignored:
-		t.meter.noteIgnored()
-		return true
-	case debt == overdrawn:
-		m.size, m.refusal = 0, refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", m.Client)
+	case debt != inCredit:
+		if !t.curb(&m, debt) {
+			return true
+		}
 	case m.Kind == transport.Grad:
 		m.frame, m.refusal = transport.ParseGradient(m.Data)
 	case m.Kind == transport.Get:
@@ -65,6 +64,23 @@ func (t *Trainer) Handle(message Message) (flooding bool) {
 		t.wakeLoop()
 	}
 	return debt == overdrawn
+}
+
+// curb turns the message of a client that is past its allowance into a refusal, and reports whether even that is sent.
+func (t *Trainer) curb(m *parsed, debt standing) (answered bool) {
+	if debt == ignored {
+		t.meter.noteIgnored()
+		return false
+	}
+	m.size, m.refusal = 0, refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", m.Client)
+	return true
+}
+
+// processQueued weighs a question against the allowance again: it is small while it waits, but its answer is not.
+func (t *Trainer) processQueued(m parsed) {
+	if debt := t.allowance.standing(m.Client, t.now()); m.Kind == transport.Grad || debt == inCredit || t.curb(&m, debt) {
+		t.process(m)
+	}
 }
 
 // process acts on a message whose turn has come.

@@ -90,7 +90,7 @@ func (t *Trainer) saveFailed(err error) {
 	t.failure = err
 	// The step has no end in sight, so those who asked get the round that is still the published one.
 	for _, m := range t.queue.takeQuestions() {
-		t.process(m)
+		t.processQueued(m)
 	}
 	published := t.published.round
 	t.mu.Unlock()

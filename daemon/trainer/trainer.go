@@ -177,7 +177,7 @@ func (t *Trainer) drain() {
 		if !ok {
 			break
 		}
-		t.process(m)
+		t.processQueued(m)
 	}
 }
 
