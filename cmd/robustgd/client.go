@@ -15,7 +15,7 @@ type clientCommand struct {
 	List    clientListCommand    `cmd:"" help:"List the enrolled users."`
 	Revoke  clientRevokeCommand  `cmd:"" help:"Remove a user, and cut it off at once."`
 	Rotate  clientRotateCommand  `cmd:"" help:"Give a user a new password, and print its credentials."`
-	Release clientReleaseCommand `cmd:"" help:"Lift a client's quarantine."`
+	Release clientReleaseCommand `cmd:"" help:"Lift a client's quarantine, and clear the alerts about it."`
 }
 
 func (clientCommand) Help() string {

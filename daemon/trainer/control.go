@@ -22,7 +22,7 @@ func (t *Trainer) Control(r admin.ControlRequest) (admin.ControlResult, error) {
 		case admin.Resume:
 			result.Changed = t.engine.Resume()
 		case admin.Release:
-			result.Changed = t.engine.Release(r.Client)
+			result.Changed = t.release(r.Client)
 		case admin.ResetBudget:
 			t.engine.ResetBudget()
 			result.Changed = true
@@ -51,6 +51,13 @@ func (t *Trainer) Control(r admin.ControlRequest) (admin.ControlResult, error) {
 		return nil
 	})
 	return result, err
+}
+
+func (t *Trainer) release(client string) bool {
+	t.mu.Lock()
+	wasLeftOut := t.collector.Release(client)
+	t.mu.Unlock()
+	return t.engine.Release(client) || wasLeftOut
 }
 
 // pause shuts the round before it stops the engine, so that a round which has just closed still gets its step.

@@ -151,6 +151,9 @@ func (t *Trainer) Alerts() ([]store.Alert, error) {
 // History returns the alerts whose ids are above id, as many as fit a message.
 func (t *Trainer) History(id uint64) (admin.HistoryPage, error) {
 	alerts, err := t.Alerts()
+	if len(alerts) > 0 && id > alerts[len(alerts)-1].ID { // a restore has taken the ids back, and a follower would miss the next ones
+		id = 0
+	}
 	var page admin.HistoryPage
 	room := t.bus.MaxPayload() / 2
 	for _, a := range after(alerts, id) {

@@ -35,7 +35,7 @@ func (c *Collector) Offer(now time.Duration, p Piece) Outcome {
 	}
 	if why := c.admit(cl, p); why != nil {
 		if why.Code == refusal.Stale || why.Code == refusal.Busy && c.resting {
-			c.noteStale(now, cl, p.Round)
+			c.noteStale(now, cl, p)
 		}
 		return c.refuse(cl, p.Offset, why)
 	}

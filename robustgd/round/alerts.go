@@ -17,6 +17,7 @@ const (
 type exclusion struct {
 	staleRun   uint32
 	staleRound uint64 // one more than the round that its latest stale gradient named
+	staleIn    uint64 // the round that was open then
 	accepts    uint8  // since it was last left out
 	episodes   uint8  // each makes the next alert wait four times as long, so that it does not flap
 }
@@ -49,11 +50,11 @@ func (c *Collector) noteResumed() {
 	})
 }
 
-func (c *Collector) noteExcluded(cl *client, round uint64) {
-	if cl.staleRound == round+1 { // another frame of the same gradient
+func (c *Collector) noteExcluded(cl *client, p Piece) {
+	if cl.staleRound == p.Round+1 && (p.Offset > 0 || cl.staleIn == c.round) { // another frame or try of the same gradient
 		return
 	}
-	cl.staleRound = round + 1
+	cl.staleRound, cl.staleIn = p.Round+1, c.round
 	if cl.staleRun++; cl.staleRun < staleRunToAlert<<(2*cl.episodes) {
 		return
 	}
@@ -75,14 +76,24 @@ func (c *Collector) noteIncluded(cl *client) {
 	if _, known := c.leftOut[cl]; !known {
 		return
 	}
-	if cl.accepts++; cl.accepts < acceptsToClear {
-		return
+	if cl.accepts++; cl.accepts >= acceptsToClear {
+		cl.episodes = min(cl.episodes+1, 10)
+		c.include(cl, fmt.Sprintf("gradients from %s are being used again", cl.name))
 	}
+}
+
+// Release clears [alert.ClientLeftOut], which a client that has gone for good never would. It returns false if there was none.
+func (c *Collector) Release(name string) bool {
+	cl := c.roster.byName[name]
+	_, leftOut := c.leftOut[cl]
+	if leftOut {
+		cl.staleRun = 0
+		c.include(cl, fmt.Sprintf("an operator has released %s, so it no longer counts as left out", name))
+	}
+	return leftOut
+}
+
+func (c *Collector) include(cl *client, message string) {
 	delete(c.leftOut, cl)
-	cl.episodes = min(cl.episodes+1, 10)
-	c.raise(alert.Alert{
-		Event: alert.ClientIncluded, Client: cl.name,
-		Message: fmt.Sprintf("gradients from %s are being used again", cl.name),
-		Action:  "Nothing to do.",
-	})
+	c.raise(alert.Alert{Event: alert.ClientIncluded, Client: cl.name, Message: message, Action: "Nothing to do."})
 }

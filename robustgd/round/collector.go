@@ -192,12 +192,16 @@ func (c *Collector) refuse(cl *client, offset int, why *refusal.Error) Outcome {
 
 // know returns the record of a client, forgetting another to make room if need be.
 func (c *Collector) know(name string) *client {
-	cl, forgotten := c.roster.record(name)
+	cl, forgotten := c.roster.record(name, c.inUse)
 	if forgotten != nil {
 		delete(c.awaited, forgotten)
-		c.slots.abandon(forgotten)
 		delete(c.sighted, forgotten)
-		delete(c.leftOut, forgotten)
 	}
 	return cl
+}
+
+// inUse reports whether forgetting a client would lose its unfinished gradient, or leave its alert uncleared.
+func (c *Collector) inUse(cl *client) bool {
+	_, leftOut := c.leftOut[cl]
+	return leftOut || c.slots.transfers[cl] != nil
 }

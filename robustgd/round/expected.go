@@ -59,11 +59,11 @@ func (c *Collector) expectFromLastRound(now time.Duration) {
 }
 
 // noteStale learns from a late answer how long its sender needs. It can start on the open round only now.
-func (c *Collector) noteStale(now time.Duration, cl *client, round uint64) {
+func (c *Collector) noteStale(now time.Duration, cl *client, p Piece) {
 	if cl.holding {
 		return
 	}
-	cl.needed(now - c.clock.openingOf(round))
+	cl.needed(now - c.clock.openingOf(p.Round))
 	c.sight(cl, now)
-	c.noteExcluded(cl, round)
+	c.noteExcluded(cl, p)
 }

@@ -57,15 +57,16 @@ func newRoster() roster {
 }
 
 // record finds or adds a name, and returns the client that was forgotten to make room, if any.
-func (r *roster) record(name string) (cl, forgotten *client) {
+// That is never one that is in use, and those are far fewer than either list holds by then.
+func (r *roster) record(name string, inUse func(*client) bool) (cl, forgotten *client) {
 	if cl = r.byName[name]; cl != nil {
 		return cl, nil
 	}
 	switch {
 	case r.strangers.Len() >= maxStrangers:
-		forgotten = r.forgetLast(r.strangers)
+		forgotten = r.forgetLast(r.strangers, inUse)
 	case len(r.byName) >= MaxKnownClients:
-		forgotten = r.forgetLast(r.members)
+		forgotten = r.forgetLast(r.members, inUse)
 	}
 	cl = &client{name: name}
 	cl.place = r.strangers.PushFront(cl)
@@ -73,10 +74,15 @@ func (r *roster) record(name string) (cl, forgotten *client) {
 	return cl, forgotten
 }
 
-func (r *roster) forgetLast(from *list.List) *client {
-	cl := from.Remove(from.Back()).(*client)
-	delete(r.byName, cl.name)
-	return cl
+func (r *roster) forgetLast(from *list.List, inUse func(*client) bool) *client {
+	for e := from.Back(); e != nil; e = e.Prev() {
+		if cl := e.Value.(*client); !inUse(cl) {
+			from.Remove(e)
+			delete(r.byName, cl.name)
+			return cl
+		}
+	}
+	return nil
 }
 
 // promote makes cl the latest member.

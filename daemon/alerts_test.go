@@ -1,0 +1,57 @@
+package daemon_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/robustgd/alert"
+)
+
+func TestAReleaseClearsAClientThatWasLeftOut(t *testing.T) {
+	d, p := startOpen(t, "size = 1\nclients = 1")
+	for range 10 {
+		p.Say("m.grad.quick", "[1]")
+		p.Say("m.grad.gone", `{"round": 0, "grad": [1]}`)
+	}
+	d.Await("client_left_out")
+	conn := d.Admin()
+	defer conn.Close()
+	for _, changes := range []bool{true, false} {
+		if result, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: admin.Release, Client: "gone"}); err != nil || result.Changed != changes {
+			t.Fatalf("%+v, %v", result, err)
+		}
+	}
+	d.Await("client_included")
+	if restart(t, d); d.Status("m").Clients["gone"].LeftOut {
+		t.Fatal("a restart has left it out again")
+	}
+}
+
+func TestAFollowerMissesNoAlertWhenTheIdsGoBack(t *testing.T) {
+	d, _ := startOpen(t, "size = 1\nclients = 1")
+	act := func(action admin.Action) {
+		conn := d.Admin()
+		defer conn.Close()
+		_, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: action})
+		must(t, err)
+	}
+	act(admin.Pause)
+	act(admin.Resume)
+	conn := d.Admin()
+	defer conn.Close()
+	follower := conn.Alerts([]string{"m"})
+	_, err := follower.Next(t.Context())
+	must(t, err)
+
+	d.Stop()
+	must(t, os.RemoveAll(filepath.Join(d.Config.StateDir, "models")))
+	d.Start()
+	act(admin.Pause)
+	daemontest.Eventually(t, "the follower has the new alert 1", func() bool {
+		alerts, _ := follower.Next(t.Context()) // it fails until the connection is back
+		return len(alerts) == 1 && alerts[0].ID == 1 && alerts[0].Event == alert.TrainingPaused
+	})
+}
