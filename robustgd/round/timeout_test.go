@@ -50,6 +50,28 @@ func TestWhenARoundStalls(t *testing.T) {
 	}
 }
 
+func TestTheFirstRoundAfterARestartNamesWhoIsMissing(t *testing.T) {
+	s := Settings{Size: 1, Clients: 5, Tolerate: 1, MinClients: 3}
+	before := newRig(t, s)
+	before.send("a b c d e")
+	before.expectWait(0)
+	before.expect(before.offer("stranger", 9, 0, 1), refusal.Future)
+
+	r := &rig{Collector: NewCollector(s), t: t}
+	r.Restore(before.State(1, 100))
+	r.Open(0, 1, Gate{Quarantined: []string{"e"}})
+	r.send("a b")
+	want := []string{"c", "d"}
+	if got := r.WaitingFor(); !slices.Equal(got, want) {
+		t.Errorf("waiting for %v, want %v", got, want)
+	}
+	for name, record := range r.Records() {
+		if record.Awaited != slices.Contains(want, name) {
+			t.Errorf("%s is awaited: %v", name, record.Awaited)
+		}
+	}
+}
+
 func TestADeadClientCostsOneTimeoutAndRejoinsUnaided(t *testing.T) {
 	r := newRig(t, Settings{Clients: 7, Tolerate: 1, MinClients: 4})
 	r.send("a b c d e f g")

@@ -2,6 +2,7 @@ package round
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,8 +31,12 @@ func (c *Collector) WaitingFor() []string {
 	if !c.running() {
 		return names
 	}
-	for cl := range c.awaited {
-		if cl.name != c.settings.Reference && c.have() < c.settings.Clients {
+	candidates := maps.Keys(c.awaited)
+	if c.awaitEveryone {
+		candidates = maps.Values(c.roster.byName)
+	}
+	for cl := range candidates {
+		if c.awaits(cl) && cl.name != c.settings.Reference && c.have() < c.settings.Clients {
 			names = append(names, cl.name)
 		}
 	}
@@ -40,6 +45,12 @@ func (c *Collector) WaitingFor() []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// awaits counts in the known fleet while the round waits for everyone, as it does after a start.
+func (c *Collector) awaits(cl *client) bool {
+	_, expected := c.awaited[cl]
+	return expected || c.awaitEveryone && cl.member && !cl.holding && !c.quarantined(cl.name)
 }
 
 // Record is the history of one client.
@@ -57,12 +68,11 @@ func (c *Collector) Known() int { return len(c.roster.byName) }
 func (c *Collector) Records() iter.Seq2[string, Record] {
 	return func(yield func(string, Record) bool) {
 		for name, cl := range c.roster.byName {
-			r := Record{Accepted: cl.accepted, Refused: cl.refused}
+			r := Record{Accepted: cl.accepted, Refused: cl.refused, Awaited: c.awaits(cl)}
 			if cl.holding {
 				r.Accepted++
 			}
 			_, r.LeftOut = c.leftOut[cl]
-			_, r.Awaited = c.awaited[cl]
 			if !yield(name, r) {
 				return
 			}
