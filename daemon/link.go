@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/logs"
@@ -62,11 +63,7 @@ func (d *daemon) connect(fail func(error)) (l *link, err error) {
 		default:
 		}
 	}
-	trouble := func(err error) {
-		if err != nil {
-			d.noise.Warn(fmt.Sprintf("NATS: %.300v", err), logs.Event("nats_error"))
-		}
-	}
+	trouble := troubleReporter(d.noise)
 	l.options = append(append(l.options, transport.Persistent()...),
 		nats.Name("robustgd"), nats.NoEcho(), nats.NoCallbacksAfterClientClose(),
 		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(20*time.Second), nats.FlusherTimeout(flushTimeout),
@@ -82,6 +79,31 @@ func (d *daemon) connect(fail func(error)) (l *link, err error) {
 	)
 	l.main, err = l.dial()
 	return l, err
+}
+
+// troubleReporter logs a cause that repeats once a minute. Every connection reports it at every retry, which would
+// use up a throttled log's allowance and hide the next cause, such as a wrong password once the server is up.
+func troubleReporter(log *zap.Logger) func(error) {
+	var (
+		mu     sync.Mutex
+		logged = map[string]bool{}
+		since  = time.Now()
+	)
+	return func(err error) {
+		if err == nil {
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(since) >= time.Minute {
+			clear(logged)
+			since = time.Now()
+		}
+		if cause := fmt.Sprintf("NATS: %.300v", err); !logged[cause] {
+			logged[cause] = true
+			log.Warn(cause, logs.Event("nats_error"))
+		}
+	}
 }
 
 func (l *link) dial() (*nats.Conn, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -57,15 +58,22 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 			users := command("permissions", "--client", "site-a", "--monitor", "ops")
 			serve := func(password string) func() {
 				config := filepath.Join(dir, "nats.conf")
-				must(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\nPASSWORD_robustgd: %s\nPASSWORD_site_a: a\nPASSWORD_ops: o\n%s", address, password, users), 0o600))
+				filledIn := strings.NewReplacer(
+					`# PASSWORD_robustgd: "..."`, "PASSWORD_robustgd: "+password,
+					`# PASSWORD_site_a: "..."`, "PASSWORD_site_a: a",
+					`# PASSWORD_ops: "..."`, "PASSWORD_ops: o").Replace(users)
+				must(t, os.WriteFile(filepath.Join(dir, "users.conf"), []byte(filledIn), 0o600))
+				must(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\ninclude users.conf\n", address), 0o600))
 				return start(t, config)
 			}
 			awaitLog := func(text string, times int) {
 				daemontest.Eventually(t, "the log has "+text, func() bool { return strings.Count(strings.ToLower(d.Log.String()), text) >= times })
 			}
 
+			awaitLog("connection refused", 1)
 			stop := serve("wrong")
-			awaitLog("authorization violation", 2)
+			awaitLog("authorization violation", 1)
+			time.Sleep(time.Second) // several retries; left to itself, nats.go gives up at the second refusal
 			stop()
 			for round := range uint64(2) { // the second time, the broker has gone away and come back
 				stop = serve("right")

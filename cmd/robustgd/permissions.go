@@ -3,7 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"strings"
+	"regexp"
 
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/cluster"
@@ -21,7 +21,7 @@ type permissionsCommand struct {
 }
 
 func (permissionsCommand) Help() string {
-	return `With nats.url, that server must keep each client to its own subjects, or any of them can pose as another. This prints a block for its config. Each password is a variable, which you set above the block or in the server's environment.
+	return `With nats.url, that server must keep each client to its own subjects, or any of them can pose as another. This prints a block for its config. Each password is a variable, which you set at the top of the same file or in the server's environment.
 
 Example:
 
@@ -64,21 +64,44 @@ func (c permissionsCommand) Run() error {
 			add(n, transport.Enrolment{Name: n, Role: transport.Roles[i]}.Permissions(cfg.References()))
 		}
 	}
+	if err := checkUsers(users); err != nil {
+		return usageError{err}
+	}
 	if c.JSON {
 		return printJSON(users)
 	}
 
+	fmt.Println("# Set these here or in the server's environment. This file cannot see the variables of one that includes it.")
+	for _, u := range users {
+		fmt.Printf("# %s: \"...\"\n", u.variable())
+	}
 	fmt.Println("authorization {\n  users: [")
 	for _, u := range users {
-		variable := "PASSWORD_" + strings.Map(func(r rune) rune {
-			if transport.ValidName(string(r)) {
-				return r
-			}
-			return '_'
-		}, u.User)
 		fmt.Printf("    {\n      user: %s\n      password: $%s\n      permissions: {\n        publish: %s\n        subscribe: %s\n      }\n    }\n",
-			jsonx.Marshal(u.User), strings.ReplaceAll(variable, "-", "_"), jsonx.Marshal(u.Permissions.Publish), jsonx.Marshal(u.Permissions.Subscribe))
+			jsonx.Marshal(u.User), u.variable(), jsonx.Marshal(u.Permissions.Publish), jsonx.Marshal(u.Permissions.Subscribe))
 	}
 	fmt.Println("  ]\n}")
+	return nil
+}
+
+var notInVariable = regexp.MustCompile(`\W`)
+
+// variable names the user's password, in a way that a shell can set too.
+func (u natsUser) variable() string { return "PASSWORD_" + notInVariable.ReplaceAllString(u.User, "_") }
+
+// checkUsers refuses names that would let one user act as another. The first user is the daemon.
+func checkUsers(users []natsUser) error {
+	owners := map[string]string{}
+	for i, u := range users {
+		switch owner, taken := owners[u.variable()]; {
+		case i > 0 && (u.User == users[0].User || u.User == admin.User): // the latter would read the commands' inboxes
+			return fmt.Errorf("the name %s is the daemon's own", u.User)
+		case owner == u.User:
+			return fmt.Errorf("%s is named twice, and a user has one role", u.User)
+		case taken:
+			return fmt.Errorf("%s and %s would share the password %s: rename one", owner, u.User, u.variable())
+		}
+		owners[u.variable()] = u.User
+	}
 	return nil
 }
