@@ -7,7 +7,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/admin"
 )
 
-// control carries out an action on a model, or on all, and says for each whether it changed anything.
+// control carries out an action on a model, or on all, and says which it changed.
 func control(ctx context.Context, daemon daemonFlags, output jsonFlag, model name, r admin.ControlRequest, changed, unchanged string) error {
 	conn, err := daemon.dial()
 	if err != nil {
@@ -18,6 +18,7 @@ func control(ctx context.Context, daemon daemonFlags, output jsonFlag, model nam
 	if err != nil {
 		return err
 	}
+	anyChanged := false
 	for _, model := range models {
 		result, err := conn.Control(ctx, model, r)
 		switch {
@@ -25,13 +26,15 @@ func control(ctx context.Context, daemon daemonFlags, output jsonFlag, model nam
 		case output.JSON:
 			err = printJSON(result)
 		case result.Changed:
+			anyChanged = true
 			fmt.Printf("%s: %s\n", model, changed)
-		default:
-			fmt.Printf("%s: %s\n", model, unchanged)
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if !anyChanged && !output.JSON {
+		fmt.Printf("%s: %s\n", firstFew(models), unchanged)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -92,7 +93,7 @@ func run(parser *kong.Kong, args []string) error {
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		return usageError{fmt.Errorf("%w (see robustgd --help)", err)}
+		return usageError{fmt.Errorf("%w (%s)", err, helpHint(err, args))}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -100,4 +101,15 @@ func run(parser *kong.Kong, args []string) error {
 	context.AfterFunc(ctx, stop)
 	command.BindTo(ctx, (*context.Context)(nil))
 	return command.Run()
+}
+
+// helpHint points to the help of the command that was being typed.
+func helpHint(err error, args []string) string {
+	if parsing, ok := errors.AsType[*kong.ParseError](err); ok && parsing.Context.Selected() != nil {
+		return "see " + parsing.Context.Selected().FullPath() + " --help"
+	}
+	if strings.HasPrefix(args[0], "-") {
+		return "flags come after the command; see robustgd --help"
+	}
+	return "see robustgd --help"
 }

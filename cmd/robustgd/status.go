@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -85,7 +86,11 @@ func printStatus(s admin.Status) error {
 	if s.Steps > 0 {
 		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))
 	}
-	fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
+	if math.IsNaN(s.Budget) {
+		fmt.Fprintf(t, "  spent\t%s; the first gradients will set the budget\n", figure(s.Spent))
+	} else {
+		fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
+	}
 	if s.ExposureReason != "" {
 		fmt.Fprintf(t, "  exposure\tunknown: %s\n", s.ExposureReason)
 	} else {

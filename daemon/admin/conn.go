@@ -46,6 +46,9 @@ func connect(url string, options []nats.Option) (*Conn, error) {
 		}))...)
 	if err != nil {
 		deny(nil)
+		if errors.Is(err, nats.ErrAuthorization) {
+			return nil, fmt.Errorf("the NATS server refuses this user or password, which may have been revoked or rotated: %w", err)
+		}
 		return nil, fmt.Errorf("connecting to the daemon's NATS server: %w", err)
 	}
 	return &Conn{nats: nc, denied: denied}, nil
