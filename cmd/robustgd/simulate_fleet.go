@@ -37,7 +37,7 @@ type simulateFleet struct {
 	MaxStaleness int64   `group:"Fleet" help:"Honest gradients come up to this many rounds late." placeholder:"N"`
 
 	Attack    string  `default:"ipm" group:"Attack" help:"One of the attacks listed above."`
-	Attackers int     `group:"Attack" help:"How many (default: as many as are tolerated)." placeholder:"N"`
+	Attackers *int    `group:"Attack" help:"How many (default: as many as are tolerated)." placeholder:"N"`
 	From      int     `group:"Attack" help:"The attack's first round." placeholder:"ROUND"`
 	Factor    float64 `group:"Attack" help:"The attack's strength, such as the 100 of scale or the 2 of ipm." placeholder:"X"`
 	Noise     float64 `group:"Attack" help:"Each attacker hides under this many honest deviations of noise." placeholder:"X"`
@@ -70,6 +70,9 @@ Examples:
 }
 
 func (c *simulateFleet) Run(ctx context.Context) error {
+	if setting.Or(c.Attackers, 1) == 0 {
+		c.Attack = fleet.None
+	}
 	task, err := c.task()
 	if err != nil {
 		return err
@@ -126,7 +129,7 @@ func (c *simulateFleet) scenario() fleet.Scenario {
 	return fleet.Scenario{
 		Model: model, Seed: c.Seed,
 		Devices: c.Devices, Partition: c.Partition, Alpha: c.Alpha, Batch: c.Batch, Unequal: c.Unequal, Absence: c.Absence, Drift: c.Drift,
-		Attack: c.Attack, Attackers: c.Attackers, From: c.From, Factor: c.Factor, Noise: c.Noise,
+		Attack: c.Attack, Attackers: setting.Or(c.Attackers, 0), From: c.From, Factor: c.Factor, Noise: c.Noise,
 	}
 }
 

@@ -49,7 +49,8 @@ func (l *Ledger) watchGrowth(typical float64) {
 			Event:   alert.Diverging,
 			Message: fmt.Sprintf("training diverges: the gradients have doubled in length %d times running, to %.4g", g.Doublings, level),
 			Action: "The step is probably too large. Run " + l.command("pause") +
-				", lower optimizer.step (or raise optimizer.smoothness) in the config, restart the daemon, and run " + l.command("resume") + ".",
+				", halve optimizer.step (or double optimizer.smoothness) in the config, and reload the daemon. Then run " +
+				l.command("rollback --to ROUND") + " with an earlier checkpoint from " + l.command("status") + ", and " + l.command("resume") + ".",
 		})
 	case g.Alarm > 0 && (level < g.Alarm/4 || g.Since > calmAfter+2*g.Pace):
 		g.Alarm, g.Doublings = 0, 0
