@@ -8,10 +8,14 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 )
+
+// ConnectTimeout is how long either side allows for a login. nats.go's 2 s are too few for TLS on a busy gateway.
+const ConnectTimeout = 15 * time.Second
 
 // Credentials are what `robustgd client add` prints. With an anonymous daemon, URL alone will do.
 type Credentials struct {

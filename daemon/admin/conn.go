@@ -38,7 +38,7 @@ type Conn struct {
 
 func connect(url string, options []nats.Option) (*Conn, error) {
 	denied, deny := context.WithCancelCause(context.Background())
-	nc, err := nats.Connect(url, append(options, nats.Name("robustgd command"),
+	nc, err := nats.Connect(url, append(options, nats.Name("robustgd command"), nats.Timeout(transport.ConnectTimeout),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			if errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrAuthorization) {
 				deny(fmt.Errorf("this credential's role or models do not allow that: %w", err))

@@ -22,8 +22,6 @@ const (
 	MaxPending = 16 << 20
 	// maxSubscriptions keeps one user from multiplying the fan-out of the parameters.
 	maxSubscriptions = 256
-	// handshakeTimeout suits a small device on a slow link.
-	handshakeTimeout = 15 * time.Second
 )
 
 // Options configure a [Broker].
@@ -55,8 +53,8 @@ func Start(o Options) (*Broker, error) {
 		ServerName: "robustgd", Host: host, Port: port,
 		NoSigs: true, NoSystemAccount: true,
 		CustomClientAuthentication: b.users,
-		AuthTimeout:                handshakeTimeout.Seconds(),
-		TLSConfig:                  o.TLS, TLSTimeout: handshakeTimeout.Seconds(),
+		AuthTimeout:                transport.ConnectTimeout.Seconds(),
+		TLSConfig:                  o.TLS, TLSTimeout: transport.ConnectTimeout.Seconds(),
 		MaxPending: MaxPending,
 		// A subscriber that is far behind loses messages, which it can ask for again. By default the daemon
 		// would be made to wait for it, and so would every other client.
@@ -79,7 +77,7 @@ func Start(o Options) (*Broker, error) {
 	if err = b.awaitListening(log); err == nil && o.MQTT != "" {
 		b.mqtt, err = mqtt.Start(mqtt.Options{
 			Listen: o.MQTT, TLS: o.TLS, Dial: b.server.InProcessConn,
-			MaxPayload: server.MAX_PAYLOAD_SIZE, HandshakeTimeout: handshakeTimeout, Log: o.Log,
+			MaxPayload: server.MAX_PAYLOAD_SIZE, HandshakeTimeout: transport.ConnectTimeout, Log: o.Log,
 		})
 	}
 	if err != nil {

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	dialTimeout   = 10 * time.Second
 	pingInterval  = 30 * time.Second
 	slowestRedial = 2 * time.Second
 	closeTimeout  = 2 * time.Second
@@ -67,7 +66,7 @@ func dial(model, name string, creds transport.Credentials, log *slog.Logger, obs
 	options = append(options, transport.Persistent()...)
 	options = append(options,
 		nats.CustomInboxPrefix(transport.InboxPrefix(cmp.Or(creds.User, name))),
-		nats.Timeout(dialTimeout), nats.PingInterval(pingInterval),
+		nats.Timeout(transport.ConnectTimeout), nats.PingInterval(pingInterval),
 		nats.CustomReconnectDelay(func(attempt int) time.Duration {
 			wait := min(backoff(attempt+2), slowestRedial)
 			return wait/2 + rand.N(wait) // so that a fleet does not come back all at once
@@ -115,7 +114,7 @@ func (l *link) err() error {
 	return l.fatal
 }
 
-// epoch rises whenever a round's number may have come to stand for other parameters.
+// epoch rises at each sign that the daemon's lineage may have changed.
 func (l *link) epoch() uint64 {
 	reconnects := l.conn.Stats().Reconnects
 	l.mu.Lock()
