@@ -88,6 +88,8 @@ type ModelInfo struct {
 	Need         int      `json:"need"`
 	// Answered is true if the open round holds a gradient from the client that asked.
 	Answered bool `json:"answered"`
+	// Lineage changes whenever a round's number may come to stand for other parameters, as at each start.
+	Lineage string `json:"lineage"`
 }
 
 // Tensor places one named array of the model in its flat vector.

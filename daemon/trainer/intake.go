@@ -99,7 +99,12 @@ func (t *Trainer) process(m parsed) {
 		cost += 4 * t.answerGet(m)
 	default:
 		info := jsonx.Marshal(t.info(m.Client))
-		t.answer(m, info)
+		if limit := t.bus.MaxPayload(); int64(len(info)) > limit { // or the client would ask for ever
+			t.refuse(m, refusal.New(refusal.TooLarge, "the list of the model's %d tensors takes %d bytes, and a message may have %d; "+
+				"save the init file with fewer tensors or shorter names", len(t.layout.Tensors), len(info), limit), 0)
+		} else {
+			t.answer(m, info)
+		}
 		cost += len(info)
 	}
 	t.allowance.charge(m.Client, cost, t.now())

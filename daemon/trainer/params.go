@@ -1,7 +1,9 @@
 package trainer
 
 import (
+	"crypto/rand"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
@@ -16,11 +18,15 @@ import (
 type published struct {
 	round            uint64
 	params           []float32 // nil until a gateway has heard its upstream
+	lineage          string    // see [transport.ModelInfo]
 	paused, finished bool
 	buffer           []byte // for encoding
 }
 
 func (p *published) set(round uint64, params []float32, gate round.Gate) {
+	if p.params == nil || round < p.round || round == p.round && !slices.Equal(params, p.params) {
+		p.lineage = rand.Text()
+	}
 	p.round, p.params = round, append(p.params[:0], params...)
 	p.paused, p.finished = gate.Paused, gate.Finished
 }

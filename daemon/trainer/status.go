@@ -30,7 +30,7 @@ func (t *Trainer) info(client string) transport.ModelInfo {
 	p := t.collector.Progress(t.now())
 	info := transport.ModelInfo{
 		Size: t.size, Round: t.published.round, MaxStaleness: t.model.Plan.Round.MaxStaleness,
-		State: t.state(p), Have: p.Have, Need: p.Need, Answered: t.collector.Holds(client),
+		State: t.state(p), Have: p.Have, Need: p.Need, Answered: t.collector.Holds(client), Lineage: t.published.lineage,
 	}
 	for _, tensor := range t.layout.Tensors {
 		info.Tensors = append(info.Tensors, transport.Tensor{Name: tensor.Name, Shape: tensor.Shape, Offset: tensor.Offset})

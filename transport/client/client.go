@@ -42,10 +42,14 @@ type Client struct {
 	link             *link
 	grad, get, about string // subjects
 
-	params []float32
-	at     version // of params
-	pulled bool    // at is set
-	epoch  uint64  // the link's, when the daemon was last known to hold at
+	params   []float32
+	at       version // of params
+	pulled   bool    // at is set
+	oneFrame bool    // so a publication shows all of the parameters
+	epoch    uint64  // the link's, when the daemon was last known to hold at
+	lineage  string  // the daemon's, at that time or before
+
+	lastLineage string // that the daemon named
 
 	answer  answer
 	trusted bool // the daemon acknowledged a gradient, and nothing has gone wrong since
@@ -100,20 +104,29 @@ func (c *Client) Params() []float32 { return c.params }
 // Info asks the daemon for the model's size, tensors and state.
 func (c *Client) Info(ctx context.Context) (transport.ModelInfo, error) {
 	var info transport.ModelInfo
-	err := c.link.persist(ctx, func() error {
-		return c.link.exchange(ctx, 1,
-			func(_ int, replyTo string) error { return c.link.publish(c.about, replyTo, nil) },
-			func(_ int, data []byte) error {
-				if _, err := parseAnswer(data); err != nil {
-					return err
-				}
-				return json.Unmarshal(data, &info)
-			})
+	err := c.link.persist(ctx, func() (err error) {
+		info, err = c.getInfo(ctx)
+		return err
 	})
 	if err == nil && info.State == transport.StatePaused {
 		c.link.observe(Paused, refusal.Paused)
 	} else if err == nil {
 		c.link.observe(Paused, nil)
+	}
+	return info, err
+}
+
+func (c *Client) getInfo(ctx context.Context) (info transport.ModelInfo, err error) {
+	err = c.link.exchange(ctx, 1, 1,
+		func(_ int, replyTo string) error { return c.link.publish(c.about, replyTo, nil) },
+		func(_ int, data []byte) error {
+			if _, err := parseAnswer(data); err != nil {
+				return err
+			}
+			return json.Unmarshal(data, &info)
+		})
+	if err == nil {
+		c.lastLineage = info.Lineage
 	}
 	return info, err
 }

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// maxWindow requests of 256 KB stay well below the backlog at which a broker cuts a connection.
-	maxWindow = 8
+	// maxBytesUnderWay is well below the backlog at which a broker drops messages or cuts the connection.
+	maxBytesUnderWay = 2 << 20
+	maxWindow        = 32 // requests
 	// An answer that takes longer than this means that requests are queueing on a slow link.
 	targetDelay = time.Second
 	// patience is how long a request may go unanswered on a link with nothing else under way.
@@ -43,11 +44,13 @@ func (l *link) publish(subject, replyTo string, data []byte) error {
 	return nil
 }
 
-// exchange makes n requests, as many at a time as the link carries in about targetDelay, and hands over each answer.
-// It stops at the first error; answers that come after that are ignored.
-func (l *link) exchange(ctx context.Context, n int, ask func(i int, replyTo string) error, take func(i int, data []byte) error) error {
+// exchange makes n requests that each move so many values, as many at a time as the link carries in about targetDelay,
+// and hands over each answer. It stops at the first error; answers that come after that are ignored.
+func (l *link) exchange(ctx context.Context, n, values int, ask func(i int, replyTo string) error, take func(i int, data []byte) error) error {
 	firstID, epoch := l.lastID+1, l.epoch()
 	l.lastID += uint64(n)
+	widest := min(max(maxBytesUnderWay/4/values, 1), maxWindow)
+	l.window = min(l.window, widest)
 	askedAt := make([]time.Time, 0, n)
 	for taken := range n {
 		for i := len(askedAt); i < min(n, taken+l.window); i++ {
@@ -63,7 +66,7 @@ func (l *link) exchange(ctx context.Context, n int, ask func(i int, replyTo stri
 		if time.Since(askedAt[i]) > targetDelay {
 			l.window = max(l.window/2, 1)
 		} else if n > 1 {
-			l.window = min(l.window+1, maxWindow)
+			l.window = min(l.window+1, widest)
 		}
 		if err := take(i, data); err != nil {
 			return err

@@ -59,12 +59,12 @@ func (c *Client) pull(ctx context.Context, first *piece) error {
 		if !overtaken(err) {
 			return err
 		}
-		c.link.notice(c.link.log.Info, "the round or the connection changed before the parameters had arrived; fetching them afresh")
+		c.link.notice(c.link.log.Info, "the round changed, or the daemon restarted, before the parameters had arrived; fetching them afresh")
 	}
 }
 
 func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
-	epoch := c.epoch // which next has checked, if it brings a first frame
+	epoch, lineage := c.epoch, c.lastLineage // next has checked the epoch, if it brings a first frame
 	if first == nil {
 		epoch = c.link.epoch()
 		if first, err = c.getFirst(ctx); err != nil {
@@ -82,7 +82,8 @@ func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
 	if c.pulled && v.round > c.at.round {
 		c.link.observe(Paused, nil)
 	}
-	c.at, c.pulled, c.epoch = v, true, epoch
+	c.at, c.pulled, c.epoch, c.lineage = v, true, epoch, lineage
+	c.oneFrame = len(first.Values) == first.Total
 	return nil
 }
 
@@ -90,32 +91,45 @@ func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
 // It leaves c.params alone, since the user may be working in them.
 func (c *Client) verify(ctx context.Context) error {
 	epoch := c.link.epoch()
-	if epoch == c.epoch {
+	// Behind an external broker, a restore can change the later frames and give no sign.
+	if epoch == c.epoch && c.oneFrame {
 		return nil
 	}
+	info, err := c.getInfo(ctx)
+	if err != nil {
+		return err
+	}
+	if info.Lineage != c.lineage {
+		if info.Round > c.at.round && info.Round-c.at.round > info.MaxStaleness {
+			return nil // the daemon is sure to refuse the gradient, and learns from that to wait for this client
+		}
+		if err := c.compare(ctx, epoch); err != nil {
+			return err
+		}
+	}
+	c.epoch, c.lineage = epoch, info.Lineage
+	return nil
+}
+
+// compare fails with errChanged unless the open round's parameters are the client's.
+func (c *Client) compare(ctx context.Context, epoch uint64) error {
 	first, err := c.getFirst(ctx)
 	if err != nil {
 		return err
 	}
-	if first.Round > c.at.round {
-		return nil // whether the gradient is still of use is for max_staleness to decide
-	}
-	v := first.version()
-	if v.round == c.at.round {
-		if v, err = c.getRest(ctx, *first, epoch, func(piece) {}); err != nil {
-			return err
-		}
-	}
-	if v != c.at {
+	if first.Round != c.at.round {
 		return errChanged
 	}
-	c.epoch = epoch
-	return nil
+	v, err := c.getRest(ctx, *first, epoch, func(piece) {})
+	if err == nil && v != c.at {
+		return errChanged
+	}
+	return err
 }
 
 func (c *Client) getFirst(ctx context.Context) (*piece, error) {
 	var first piece
-	err := c.link.exchange(ctx, 1,
+	err := c.link.exchange(ctx, 1, 1,
 		func(_ int, replyTo string) error { return c.link.publish(c.get, replyTo, nil) },
 		func(_ int, data []byte) (err error) {
 			if first, err = parsePiece(data); err == nil {
@@ -126,7 +140,7 @@ func (c *Client) getFirst(ctx context.Context) (*piece, error) {
 	return &first, err
 }
 
-// getRest hands every frame of a round to keep, starting with the first.
+// getRest hands every frame of a round to keep, starting with the first. It goes on after a reconnect.
 func (c *Client) getRest(ctx context.Context, first piece, epoch uint64, keep func(piece)) (version, error) {
 	keep(first)
 	v, step := first.version(), len(first.Values)
@@ -150,12 +164,19 @@ func (c *Client) getRest(ctx context.Context, first piece, epoch uint64, keep fu
 		v.sum, missing[i] = v.sum+uint64(p.checksum), 0
 		return nil
 	}
+	lineage := c.lastLineage
 	err := c.link.persist(ctx, func() error {
-		if c.link.epoch() != epoch {
-			return errChanged
+		if now := c.link.epoch(); now != epoch {
+			if _, err := c.getInfo(ctx); err != nil {
+				return err
+			}
+			if c.lastLineage != lineage {
+				return errChanged
+			}
+			epoch = now
 		}
 		missing = slices.DeleteFunc(missing, func(offset int) bool { return offset == 0 })
-		return c.link.exchange(ctx, len(missing), ask, take)
+		return c.link.exchange(ctx, len(missing), step, ask, take)
 	})
 	return v, err
 }

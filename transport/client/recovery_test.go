@@ -15,6 +15,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
@@ -91,17 +92,58 @@ func TestRecomputesIfTheRoundHasOtherParameters(t *testing.T) {
 				p := newProxy(t, transport.Credentials{URL: d.URL(), User: "a"}, rate.Inf)
 				run(t, join(t, p.creds), d, computing, func() { p.redirect(t, daemontest.Start(t, anonymous+second).URL()) })
 			})
-		}
-		t.Run("behind an external broker", func(t *testing.T) {
-			url := externalBroker(t)
-			external := fmt.Sprintf("nats.url = %q\n", url)
-			d := daemontest.Start(t, external+first)
-			run(t, join(t, transport.Credentials{URL: url, User: "a"}), d, false, func() {
-				d.Stop()
-				daemontest.Start(t, external+second)
+			t.Run(name+" behind an external broker", func(t *testing.T) {
+				url := externalBroker(t)
+				external := fmt.Sprintf("nats.url = %q\n", url)
+				d := daemontest.Start(t, external+first)
+				run(t, join(t, transport.Credentials{URL: url, User: "a"}), d, computing, func() {
+					d.Stop()
+					daemontest.Start(t, external+second)
+				})
 			})
-		})
+		}
 	})
+}
+
+// Once the daemon has moved on, the parameters of a late gradient can no longer be compared.
+func TestALateGradientCountsOnlyWhereItWasTaken(t *testing.T) {
+	t.Parallel()
+	for name, replaced := range map[string]bool{"after a reconnect": false, "after a restore": true} {
+		t.Run(name, func(t *testing.T) {
+			config := "nats.anonymous = true\n" + model(3, 1, "max_staleness = 5")
+			d := daemontest.Start(t, config)
+			p := newProxy(t, transport.Credentials{URL: d.URL(), User: "a"}, rate.Inf)
+			a := join(t, p.creds)
+			for round, err := range a.Rounds(bounded(t)) {
+				check(t, err)
+				want := uint64(2)
+				if replaced {
+					d, want = daemontest.Start(t, config), 1
+				}
+				daemontest.Dial(t, transport.Credentials{URL: d.URL()}).Say("m.grad.b", "[1, 2, 3]")
+				p.redirect(t, d.URL())
+				check(t, round.Send(bounded(t), ramp(3)))
+				if info, err := a.Info(bounded(t)); err != nil || info.Round != want {
+					t.Errorf("round %d is open, want %d (%v)", info.Round, want, err)
+				}
+				break
+			}
+		})
+	}
+}
+
+func TestAListOfTensorsBeyondThePayloadLimitIsAnError(t *testing.T) {
+	t.Parallel()
+	var layout modelfile.Layout
+	for i := range 1000 {
+		layout.Tensors = append(layout.Tensors, modelfile.Tensor{Name: fmt.Sprintf("%050d", i), Type: "float32", Offset: i})
+	}
+	path, url := filepath.Join(t.TempDir(), "start.safetensors"), externalBroker(t)
+	check(t, modelfile.Write(path, make([]float64, 1000), layout))
+	daemontest.Start(t, fmt.Sprintf("nats.url = %q\n", url)+model(1000, 1, fmt.Sprintf("init = %q", path)))
+	if _, err := client.Connect(bounded(t), "m", transport.Credentials{URL: url, User: "a"}, nil); !errors.Is(err, refusal.TooLarge) {
+		t.Errorf("got %v, want too_large", err)
+	}
 }
 
 func TestWaitsThroughAPause(t *testing.T) {
@@ -218,18 +260,20 @@ func TestASlowLinkCarriesEachFrameOnce(t *testing.T) {
 	}
 }
 
-// The model is larger than the backlog at which the broker cuts a connection.
-func TestALargeUploadGoesOnWhereItBrokeOff(t *testing.T) {
+// The model is larger than the backlog at which the broker drops messages.
+func TestALargeTransferGoesOnWhereItBrokeOff(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes as long as its link")
 	}
 	t.Parallel()
 	d := daemontest.Start(t, model(5_000_000, 1, "rounds = 1"))
 	p := newProxy(t, d.Enrol("a", transport.RoleClient), 40e6)
+	p.down.cutAt.Store(15e6)
 	p.up.cutAt.Store(15e6)
 	a := join(t, p.creds)
 	check(t, <-a.train(nil))
-	if a.expect(1, 1); p.accepted.Load() != 2 || p.up.bytes.Load() > 25e6 {
-		t.Errorf("20 MB with one cut took %d connections and %d bytes", p.accepted.Load(), p.up.bytes.Load())
+	if a.expect(1, 1); p.accepted.Load() != 3 || p.up.bytes.Load() > 25e6 || p.down.bytes.Load() > 45e6 {
+		t.Errorf("20 MB up and 40 MB down, with a cut in each, took %d connections, %d bytes up and %d down",
+			p.accepted.Load(), p.up.bytes.Load(), p.down.bytes.Load())
 	}
 }

@@ -92,8 +92,11 @@ func (c *Client) reconcile(ctx context.Context, prompted bool) (due bool, err er
 		c.logWaiting(info)
 		return false, nil
 	}
-	if err := c.pull(ctx, nil); err != nil || !c.answer.ready {
-		return true, err
+	unchanged := info.Lineage == c.lineage && info.Round == c.at.round && info.State != transport.StateFinished
+	if !unchanged || !c.answer.ready {
+		if err := c.pull(ctx, nil); err != nil || !c.answer.ready {
+			return true, err
+		}
 	}
 	c.trusted = false
 	return false, c.deliver(ctx)

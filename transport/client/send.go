@@ -110,7 +110,7 @@ func (c *Client) upload(ctx context.Context) error {
 		return c.sendFrame(0, len(a.values), false, c.link.replyTo(unasked))
 	}
 	start, stride := a.held, step*framesPerAck
-	return c.link.exchange(ctx, (len(a.values)-start+stride-1)/stride,
+	return c.link.exchange(ctx, (len(a.values)-start+stride-1)/stride, stride,
 		func(i int, replyTo string) error {
 			end := min(start+(i+1)*stride, len(a.values))
 			for from := start + i*stride; from < end; from += step {
