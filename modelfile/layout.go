@@ -9,6 +9,9 @@ import (
 // maxValues is the size of the largest model.
 const maxValues = 1 << 28
 
+// maxAxes is the most that every release of NumPy can give an array.
+const maxAxes = 32
+
 // soleTensor names the one tensor of a model whose source has no names.
 const soleTensor = "params"
 
@@ -101,6 +104,9 @@ func (l Layout) Check() error {
 
 // countValues multiplies out a shape that may be a lie, and so may overflow.
 func countValues(shape []int) (int, error) {
+	if len(shape) > maxAxes {
+		return 0, fmt.Errorf("it has %d axes, and the limit is %d", len(shape), maxAxes)
+	}
 	count := int64(1)
 	for _, n := range shape {
 		if n < 0 || n > maxValues {

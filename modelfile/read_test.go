@@ -158,6 +158,14 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"m.safetensors", safetensorsFile(`{"w":`+tensor("[4294967296,4294967296]", "[0,0]")+`}`, 0), "limit"},
 		{"m.safetensors", safetensorsFile(`{"w":`+tensor("[268435456]", "[0,1073741824]")+`}`, 4), "truncated"},
 
+		{"m.safetensors", safetensorsFile(`{"a":`+tensor("[268435456]", "[0,1073741824]")+`,"b":`+tensor("[1]", "[1073741824,1073741828]")+`}`, 4), "limit"},
+		{"m.safetensors", safetensorsFile(`{"w":{"dtype":"I64","shape":[268435456],"data_offsets":[0,2147483648]}}`, 4), "integer and boolean tensors take more than 256 MiB"},
+		{"m.safetensors", binary.LittleEndian.AppendUint64(nil, 99_000_000), "header takes 99000000 bytes"},
+		{"m.safetensors", safetensorsFile(`{"w":`+tensor("[1"+strings.Repeat(",1", 32)+"]", "[0,4]")+`}`, 4), "33 axes"},
+		{"m.safetensors", safetensorsFile(`null`, 0), ""},
+		{"m.safetensors", safetensorsFile(`{"w":null,"__metadata__":[]}`, 0), "header"},
+
+		{"m.json", []byte(strings.Repeat("[", 33) + "1" + strings.Repeat("]", 33)), "33 axes"},
 		{"m.json", []byte(`[1, NaN]`), "value 1 is NaN"},
 		{"m.json", []byte(`[[-Infinity]]`), "value 0 is -Infinity"},
 		{"m.json", []byte(`[1, 1e39]`), "too large for float32"},

@@ -22,8 +22,10 @@ var typeNames = map[safetensors.DType]string{
 }
 
 const (
-	lengthBytes    = 8           // a safetensors file starts with the length of its JSON header
-	maxHeaderBytes = 100_000_000 // the format's own limit
+	lengthBytes       = 8           // a safetensors file starts with the length of its JSON header
+	formatHeaderBytes = 100_000_000 // the format's own limit
+	maxHeaderBytes    = 16 << 20    // parsing takes many times that
+	maxKeptBytes      = 256 << 20   // they are held in memory, and saved with the model's state
 )
 
 func openSafetensors(file *io.SectionReader) (Layout, fillFunc, error) {
@@ -75,8 +77,11 @@ func readSafetensorsHeader(file *io.SectionReader) (header safetensors.Metadata,
 	if err := binary.Read(file, binary.LittleEndian, &length); err != nil {
 		return header, 0, cmp.Or(checkLength(file.Size(), lengthBytes), err)
 	}
-	if length > maxHeaderBytes {
+	switch {
+	case length > formatHeaderBytes:
 		return header, 0, errors.New("it does not start as a safetensors file does; " + convertFromTorch)
+	case length > maxHeaderBytes:
+		return header, 0, fmt.Errorf("its header takes %d bytes, and the limit is %d; save it with less metadata or fewer tensors", length, maxHeaderBytes)
 	}
 	dataStart = lengthBytes + int64(length)
 	if file.Size() < dataStart {
@@ -92,13 +97,14 @@ func readSafetensorsHeader(file *io.SectionReader) (header safetensors.Metadata,
 	return header, dataStart, nil
 }
 
-// checkOffsets makes sure that the tensors lie end to end and are as long as their shapes say. It returns their bytes.
+// checkOffsets makes sure that the tensors lie end to end, are as long as their shapes say, and are within the limits.
+// It returns their bytes.
 func checkOffsets(infos map[string]*safetensors.TensorInfo) (int64, error) {
 	names := slices.Sorted(maps.Keys(infos))
 	slices.SortStableFunc(names, func(a, b string) int {
 		return slices.Compare(infos[a].DataOffsets[:], infos[b].DataOffsets[:])
 	})
-	var end uint64
+	var end, trained, keptBytes uint64
 	for _, name := range names {
 		info := infos[name]
 		count, err := countValues(shapeOf(info))
@@ -111,6 +117,18 @@ func checkOffsets(infos map[string]*safetensors.TensorInfo) (int64, error) {
 				name, typeNames[info.DType], info.Shape, want, info.DataOffsets)
 		}
 		end = want[1]
+		if _, isFloat := floatTypes[typeNames[info.DType]]; isFloat {
+			trained += uint64(count)
+		} else {
+			keptBytes += want[1] - want[0]
+		}
+	}
+	switch {
+	case trained > maxValues:
+		return 0, errTooLarge
+	case keptBytes > maxKeptBytes:
+		return 0, fmt.Errorf("its integer and boolean tensors take more than %d MiB, which is the limit; "+
+			"they are not trained, so save it without them", maxKeptBytes>>20)
 	}
 	return int64(end), nil
 }
