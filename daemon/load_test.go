@@ -30,8 +30,7 @@ func TestAWholeFleetSendingAtOnceLosesNothing(t *testing.T) {
 				})
 			}
 			sending.Wait()
-			for watcher.NextFrame(params).Round == round {
-			}
+			watcher.AwaitRound(params, round+1)
 		}
 		if s := d.Status("m"); s.Steps != 2 || s.KnownClients != c.clients || len(s.Clients) != min(c.clients, 200) {
 			t.Fatalf("%+v: %d steps, %d clients known, %d listed", c, s.Steps, s.KnownClients, len(s.Clients))

@@ -187,8 +187,7 @@ func TestATimeoutClosesARoundThatHasMinClients(t *testing.T) {
 	_, p := startOpen(t, "size = 1\nclients = 2\nmin_clients = 1\ntimeout = '20ms'")
 	params := p.Watch("m.params")
 	p.Say("m.grad.a", "[1]")
-	for p.NextFrame(params).Round == 0 {
-	}
+	p.AwaitRound(params, 1)
 	expectParams(t, p.Params("m", "a"), 1, -1)
 }
 

@@ -112,8 +112,7 @@ func underAbuse(t testing.TB, a abuse) (d *daemontest.Daemon, rounds uint64, use
 			}
 			must(t, send(p, fmt.Sprint("c", i), rounds, slices.Repeat([]float32{float32(i)}, abusedSize)))
 		}
-		for honest[0].NextFrame(params).Round == rounds {
-		}
+		honest[0].AwaitRound(params, rounds+1)
 	}
 	return d, rounds, measure(t, process)
 }

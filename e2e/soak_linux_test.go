@@ -62,8 +62,8 @@ func TestASoakWithChurningClientsLevelsOff(t *testing.T) {
 				}
 				must(t, send(p, name, round, gradient))
 			}
-			for round++; p.NextFrame(params).Round < round; {
-			}
+			round++
+			p.AwaitRound(params, round)
 		}
 		if p.Close(); round%uint64(*soakRounds/10) != 0 {
 			continue

@@ -95,3 +95,11 @@ func (p *Peer) NextFrame(sub *nats.Subscription) transport.Frame {
 	p.t.Helper()
 	return p.frame(p.Next(sub))
 }
+
+// AwaitRound reads a subscription to parameters until it brings this round or a later one.
+func (p *Peer) AwaitRound(sub *nats.Subscription, round uint64) {
+	p.t.Helper()
+	for got := uint64(0); got < round; {
+		got = p.NextFrame(sub).Round
+	}
+}
