@@ -119,6 +119,13 @@ def test_too_few_updates_make_no_step(relay, caplog):
     result = strategy.start(LocalGrid([node(), node(), node()]), initial(), num_rounds=2)
     assert not result.arrays["w"].numpy().any()
     assert "3 of 5" in caplog.text
+    assert caplog.text.count("took no step from 3 valid updates. Sample more nodes") == 2
+
+
+def test_more_nodes_than_the_daemon_takes_is_explained(relay, caplog):
+    _, strategy = relay(clients=2, min_clients=2)
+    strategy.start(LocalGrid([node(), node(), node()]), initial(), num_rounds=1)
+    assert "Set the daemon's `clients` to at least 3" in caplog.text
 
 
 def test_a_node_that_joins_later_is_used_at_once(relay):

@@ -111,7 +111,14 @@ class RobustGD(FedAvg):
         for node, why in refused.items():
             log(WARNING, "robustgd refused the update of %s: %s", node, why)
         accepted = [content for node, content in contents.items() if node not in refused]
-        return _with_weights(sent, self._latest()[0]), self._metrics(accepted, self.train_metrics_aggr_fn)
+        newest, finished = self._latest()
+        if any(why.code == "stale" for why in refused.values()):
+            advice = "Set the daemon's `clients` to at least %d, and its `timeout` to more than the hand-over takes"
+            log(WARNING, f"robustgd closed the round before it had every update. {advice}", len(contents))
+        elif newest.same_as(base) and not finished:
+            advice = "Sample more nodes, or lower the daemon's `clients` and `min_clients`"
+            log(WARNING, f"robustgd took no step from %d valid updates. {advice}", len(accepted))
+        return _with_weights(sent, newest), self._metrics(accepted, self.train_metrics_aggr_fn)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
         return self._metrics(self._contents(replies, is_train=False).values(), self.evaluate_metrics_aggr_fn)
