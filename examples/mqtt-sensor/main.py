@@ -73,7 +73,10 @@ def sleep(seconds: float) -> None:
 
 def main(path: str = "creds.json", seconds: float | str = SECONDS_ASLEEP, gain: float | str = 1) -> None:
     with open(path) as file:
-        creds = json.load(file)
+        try:
+            creds = json.load(file)
+        except ValueError:
+            raise ValueError(f"{path} is not what `robustgd client add` prints, as UTF-8 without a BOM") from None
     while True:
         try:
             if wake(creds, float(gain)):

@@ -100,3 +100,15 @@ model.other = {size = 1, clients = 1, optimizer.step = 0.1}`)
 		_ = cmd.Wait()
 	}
 }
+
+func TestUnreadableCredentialsAreNamed(t *testing.T) {
+	micropython := testneed.Program(t, "micropython")
+	for _, text := range []string{"", "\ufeff{}", "\xff\xfe{\x00}\x00"} {
+		path := filepath.Join(t.TempDir(), "creds.json")
+		must(t, os.WriteFile(path, []byte(text), 0o600))
+		output, err := exec.CommandContext(t.Context(), micropython, "main.py", path).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), "creds.json is not what `robustgd client add` prints, as UTF-8") {
+			t.Errorf("%q gave %v:\n%s", text, err, output)
+		}
+	}
+}
