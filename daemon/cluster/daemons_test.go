@@ -143,20 +143,31 @@ func TestADaemonWaitsForJetStreamAndOutlivesIt(t *testing.T) {
 	}
 }
 
-// BenchmarkRound times whole rounds of five Go clients through three servers, with the state in files and in JetStream.
-func BenchmarkRound(b *testing.B) {
-	for _, size := range []int{1000, 1_000_000} {
-		for _, store := range []string{"files", "jetstream"} {
-			b.Run(fmt.Sprint(size, "/", store), func(b *testing.B) {
-				url := startServers(b, 3, "").url()
-				d := daemontest.New(b, configFor(b, store, url, strings.Replace(modelTable("m", size), "agd", "advgd", 1)))
-				d.Serve()
-				f := startFleet(b, url, "m", 0)
-				f.awaitRound(b, 3)
-				for round := f.round(); b.Loop(); round++ {
-					f.awaitRound(b, round+1)
-				}
-			})
-		}
+func TestAFrozenLeaderWakesToSilence(t *testing.T) {
+	t.Parallel()
+	url := startServers(t, 1, "").url()
+	toml := configFor(t, "jetstream", url, "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1\n")
+	first := daemontest.New(t, toml)
+	frozen := first.Serve()
+	first.Await("leading")
+	second := daemontest.Start(t, toml)
+	p := daemontest.Dial(t, credentials(url, "a"))
+	answers, published := p.Watch("m.reply.a"), p.Watch("m.params")
+
+	must(t, frozen.Signal(syscall.SIGSTOP))
+	daemontest.Eventually(t, "the leader is missed", func() bool {
+		reply, err := p.Request("robustgd.m.info.a", nil, 100*time.Millisecond)
+		return err == nil && strings.Contains(string(reply.Data), `"busy"`) || len(second.Log.Events("leading")) > 0
+	})
+	must(t, errors.Join(p.Publish("robustgd.m.grad.a", []byte(`{"round": 0, "grad": [1]}`)), p.Flush()))
+	second.Await("leading")
+	byNewLeader := int(second.Status("m").Round) // it may have been quick enough to hear that gradient too
+	must(t, frozen.Signal(syscall.SIGCONT))
+	first.Await("deposed")
+	must(t, errors.Join(frozen.End(syscall.SIGTERM), p.Flush()))
+	acknowledged, _, _ := answers.Pending()
+	frames, _, _ := published.Pending()
+	if acknowledged != byNewLeader || frames != 1+byNewLeader {
+		t.Fatalf("%d answers and %d frames", acknowledged, frames)
 	}
 }
