@@ -81,15 +81,15 @@ func TestTheProtocolPageShowsRealFrames(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var shown string
+	var shown strings.Builder
 	for line := range strings.Lines(string(page)) {
 		digits, _, _ := strings.Cut(line, "  ")
 		if _, err := hex.DecodeString(strings.ReplaceAll(digits, " ", "")); err == nil {
-			shown += strings.ReplaceAll(digits, " ", "")
+			shown.WriteString(strings.ReplaceAll(digits, " ", ""))
 		}
 	}
 	for _, v := range vectors(t).Valid[:2] {
-		if !strings.Contains(shown, v.Hex) {
+		if !strings.Contains(shown.String(), v.Hex) {
 			t.Errorf("the page lacks the frame %q", v.Name)
 		}
 	}

@@ -14,18 +14,23 @@ import (
 // lowest point that the adversary can reach matter. With longer steps the attack is feasible, if not the worst.
 type reach struct {
 	f         Function
-	amounts   []float64 // rising: a grid up to the last budget, and every round's budget
+	amounts   []float64 // rising: a grid up to the last budget, and up to as many rounds' budgets
 	high, low []float64 // for each amount that is affordable so far
 }
 
 func newReach(f Function, rounds int, nextBudget func() float64) *reach {
 	const grid = 1000
 	var amounts []float64
-	for range rounds {
-		amounts = append(amounts, nextBudget())
+	// Each amount costs time in every round, so a long run keeps only some of its budgets, the last among them.
+	stride := (rounds + grid - 1) / grid
+	for left := rounds - 1; left >= 0; left-- {
+		if budget := nextBudget(); left%stride == 0 {
+			amounts = append(amounts, budget)
+		}
 	}
+	last := amounts[len(amounts)-1]
 	for j := range grid {
-		amounts = append(amounts, amounts[rounds-1]*float64(j)/grid)
+		amounts = append(amounts, last*float64(j)/grid)
 	}
 	slices.Sort(amounts)
 	return &reach{f: f, amounts: slices.Compact(amounts), high: []float64{edge}, low: []float64{edge}}
