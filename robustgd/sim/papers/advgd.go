@@ -14,7 +14,7 @@ import (
 // edge bounds the iterates of [AdvGD], which start there.
 const edge = 2.0
 
-// MaxOptimalRounds limits the optimal adversary, whose cost grows with the square of the rounds.
+// MaxOptimalRounds limits the optimal adversary, which costs four thousand gradients a round.
 const MaxOptimalRounds = 50_000
 
 // AdvGD is the experiment of Chang et al.: gradient descent in one dimension, against an adversary whose
