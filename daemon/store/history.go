@@ -36,12 +36,13 @@ func (f Folder) History(model string) History {
 // Read returns the alerts in rising order.
 func (h History) Read() ([]Alert, error) {
 	var lines []byte
-	for _, path := range []string{h.older, h.current} {
+	// The newer file comes first, so that a move to a new file in between repeats alerts and skips none.
+	for _, path := range []string{h.current, h.older} {
 		data, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		lines = append(append(lines, data...), '\n')
+		lines = append(append(data, '\n'), lines...)
 	}
 	alerts, err := DecodeAlerts(lines)
 	if err != nil {
