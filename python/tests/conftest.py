@@ -1,6 +1,8 @@
 import itertools
 import os
 import re
+import shutil
+import socket
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -41,6 +43,18 @@ def serve(binary, tmp_path, cleanup):
         return daemon
 
     return start
+
+
+@pytest.fixture
+def external_broker():
+    """The URL of a broker that outlives the daemon under test."""
+    if not shutil.which("nats-server"):
+        pytest.skip("needs nats-server")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen(["nats-server", "-a", "127.0.0.1", "-p", str(port)], stderr=subprocess.DEVNULL) as broker:
+        yield f"nats://127.0.0.1:{port}"
+        broker.kill()
 
 
 @pytest.fixture

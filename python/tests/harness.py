@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import socket
 import subprocess
 import threading
@@ -49,7 +50,7 @@ class Daemon:
     def start(self):
         """Start on a free port, or on the same one as before."""
         tables = {
-            "nats": {"listen": f"127.0.0.1:{self.port}"} | self.nats,
+            "nats": self.nats if "url" in self.nats else {"listen": f"127.0.0.1:{self.port}"} | self.nats,
             "model.m": self.model,
             "model.m.optimizer": self.optimizer,
         }
@@ -100,6 +101,8 @@ class Proxy:
     def __init__(self, port, bytes_per_second=None):
         self.losing = False
         self.sent = bytearray()
+        self.carried = 0  # bytes, both ways
+        self.cut_every = math.inf  # bytes on one connection, in one direction
         self._port, self._rate, self._sockets = port, bytes_per_second, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"nats://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -124,8 +127,11 @@ class Proxy:
 
     def _pump(self, source, target, from_client):
         source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        carried = 0
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 14):
+            while carried < self.cut_every and (data := source.recv(1 << 14)):
+                carried += len(data)
+                self.carried += len(data)
                 if from_client:
                     losing = self.losing
                     self.sent += data

@@ -10,26 +10,25 @@ from harness import REPOSITORY
 from robustgd import frame
 
 VECTORS = json.loads((REPOSITORY / "transport/testdata/frames.json").read_text())
-FLOAT32 = [vector for vector in VECTORS["valid"] if vector["type"] == 1]
-OTHER_TYPES = [vector for vector in VECTORS["valid"] if vector["type"] != 1]
 
 
 def each(vectors):
     return pytest.mark.parametrize("vector", vectors, ids=[vector["name"] for vector in vectors])
 
 
-@each(FLOAT32)
+@each(VECTORS["valid"])
 def test_frames_are_written_and_read_exactly(vector):
     expected = frame.Frame(
         **{key: vector[key] for key in ("round", "total", "offset", "ack", "finished")},
         values=np.array(vector["values"], np.float32),
         loss=math.nan if vector["loss"] is None else vector["loss"],
     )
-    assert expected.encode().hex() == vector["hex"]
+    if vector["type"] == 1:  # clients write only float32
+        assert expected.encode().hex() == vector["hex"]
     np.testing.assert_equal(frame.decode(bytes.fromhex(vector["hex"])), expected)
 
 
-@each(VECTORS["invalid"] + OTHER_TYPES)
-def test_what_the_daemon_never_sends_is_not_taken_for_parameters(vector):
+@each(VECTORS["invalid"])
+def test_invalid_frames_are_refused(vector):
     with pytest.raises(ValueError, match="frame"):
         frame.decode(bytes.fromhex(vector["hex"]))

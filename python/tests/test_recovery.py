@@ -47,8 +47,12 @@ def test_after_a_restart_it_sends_again_without_recomputing(serve, join, size):
 
 @SIZES
 @pytest.mark.parametrize("sent", [True, False], ids=["after sending", "while computing"])
-def test_a_gradient_never_goes_to_other_parameters_of_the_same_round(serve, cleanup, tmp_path, size, sent):
-    daemon = serve(size=size, clients=2, min_clients=2, nats={"anonymous": True})
+@pytest.mark.parametrize("external", [False, True], ids=["embedded", "external"])
+def test_a_gradient_never_goes_to_other_parameters_of_the_same_round(
+    request, serve, cleanup, tmp_path, size, sent, external
+):
+    nats = {"url": request.getfixturevalue("external_broker")} if external else {"anonymous": True}
+    daemon = serve(size=size, clients=2, min_clients=2, nats=nats)
     rounds = cleanup.enter_context(robustgd.connect("m", url=daemon.url)).rounds()
     r = next(rounds)
     if sent:
@@ -59,6 +63,32 @@ def test_a_gradient_never_goes_to_other_parameters_of_the_same_round(serve, clea
     again = in_background(next, rounds).result(DEADLINE)
     assert (again.number, again.params[-1]) == (0, 7)
     assert daemon.status()["have"] == 0
+
+
+@pytest.mark.parametrize("restored", [False, True], ids=["after a reconnect", "after a restore"])
+def test_a_late_gradient_counts_only_where_it_was_taken(serve, cleanup, proxy, tmp_path, restored):
+    daemon = serve(max_staleness=5, nats={"anonymous": True})
+    wire = proxy(daemon)
+    late = next(cleanup.enter_context(robustgd.connect("m", url=wire.url)).rounds())
+    if restored:
+        replace_history(daemon, tmp_path, last_value=7)
+    others = cleanup.enter_context(robustgd.connect("m", url=daemon.url))
+    next(others.rounds()).send([1, 1, 1])
+    wire.cut()
+    late.send([1, 1, 1])
+    assert others.latest().number == (1 if restored else 2)
+
+
+def test_transfers_go_on_where_they_broke_off(serve, join, proxy):
+    """No connection lasts for a whole model."""
+    size = 2_000_000
+    daemon = serve(size=size, rounds=1)
+    wire = proxy(daemon)
+    wire.cut_every = 5e6
+    client = join(daemon, url=wire.url)
+    in_background(lambda: next(client.rounds()).send(np.arange(size))).result(DEADLINE)
+    assert wire.carried < 3.5 * 4 * size
+    np.testing.assert_array_equal(in_background(client.latest).result(DEADLINE).params, -np.arange(size))
 
 
 def test_it_follows_rounds_that_go_back(serve, join, tmp_path):

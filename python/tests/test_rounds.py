@@ -95,6 +95,20 @@ def test_a_round_may_be_left_unanswered(serve, join):
     assert list(following.result(DEADLINE).params) == [-1, -2, -3]
 
 
+def test_an_unanswered_round_comes_again_in_a_new_loop(serve, join):
+    """As when a notebook's cell fails and is run again."""
+    client = join(serve(rounds=2))
+    next(client.rounds())
+    assert in_background(train, client, np.ones_like).result(DEADLINE) == [0, 1]
+
+
+def test_an_unanswered_round_comes_again_when_the_daemon_reminds(serve, join):
+    rounds = join(serve(timeout="200ms")).rounds()
+    next(rounds)
+    in_background(next, rounds).result(DEADLINE).send([1, 2, 3])
+    assert list(next(rounds).params) == [-1, -2, -3]
+
+
 def test_a_client_counts_once_a_round(serve, join):
     daemon = serve(clients=2, min_clients=2, size=1)
     a, b = join(daemon, "a").rounds(), join(daemon, "b").rounds()
@@ -164,13 +178,13 @@ def test_it_waits_through_a_quarantine(serve, join, caplog):
 
 def test_it_tries_again_when_the_daemon_is_busy(serve, join, proxy):
     """Two transfers over slow links take all the room that a round of one has."""
-    size = 200_000
+    size = 400_000
     daemon = serve(size=size, max_staleness=5, timeout="1h")
     links = {name: proxy(daemon, bytes_per_second=1e6) for name in "ab"}
     opened = [in_background(next, join(daemon, name, url=link.url).rounds()) for name, link in links.items()]
     r = next(join(daemon, "c").rounds())
     sending = [in_background(each.send, np.ones(size)) for each in [each.result(DEADLINE) for each in opened]]
-    eventually(lambda: all(link.sent.count(b"RGD1") >= 2 for link in links.values()))
+    eventually(lambda: all(link.sent.count(b"RGD1") > 4 for link in links.values()))  # the first were acknowledged
     r.send(np.ones(size))
     for each in sending:
         each.result(DEADLINE)
@@ -181,7 +195,7 @@ def test_it_tries_again_when_the_daemon_is_busy(serve, join, proxy):
 
 def test_a_slow_link_is_not_flooded_with_requests(serve, join, proxy):
     daemon = serve(size=5 * 65_536)
-    link = proxy(daemon, bytes_per_second=200_000)
+    link = proxy(daemon, bytes_per_second=50_000)
     client = join(daemon, url=link.url)
     download = in_background(client.latest)
     eventually(lambda: link.sent.count(b'"offset"') >= 2)
@@ -230,5 +244,7 @@ def test_tensors_keep_their_shape_whatever_the_type_and_memory_order(serve, join
     r = next(rounds)
     with pytest.raises(robustgd.LayoutError, match=r"'params' has shape \[3, 2\], but the daemon's has \[2, 3\]"):
         r.send({"params": start.T})
+    with pytest.raises(robustgd.LayoutError, match=r"shape \[3, 2\]"):
+        r.send(np.float32(start.T))
     r.send({"params": np.asfortranarray(2 * start, dtype)})
     np.testing.assert_array_equal(next(rounds).tensors["params"], -start)

@@ -94,6 +94,13 @@ def test_tensors_are_matched_by_name(serve_model, join):
     torch.testing.assert_close(exported(daemon), expected | {"a.bias": expected["a.bias"] - 1})
 
 
+def test_a_list_of_layers_is_not_taken_for_the_flat_vector(serve_model, join):
+    model = nn.Sequential(OrderedDict((name, nn.Linear(2, 2, bias=False)) for name in "ba"))
+    r = next(join(serve_model(model)).rounds())
+    with pytest.raises(robustgd.LayoutError, match="by name"):
+        r.send([parameter.detach().numpy() for parameter in model.parameters()])
+
+
 def test_a_mismatch_names_the_tensor(serve_model, join):
     r = next(join(serve_model(layers(a=(2, 3), b=(3, 1)))).rounds())
     for model, message in [

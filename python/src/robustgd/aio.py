@@ -16,7 +16,7 @@ from .errors import Closed, Interrupted, Refused
 from .frame import Frame
 from .link import Exchange, backoff, log
 from .parameters import Gradient, Parameters, Round
-from .remote import INVALID, Remote, Upload, read_answer
+from .remote import INVALID, Info, Remote, Upload, read_answer
 
 Sending = Coroutine[Any, Any, None]
 
@@ -32,6 +32,8 @@ class _Task:
 
     parameters: Parameters
     history: int  # the remote's, when the parameters were last seen to be the daemon's
+    lineage: str  # likewise
+    offer_again: bool = False  # if it is still unanswered
     remarkable_at: float = -math.inf  # from then on, waiting for other clients is worth a warning
     upload: Upload | None = None
     unconfirmed: Exchange | None = None
@@ -79,11 +81,18 @@ class AsyncClient:
 
     async def rounds(self) -> AsyncIterator[Round[Sending]]:
         """Yield the newest round whenever there is a new one, until training has finished."""
-        while r := await self.next_round():
+        r = await self.next_round(again=True)
+        while r:
             yield r
+            r = await self.next_round()
 
-    async def next_round(self) -> Round[Sending] | None:
-        """Wait for a new round, seeing the last gradient through meanwhile. None means that there will be none."""
+    async def next_round(self, again: bool = False) -> Round[Sending] | None:
+        """Wait for a new round, seeing the last gradient through meanwhile. None means that there will be none.
+
+        A round that was left unanswered counts as new with `again`, and once the daemon has published it again.
+        """
+        if self._task:
+            self._task.offer_again = again
         try:
             task = await self._remote.persist(self._advance)
         except Closed:
@@ -107,24 +116,25 @@ class AsyncClient:
         while not (head := await remote.newest()).finished:
             if task is None or head.round != task.parameters.number:
                 return await self._download()
-            if task.history != remote.history:
-                if newer := await self._changed(task):
-                    return newer
-            elif await self._await_next_round(task, head, next(delays)):
+            doubtful = task.history != remote.history or (task.offer_again and not task.upload)
+            if not doubtful and await self._await_next_round(task, head, next(delays)):
                 continue
+            if doubtful or remote.head is not head:
+                task.offer_again = True
             if newer := await self._look_after(task):
                 return newer
         return None
 
     async def _download(self) -> _Task:
-        return _Task(await self._remote.download(), self._remote.history)
+        return _Task(await self._remote.download(), self._remote.history, self._remote.lineage)
 
-    async def _changed(self, task: _Task) -> _Task | None:
-        """Return a new task if the daemon's parameters are no longer this one's."""
-        newest = await self._download()
-        if not newest.parameters.same_as(task.parameters):
-            return newest
-        task.history = newest.history
+    async def _changed(self, task: _Task, info: Info) -> _Task | None:
+        """Return a new task unless the daemon's past is known to hold this one's parameters."""
+        if info.lineage != task.lineage:
+            newest = await self._download()
+            if not newest.parameters.same_as(task.parameters):
+                return newest
+        task.history, task.lineage = self._remote.history, self._remote.lineage
         return None
 
     async def _await_next_round(self, task: _Task, head: Frame, timeout: float) -> bool:
@@ -145,12 +155,14 @@ class AsyncClient:
         info = await remote.info()
         if info.round != task.parameters.number or info.state == "finished":
             remote.head = None
+        elif newer := await self._changed(task, info):
+            return newer
         elif task.upload and not info.answered and info.state != "paused":
-            # Unless the daemon said why it lacks the gradient, it has restarted, maybe with other parameters.
-            if self._accepted and (newer := await self._changed(task)):
-                return newer
             await self._deliver(task, task.upload)
+        elif task.offer_again and not task.upload and not info.answered:
+            return task
         else:
+            task.offer_again = False
             remote.report_wait(info, remarkable=time.monotonic() >= task.remarkable_at)
         return None
 
@@ -166,7 +178,7 @@ class AsyncClient:
         parameters.check_finite(values)
         task.upload = upload = Upload(remote.name, parameters.number, values, _checked_loss(loss))
 
-        if quick and self._accepted and task.history == remote.history:
+        if quick and self._accepted and remote.in_one_frame and task.history == remote.history:
             with contextlib.suppress(Interrupted):
                 task.unconfirmed = await remote.post(upload)
         if not task.unconfirmed:
@@ -174,16 +186,17 @@ class AsyncClient:
         self._left_at = time.monotonic()
 
     async def _deliver(self, task: _Task, upload: Upload) -> None:
-        remote, history = self._remote, self._remote.history
-        if task.history != history:
+        remote = self._remote
+        # Behind an external broker, a restore can change the later frames and give no sign.
+        if task.history != remote.history or not remote.in_one_frame:
             # The daemon must not take this gradient for other parameters of the same number. If it is sure to
             # refuse it as stale, it should still see it, since that is how it learns to wait for this client.
             info = await remote.info()
-            if info.round <= upload.round + info.max_staleness and await self._changed(task):
+            if info.round <= upload.round + info.max_staleness and await self._changed(task, info):
                 log.info("%s: the parameters of round %d are gone, and so is its gradient", self.name, upload.round)
                 return
         try:
-            await remote.upload(upload, history)
+            await remote.upload(upload, remote.history)
         except Refused as why:
             self._note_refusal(task, why)
         else:

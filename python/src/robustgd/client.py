@@ -46,8 +46,10 @@ class Client:
     def rounds(self) -> Iterator[Round[None]]:
         """Yield the newest round whenever there is a new one, until training has finished."""
         with contextlib.suppress(Closed):
-            while r := self._runner.run(self._client.next_round()):
+            r = self._runner.run(self._client.next_round(again=True))
+            while r:
                 yield Round(r.number, r.params, r.layout, partial(self._send, r))
+                r = self._runner.run(self._client.next_round())
 
     def _send(self, r: Round[Sending], gradient: Gradient, loss: SupportsFloat | None) -> None:
         self._runner.run(r.send(gradient, loss))

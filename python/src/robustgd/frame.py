@@ -3,7 +3,7 @@
 import math
 import struct
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,13 @@ _HEADER = struct.Struct("<4sBBHQIIfI")
 _CHECKSUM = struct.Struct("<I")
 _OVERHEAD = _HEADER.size + _CHECKSUM.size
 _MAX_VALUES, _MAX_TOTAL = 1 << 16, 1 << 28
-_TYPE_FLOAT32 = 1
+_TYPE_FLOAT32, _TYPE_BFLOAT16 = 1, 4
+_TYPES: dict[int, np.dtype[Any]] = {
+    _TYPE_FLOAT32: FLOAT32,
+    2: np.dtype("<f8"),
+    3: np.dtype("<f2"),
+    _TYPE_BFLOAT16: np.dtype("<u2"),
+}
 _ACK, _FINISHED = 1, 2
 
 
@@ -40,7 +46,7 @@ class Frame(NamedTuple):
 
 
 def decode(data: bytes) -> Frame:
-    """Read a frame of float32, the one type that the daemon sends. The values share `data`'s memory."""
+    """Read a frame. Values that came as float32 share `data`'s memory."""
     if len(data) <= _OVERHEAD or not data.startswith(MAGIC):
         raise ValueError(f"a message of {len(data)} bytes is no frame")
     end = len(data) - _CHECKSUM.size
@@ -49,10 +55,17 @@ def decode(data: bytes) -> Frame:
     _, value_type, flags, reserved, number, total, offset, loss, padding = _HEADER.unpack_from(data)
     if flags > _ACK | _FINISHED or reserved or padding:
         raise ValueError("the frame uses reserved bits")
-    count, rest = divmod(len(data) - _OVERHEAD, FLOAT32.itemsize)
-    if value_type != _TYPE_FLOAT32 or rest or not offset + count <= total <= _MAX_TOTAL:
-        raise ValueError("the frame does not hold the float32 values that its header announces")
-    values = np.frombuffer(data, FLOAT32, count, _HEADER.size)
+    if (stored := _TYPES.get(value_type)) is None:
+        raise ValueError(f"the frame has the unknown value type {value_type}")
+    count, rest = divmod(len(data) - _OVERHEAD, stored.itemsize)
+    if rest or not offset + count <= total <= _MAX_TOTAL:
+        raise ValueError("the frame does not hold the values that its header announces")
+    values: Vector = np.frombuffer(data, stored, count, _HEADER.size)
+    if value_type == _TYPE_BFLOAT16:
+        values = (values.astype("<u4") << 16).view(FLOAT32)
+    elif value_type != _TYPE_FLOAT32:
+        with np.errstate(over="ignore"):
+            values = values.astype(FLOAT32)
     if first_non_finite(values) is not None:
         raise ValueError("the frame holds a value that is not finite")
     return Frame(number, total, offset, values, loss, bool(flags & _ACK), bool(flags & _FINISHED))

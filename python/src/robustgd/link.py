@@ -22,12 +22,12 @@ from .errors import AccessError, Closed, Error, Interrupted
 log = logging.getLogger("robustgd")
 
 # All times are in seconds.
-_CONNECT_TIMEOUT = 10
+_CONNECT_TIMEOUT = 15
 _FLUSH_TIMEOUT = 2
 _PING_INTERVAL = 30
 _RECONNECT_DELAYS = 0.1, 5
 _SHORT_LIFE = 10
-_FIRST_PATIENCE, _LONGEST_PATIENCE = 30.0, 600.0
+_FIRST_PATIENCE, _LONGEST_PATIENCE = 30.0, 120.0  # on a link that is slower still, the pings end the connection
 # A broker that is starting may not know its users yet, so credentials that have worked get several tries.
 _REJECTIONS_BORNE = 5
 

@@ -59,7 +59,7 @@ class Parameters:
 
     def flatten(self, gradient: Gradient) -> Vector:
         """Copy a gradient into a new float32 vector. What overflows becomes infinite."""
-        if type(gradient) is np.ndarray and gradient.dtype == FLOAT32 and gradient.size == self.params.size:
+        if type(gradient) is np.ndarray and gradient.dtype == FLOAT32 and gradient.shape == self.params.shape:
             return gradient.flatten()
         vector = np.empty(self.params.size, FLOAT32)
         if isinstance(gradient, Mapping):
@@ -70,6 +70,7 @@ class Parameters:
             array = np.asarray(gradient)
             if array.size != vector.size:
                 raise Refused("wrong_size", f"the gradient has {array.size} values, but the model has {vector.size}")
+            self._check_unnamed(array)
             pairs = [(vector.reshape(array.shape), array)]
         with np.errstate(over="ignore"):
             for target, source in pairs:
@@ -77,6 +78,18 @@ class Parameters:
                     raise Refused("malformed", f"the gradient holds {source.dtype}, not real numbers")
                 target[...] = source
         return vector
+
+    def _check_unnamed(self, array: np.ndarray) -> None:
+        """Refuse a transposed matrix or a list of layers, whose values would land in the wrong places."""
+        if array.squeeze().ndim <= 1:
+            return
+        if len(self.layout) > 1:
+            raise LayoutError(
+                f"the gradient has shape {list(array.shape)}, but the model has {len(self.layout)} tensors: "
+                "send them by name, in a mapping like `tensors`"
+            )
+        if len((sole := self.layout[0]).shape) > 1:
+            self.check_shapes({sole.name: array.shape})
 
     def check_finite(self, vector: Vector) -> None:
         if (index := first_non_finite(vector)) is not None:

@@ -5,7 +5,8 @@ import json
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +21,11 @@ T = TypeVar("T")
 
 INVALID = frozenset({"malformed", "wrong_size", "non_finite", "too_large"})
 _TRY_AGAIN = frozenset({"busy", "checksum", "out_of_order"})
-_MAX_FRAMES_IN_FLIGHT = 4
+# Well below the backlog at which the broker drops messages.
+_MAX_BYTES_UNDER_WAY = 2 << 20
+# A gradient that needs several frames is cut so that each fits one of the broker's 64 KiB reads.
+_FRAME_VALUES = 16_000
+_FRAMES_PER_ACK = 4
 
 
 class Info(NamedTuple):
@@ -30,28 +35,63 @@ class Info(NamedTuple):
     need: int
     answered: bool
     max_staleness: int
+    lineage: str
 
 
-class Upload(NamedTuple):
+@dataclass
+class Upload:
     """A client's gradient for a round."""
 
     client: str
     round: int
     values: Vector
     loss: float = math.nan
+    held: int = 0  # values that the daemon has acknowledged
 
     def frame(self, offset: int, count: int, ack: bool) -> bytes:
         return Frame(
             self.round, self.values.size, offset, self.values[offset : offset + count], self.loss, ack
         ).encode()
 
+    def batches(self, capacity: int) -> Iterator[list[bytes]]:
+        """Frame what the daemon does not hold yet. The last frame of each batch asks for an acknowledgement."""
+        size = self.values.size
+        count = size if size <= capacity else min(capacity, _FRAME_VALUES)
+        for start in range(self.held, size, stride := count * _FRAMES_PER_ACK):
+            offsets = range(start, min(start + stride, size), count)
+            yield [self.frame(offset, count, ack=offset == offsets[-1]) for offset in offsets]
+
+    def note_answer(self, data: bytes) -> None:
+        """Note where to go on, and raise the answer if it is a refusal."""
+        answer = _parse(data)
+        # Until the first acknowledgement, what the daemon holds may be part of an earlier gradient.
+        if "code" not in answer or self.held:
+            self.held = answer.get("received", 0) % self.values.size
+        _unless_refused(answer)
+
+
+class _Download(NamedTuple):
+    """Parameters under way."""
+
+    lineage: str
+    round: int
+    vector: Vector
+    missing: set[int]  # the offsets of frames
+
 
 def read_answer(data: bytes) -> Any:
     """Return the JSON of an answer, or raise the refusal that it holds."""
+    return _unless_refused(_parse(data))
+
+
+def _parse(data: bytes) -> Any:
     try:
-        answer = json.loads(data)
+        return json.loads(data)
     except ValueError as error:
         raise Interrupted("an answer was damaged") from error
+
+
+def _unless_refused(answer: Any) -> Any:
     if "code" in answer:
         raise Refused(answer["code"], answer["message"])
     return answer
@@ -68,7 +108,12 @@ class Remote:
         self.head: Frame | None = None
         """The first frame of the newest parameters, if it is known."""
         self.history = 0
-        """Rises whenever a round's number may have come to stand for other parameters, as after a power cut."""
+        """Rises at each sign that `lineage` may have changed."""
+        self.lineage = ""
+        """The daemon's, as last heard. Within one, a round's number stands for one set of parameters."""
+        self.in_one_frame = False
+        """Whether a publication shows all of the parameters."""
+        self._broken_off: _Download | None = None
         self._last_head: Frame | None = None
         self._layout: tuple[Tensor, ...] = ()
         self._layout_history = -1
@@ -100,14 +145,21 @@ class Remote:
             log.warning("%s: %s", self.name, news)
 
     async def info(self) -> Info:
-        history = self.history
-        try:
-            info = read_answer(await self._ask("info", self.name, b""))
-        except Refused as why:
-            raise self._as_interruption(why) from None
-        if self._layout_history != history:
+        """Ask where the daemon stands. The answer is as new as `history`."""
+        while True:
+            history = self.history
+            try:
+                info = read_answer(await self._ask("info", self.name, b""))
+            except Refused as why:
+                raise self._as_interruption(why) from None
+            if history == self.history:
+                break
+        if info["lineage"] != self.lineage:
+            self.lineage = info["lineage"]
+            self._note_gap()
+        if self._layout_history != self.history:
             self._layout = tuple(Tensor(t["name"], tuple(t["shape"]), t["offset"]) for t in info["tensors"])
-            self._layout_history = history
+            self._layout_history = self.history
         return Info(*(info[key] for key in Info._fields))
 
     async def newest(self) -> Frame:
@@ -123,7 +175,8 @@ class Remote:
             if self._layout_history != self.history:
                 await self.info()
             history, head = self.history, await self.newest()
-            values = head.values if head.values.size == head.total else await self._pull(head)
+            self.in_one_frame = head.values.size == head.total
+            values = head.values if self.in_one_frame else await self._pull(head)
             if values is not None and history == self.history == self._layout_history:
                 return Parameters(head.round, values, self._layout)
 
@@ -136,10 +189,12 @@ class Remote:
         while True:
             exchange = await self.link.exchange()
             self.expect_history(history)
-            count = frame.capacity(exchange.connection.max_payload)
-            frames = (upload.frame(offset, count, ack=True) for offset in range(0, upload.values.size, count))
+            subject = self._subject("grad", upload.client)
+            batches = upload.batches(frame.capacity(exchange.connection.max_payload))
             try:
-                return await self._pipeline(exchange, self._subject("grad", upload.client), frames, read_answer)
+                return await self._pipeline(
+                    exchange, subject, batches, _FRAMES_PER_ACK * _FRAME_VALUES, upload.note_answer
+                )
             except Refused as why:
                 if why.code == "paused":
                     await self.wait_while_paused()
@@ -185,9 +240,13 @@ class Remote:
 
     async def _pull(self, head: Frame) -> Vector | None:
         """Fetch what follows `head`. None means that its round has passed."""
-        vector, count = np.empty(head.total, frame.FLOAT32), head.values.size
+        count = head.values.size
+        download, self._broken_off = self._broken_off, None
+        if download is None or (download.lineage, download.round) != (self.lineage, head.round):
+            missing = set(range(count, head.total, count))
+            download = _Download(self.lineage, head.round, np.empty(head.total, frame.FLOAT32), missing)
+        vector, missing = download.vector, download.missing
         vector[:count] = head.values
-        missing = set(range(count, head.total, count))
 
         def place(data: bytes) -> None:
             part = self._read_frame(data)
@@ -197,9 +256,12 @@ class Remote:
             missing.remove(part.offset)
             vector[part.offset : part.offset + count] = part.values
 
-        requests = (b'{"round":%d,"offset":%d}' % (head.round, offset) for offset in sorted(missing))
+        requests = ([b'{"round":%d,"offset":%d}' % (head.round, offset)] for offset in sorted(missing))
         try:
-            await self._pipeline(await self.link.exchange(), self._subject("get", self.name), requests, place)
+            await self._pipeline(await self.link.exchange(), self._subject("get", self.name), requests, count, place)
+        except Interrupted:
+            self._broken_off = download
+            raise
         except Refused as why:
             if why.code not in ("stale", "future"):
                 raise
@@ -210,20 +272,28 @@ class Remote:
         return vector
 
     async def _pipeline(
-        self, exchange: Exchange, subject: str, requests: Iterable[bytes], take: Callable[[bytes], object]
+        self,
+        exchange: Exchange,
+        subject: str,
+        requests: Iterable[list[bytes]],
+        values_each: int,
+        take: Callable[[bytes], object],
     ) -> None:
-        """Send requests and `take` their answers.
+        """Send requests, each of some messages with one answer, and `take` the answers.
 
         About a second's worth is kept in flight, so a fast link stays busy and a slow one fills no queue in the broker.
         """
         began, sent, answered, window = time.perf_counter(), 0, 0, 1.0
+        widest = _MAX_BYTES_UNDER_WAY // (values_each * frame.FLOAT32.itemsize)
         for request in requests:
-            await exchange.publish(subject, request)
+            for message in request:
+                await exchange.publish(subject, message)
             sent += 1
-            while sent - answered >= window:
+            # Answers that are here already are taken first, so that the next requests go out in one write.
+            while sent - answered >= window or exchange.answers:
                 take(await self.link.answer(exchange))
                 answered += 1
-                window = min(answered / (time.perf_counter() - began), _MAX_FRAMES_IN_FLIGHT)
+                window = min(answered / (time.perf_counter() - began), widest)
         for _ in range(sent - answered):
             take(await self.link.answer(exchange))
 
