@@ -108,3 +108,23 @@ func TestWhatRootRestoresBelongsToTheFoldersOwner(t *testing.T) {
 		return err
 	})))
 }
+
+func TestARestoreThatCannotMoveAModelChangesNothing(t *testing.T) {
+	from, _ := folderAtRound(t, 7)
+	to := Folder(t.TempDir())
+	otherDisk, err := os.MkdirTemp("/dev/shm", "robustgd")
+	if err != nil {
+		t.Skip(err)
+	}
+	defer os.RemoveAll(otherDisk)
+	check(t, errors.Join(os.Symlink(otherDisk, to.path("models")), to.Model("m").Create(snapshotAt(2)), to.SaveEnrolment(transport.Enrolment{Name: "old"})))
+	if err := os.Link(to.enrolmentPath("old"), to.path("models", "probe")); !errors.Is(err, syscall.EXDEV) {
+		t.Skip("there is no second file system")
+	}
+
+	before := append(contents(t, string(to)), contents(t, otherDisk)...)
+	_, err = to.Restore(bytes.NewReader(backupOf(t, from)), true)
+	if after := append(contents(t, string(to)), contents(t, otherDisk)...); !errors.Is(err, syscall.EXDEV) || !slices.Equal(before, after) {
+		t.Fatalf("%d of %d files are left after: %v", len(after), len(before), err)
+	}
+}

@@ -153,16 +153,25 @@ func (f Folder) has(name string) bool {
 	return err == nil
 }
 
+// swapIn only renames, and moves the old parts into staged, so that it can go back if a part will not move.
 func (f Folder) swapIn(staged Folder, parts []string) error {
+	var moves []move
+	for i, name := range parts {
+		if f.has(name) {
+			moves = append(moves, move{f.path(name), staged.path(fmt.Sprint("replaced-", i))})
+		}
+		moves = append(moves, move{staged.path(name), f.path(name)})
+	}
+	wasWhole := !f.has(swapping)
 	if err := errors.Join(makeDir(f.path("models")), replaceFile(f.path(swapping), nil)); err != nil {
 		return err
 	}
-	for _, name := range parts {
-		if err := os.RemoveAll(f.path(name)); err != nil {
-			return err
-		}
-		if err := os.Rename(staged.path(name), f.path(name)); err != nil {
-			return err
+	for i, m := range moves {
+		if err := os.Rename(m.from, m.to); err != nil {
+			if failed := undo(moves[:i]); failed != nil || !wasWhole {
+				return errors.Join(err, failed)
+			}
+			return errors.Join(fmt.Errorf("the backup cannot be moved into place, so nothing was changed: %w", err), f.markWhole())
 		}
 	}
 	for _, name := range append(parts, "models") {
@@ -170,7 +179,21 @@ func (f Folder) swapIn(staged Folder, parts []string) error {
 			return err
 		}
 	}
-	if err := syncDir(string(f)); err != nil {
+	return f.markWhole()
+}
+
+type move struct{ from, to string }
+
+func undo(moves []move) (err error) {
+	for _, m := range slices.Backward(moves) {
+		err = errors.Join(err, os.Rename(m.to, m.from))
+	}
+	return err
+}
+
+// markWhole lets a daemon start again, once the moves would survive a power cut.
+func (f Folder) markWhole() error {
+	if err := errors.Join(syncDir(f.path("models")), syncDir(string(f))); err != nil {
 		return err
 	}
 	return errors.Join(os.Remove(f.path(swapping)), syncDir(string(f)))
