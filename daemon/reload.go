@@ -59,8 +59,14 @@ func (d *daemon) prepare() (c change, err error) {
 			added = append(added, model)
 		case was.Size != model.Size:
 			err = fmt.Errorf("it has %d values, but the config's has %d; give the new model another name", was.Size, model.Size)
+		case was.Upstream != model.Upstream:
+			err = errors.New("its upstream table has changed, which takes a restart")
 		case isRunning:
 			err = t.Check(model)
+		case model.Init != "": // a standby would otherwise learn of other tensors only at a takeover
+			if _, err := d.load(c.cfg, []config.Model{model}); err != nil {
+				return c, err
+			}
 		}
 		if err != nil {
 			return c, fmt.Errorf("model %s: %w", model.Name, err)

@@ -1,7 +1,6 @@
 package trainer
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 
@@ -11,14 +10,11 @@ import (
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
-// Check returns why the trainer could not take new settings of the same size, if it could not.
+// Check returns why the trainer could not take new settings of the same size and upstream, if it could not.
 func (t *Trainer) Check(model config.Model) error {
 	t.mu.Lock()
-	layout, upstream := t.layout, t.model.Upstream
+	layout := t.layout
 	t.mu.Unlock()
-	if model.Upstream != upstream {
-		return errors.New("its upstream table has changed, which takes a restart")
-	}
 	_, err := layoutFor(model, layout)
 	return err
 }
