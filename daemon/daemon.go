@@ -45,6 +45,8 @@ type daemon struct {
 	// These are nil unless the store is JetStream.
 	stream *cluster.Stream
 	member *cluster.Member
+
+	leadFailures atomic.Uint64
 }
 
 // Run serves a config until ctx ends, and then stops cleanly.

@@ -117,6 +117,7 @@ func (d *daemon) contend(ctx context.Context, name string, placed func()) {
 		case errors.Is(err, store.ErrUnreachable), errors.Is(err, cluster.ErrTaken):
 			log.Warn(fmt.Sprintf("no longer leading %s: %v", name, err), logs.Event("deposed"))
 		default:
+			d.leadFailures.Add(1)
 			log.Error(fmt.Sprintf("cannot lead %s, and will try again in %s: %v", name, restFor, err), logs.Event("lead_failed"))
 			placed()
 			select {

@@ -75,7 +75,7 @@ func (d *daemon) Link() web.Link {
 		l.Up = l.Up && nc.IsConnected()
 		l.Reconnects += nc.Stats().Reconnects
 	}
-	l.Dropped = d.link.dropped()
+	l.Dropped, l.LeadFailures = d.link.dropped(), d.leadFailures.Load()
 	if l.Embedded {
 		l.Connections, l.SlowConsumers = d.access.broker.Counts()
 	}

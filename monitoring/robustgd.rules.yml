@@ -125,6 +125,12 @@ groups:
         annotations:
           summary: "robustgd on {{ $labels.instance }} has no connection to NATS."
           runbook: docs/monitoring.md#alert-rules
+      - alert: RobustgdCannotLead
+        expr: increase(robustgd_lead_failures_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "robustgd on {{ $labels.instance }} cannot lead a model, which may not be training."
+          runbook: docs/monitoring.md#alert-rules
       - alert: RobustgdDroppingMessages
         expr: increase(robustgd_nats_dropped_messages_total[15m]) > 0
         labels: {severity: warning}

@@ -182,6 +182,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="RobustgdNATSDown", severity="critical"}', value: 1}
 
+  - name: a model that cannot be led is reported though the daemon looks well
+    interval: 1m
+    input_series:
+      - {series: 'up{job="robustgd", instance="gw"}', values: 1x120}
+      - {series: 'robustgd_lead_failures_total', values: 0x5 6+6x4 30x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="RobustgdCannotLead", severity="critical"}', value: 1}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: []
+
   - name: dropped messages count only while they are new
     interval: 1m
     input_series:

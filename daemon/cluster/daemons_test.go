@@ -3,7 +3,10 @@ package cluster_test
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -116,10 +119,16 @@ func TestAFullStoreIsAnErrorAndNothingIsPublished(t *testing.T) {
 	connect(t, lone.url())
 	p := daemontest.Dial(t, credentials(lone.url(), "witness"))
 	published := p.Watch("m.params")
-	d := daemontest.Start(t, configFor(t, "jetstream", lone.url(), modelTable("m", 1_000_000)))
+	d := daemontest.Start(t, configFor(t, "jetstream", lone.url(), modelTable("m", 1_000_000)+"[http]\nlisten = '127.0.0.1:0'"))
 	line := d.Await("lead_failed")
 	if pending, _, _ := published.Pending(); pending > 0 || !strings.Contains(line["msg"].(string), "JetStream refused") {
 		t.Fatal(pending, line)
+	}
+	response, err := http.Get(fmt.Sprint(d.Await("http_listening")["http"], "/metrics"))
+	must(t, err)
+	defer response.Body.Close()
+	if body, err := io.ReadAll(response.Body); !regexp.MustCompile(`\nrobustgd_lead_failures_total [1-9]`).Match(body) {
+		t.Fatalf("the metrics do not show it: %v", err)
 	}
 }
 

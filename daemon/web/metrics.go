@@ -38,6 +38,7 @@ func (s *samples) addDaemon(version string, l Link) {
 	s.gauge("nats_up", "Whether all the daemon's connections to NATS are up.", oneIf(l.Up), nil)
 	s.counter("nats_reconnects_total", "Times that one of the daemon's connections to NATS was made again.", float64(l.Reconnects), nil)
 	s.counter("nats_dropped_messages_total", "Messages that were lost because the daemon fell behind in reading them.", float64(l.Dropped), nil)
+	s.counter("lead_failures_total", "Times that the daemon could not lead a model in JetStream.", float64(l.LeadFailures), nil)
 	if l.Embedded {
 		s.gauge("broker_connections", "Open connections to the embedded broker, the daemon's own included.", float64(l.Connections), nil)
 		s.counter("broker_slow_consumers_total", "Times that the embedded broker found a connection too slow for what it was sent.", float64(l.SlowConsumers), nil)

@@ -41,6 +41,7 @@ type Daemon interface {
 type Link struct {
 	Up                  bool
 	Reconnects, Dropped uint64
+	LeadFailures        uint64 // a model that nobody can lead has no metrics and raises no alert, so only this shows it
 
 	Embedded      bool // only then is the rest known
 	Connections   int
