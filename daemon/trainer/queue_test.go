@@ -1,13 +1,8 @@
 package trainer
 
 import (
-	"path/filepath"
 	"testing"
 
-	"go.uber.org/zap"
-
-	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -22,19 +17,8 @@ func (tally) HasSubscribers(string) bool                  { return false }
 // The test plays the loop itself, since only so can it make a step last.
 func TestQuestionsThatWaitedForAStepKeepToTheAllowance(t *testing.T) {
 	const size, questions = 65_536, 4000
-	cfg, err := config.Parse(filepath.Join(t.TempDir(), "robustgd.toml"), []byte("[model.m]\nsize = 65536\nclients = 1\noptimizer.step = 1"))
-	if err != nil {
-		t.Fatal(err)
-	}
 	bus := tally{}
-	trainer, err := Load(cfg, cfg.Models[0], store.Folder(cfg.StateDir).Model("m"), zap.NewNop())
-	if err == nil {
-		err = trainer.Start(bus)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-
+	trainer := start(t, "size = 65536\nclients = 1", bus)
 	trainer.Handle(Message{Kind: transport.Grad, Client: "honest", Data: transport.Frame{Total: size, Values: make([]float32, size)}.Append(nil)})
 	for range questions {
 		trainer.Handle(Message{Kind: transport.Get, Client: "greedy"})
