@@ -112,7 +112,7 @@ func TestWhatRootRestoresBelongsToTheFoldersOwner(t *testing.T) {
 func TestARestoreThatCannotMoveAModelChangesNothing(t *testing.T) {
 	from, _ := folderAtRound(t, 7)
 	to := Folder(t.TempDir())
-	otherDisk, err := os.MkdirTemp("/dev/shm", "robustgd")
+	otherDisk, err := os.MkdirTemp("/dev/shm", "robustgd") //nolint:usetesting // it must be on another file system
 	if err != nil {
 		t.Skip(err)
 	}
