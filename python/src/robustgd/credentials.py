@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,7 +18,7 @@ _EXPECTED = 'what "robustgd client add" prints: JSON with "url", "user" and "pas
 
 @dataclass(frozen=True)
 class Credentials:
-    url: str = field(repr=False)
+    urls: tuple[str, ...] = field(repr=False)  # the servers of a cluster, of which the first is in use
     user: str | None
     password: str | None = field(repr=False)
     tls: ssl.SSLContext | None
@@ -26,7 +26,10 @@ class Credentials:
     @property
     def address(self) -> str:
         """The URL without any password, for messages."""
-        return self.url.rpartition("@")[2]
+        return self.urls[0].rpartition("@")[2]
+
+    def for_next_server(self) -> "Credentials":
+        return replace(self, urls=self.urls[1:] + self.urls[:1])
 
 
 def read(source: Source | None, url: str | None) -> Credentials:
@@ -35,7 +38,7 @@ def read(source: Source | None, url: str | None) -> Credentials:
     url = url or fields.get("url")
     if not url:
         raise AccessError(f"give creds=, {_EXPECTED}; or url= for an anonymous daemon")
-    return Credentials(_checked_url(url), fields.get("user"), fields.get("password"), _trust(fields.get("ca")))
+    return Credentials(_checked_urls(url), fields.get("user"), fields.get("password"), _trust(fields.get("ca")))
 
 
 def checked_name(what: str, name: str) -> str:
@@ -57,6 +60,11 @@ def _fields(source: Source) -> Mapping[str, str]:
     ):
         raise AccessError(f"{'creds' if isinstance(source, Mapping) else source} is not {_EXPECTED}")
     return fields
+
+
+def _checked_urls(text: str) -> tuple[str, ...]:
+    """Commas separate servers, but for those in a password."""
+    return tuple(_checked_url(url.strip()) for url in re.split(r",(?![^/@]*@)", text.strip(", ")))
 
 
 def _checked_url(url: str) -> str:

@@ -160,9 +160,11 @@ class Link:
             self._fail(failure)
 
     async def _maintain(self) -> None:
-        address, delays = self._credentials.address, backoff(*_RECONNECT_DELAYS)
-        rejections_left, short_lives, reported = 0, 0, None
+        delays = backoff(*_RECONNECT_DELAYS)
+        rejections_left, short_lives = 0, 0
+        reported: dict[str, str] = {}
         while not self._failure:
+            address = self._credentials.address
             try:
                 lasted = await self._connect_and_hold()
             except (nats.errors.Error, OSError) as cause:
@@ -170,16 +172,17 @@ class Link:
                     rejections_left -= 1
                     if rejections_left < 0:
                         self._fail(rejection)
-                elif (reason := str(cause) or type(cause).__name__) != reported:
+                elif (reason := str(cause) or type(cause).__name__) != reported.get(address):
                     log.warning("cannot reach %s (%s); trying again", address, reason)
-                    reported = reason
+                    reported[address] = reason
             else:
-                rejections_left, reported = _REJECTIONS_BORNE, None
+                rejections_left, reported = _REJECTIONS_BORNE, {}
                 short_lives += 1
                 if lasted > _SHORT_LIFE:
                     short_lives, delays = 0, backoff(*_RECONNECT_DELAYS)
                 hint = ". Does another process use these credentials?" if short_lives >= 3 else ""
                 log.warning("lost the connection to %s; reconnecting%s", address, hint)
+            self._credentials = self._credentials.for_next_server()
             await asyncio.sleep(next(delays))
 
     async def _connect_and_hold(self) -> float:
@@ -221,7 +224,7 @@ class Link:
         dialling = True
         try:
             await connection.connect(
-                self._credentials.url,
+                self._credentials.urls[0],
                 user=self._credentials.user,
                 password=self._credentials.password,
                 tls=self._credentials.tls,
