@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -18,6 +19,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/robustgd/robustgd/internal/names"
+	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
@@ -74,6 +77,27 @@ func Load(path string) (*Config, error) {
 	return src.resolve()
 }
 
+// Locate is [Load] for finding the daemon and its state. Mistakes in the models' tables do not stop it, since a daemon
+// trains on after a failed reload and must stay within reach. Its models have only their names.
+func Locate(path string) (*Config, error) {
+	src, err := readSource(path)
+	if err != nil {
+		return nil, err
+	}
+	models, _ := src.values["model"].(map[string]any)
+	delete(src.values, "model")
+	c, _, err := src.resolveProcess()
+	if err = cmp.Or(err, src.err()); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(models)) {
+		if names.Valid(name) {
+			c.Models = append(c.Models, Model{Settings: robustgd.Settings{Name: name}})
+		}
+	}
+	return c, nil
+}
+
 // Parse is [Load] for text that is already in memory. Relative paths in it start at the folder of path.
 func Parse(path string, text []byte) (*Config, error) {
 	src, err := newSource(path, text)
@@ -119,13 +143,26 @@ func readSource(path string) (*source, error) {
 }
 
 func (s *source) resolve() (*Config, error) {
+	c, tables, err := s.resolveProcess()
+	if err != nil {
+		return nil, err
+	}
+	c.Models = s.resolveModels(tables, folder(filepath.Dir(c.Path)))
+	if err := s.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// resolveProcess resolves all but the models. Mistakes that let it go on stay in s, to be reported with the models'.
+func (s *source) resolveProcess() (*Config, map[string]modelTable, error) {
 	var doc document
 	if s.decode(&doc); s.err() != nil {
-		return nil, s.err()
+		return nil, nil, s.err()
 	}
 	path, err := filepath.Abs(s.path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	home := folder(filepath.Dir(path))
 	c := &Config{Path: path, SyncAlways: doc.Sync == "always", JetStream: doc.Store == "jetstream"}
@@ -146,11 +183,7 @@ func (s *source) resolve() (*Config, error) {
 	s.blame(err, "nats")
 	c.HTTP, err = doc.HTTP.resolve(c.NATS)
 	s.blame(err, "http")
-	c.Models = s.resolveModels(doc.Models, home)
-	if err := s.err(); err != nil {
-		return nil, err
-	}
-	return c, nil
+	return c, doc.Models, nil
 }
 
 // Model returns the model of a name.

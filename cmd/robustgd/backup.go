@@ -31,6 +31,9 @@ Examples:
 }
 
 func (c backupCommand) Run(ctx context.Context) error {
+	if c.Out == "-" {
+		return usageError{errors.New("--out must name a file: a backup is not written to standard output")}
+	}
 	if info, err := os.Lstat(c.Out); err == nil && !info.Mode().IsRegular() {
 		return usageError{fmt.Errorf("--out must name a file, and %s is a folder, a link or a device", c.Out)}
 	}
@@ -73,7 +76,7 @@ func (c backupCommand) fromDaemon(ctx context.Context, w io.Writer) error {
 }
 
 func (c backupCommand) fromStore(w io.Writer) error {
-	cfg, err := c.load()
+	cfg, err := c.locate()
 	if err != nil {
 		return err
 	}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/cluster"
 	"github.com/robustgd/robustgd/robustgd"
 )
@@ -18,13 +20,16 @@ import (
 // lastCheckedRound ends the table of steps and budgets, which has a row for each power of ten.
 const lastCheckedRound = 1_000_000
 
+// daemonPatience keeps a daemon in a long step from holding up a check.
+const daemonPatience = 5 * time.Second
+
 type checkCommand struct {
 	configFlag
 	jsonFlag
 }
 
 func (*checkCommand) Help() string {
-	return `It reads the config and every file that the config names. It needs no daemon and changes nothing.
+	return `It reads the config and every file that the config names. It needs no daemon and changes nothing. If one runs on the state folder, it also compares the models' sizes with that daemon's.
 
 Examples:
 
@@ -64,13 +69,16 @@ type checkedRound struct {
 	BudgetGrowth float64  `json:"budget_growth"` // the budget over its scale
 }
 
-func (c *checkCommand) Run(context.Context) error {
+func (c *checkCommand) Run(ctx context.Context) error {
 	path, err := config.Find(c.Config)
 	if err != nil {
 		return usageError{err}
 	}
 	cfg, err := config.Check(path)
 	if err != nil {
+		return usageError{err}
+	}
+	if err := checkAgainstDaemon(ctx, cfg); err != nil {
 		return usageError{err}
 	}
 	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS)}
@@ -92,6 +100,26 @@ func (c *checkCommand) Run(context.Context) error {
 		model.print(table)
 	}
 	return table.Flush()
+}
+
+// checkAgainstDaemon finds a changed size, which would fail a reload and keep the daemon down after a restart.
+// Where no daemon answers on this machine's state folder, there is nothing to compare.
+func checkAgainstDaemon(ctx context.Context, cfg *config.Config) error {
+	if cfg.JetStream {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, daemonPatience)
+	defer cancel()
+	if conn, err := admin.Dial(cfg); err == nil {
+		defer conn.Close()
+		for _, model := range cfg.Models {
+			if running, _, err := conn.Status(ctx, model.Name); err == nil && running.Size != model.Size {
+				return fmt.Errorf("the running model %s has %d values, but the config's has %d; give the new model another name",
+					model.Name, running.Size, model.Size)
+			}
+		}
+	}
+	return nil
 }
 
 func checkModel(m config.Model) checkedModel {

@@ -67,7 +67,7 @@ func (c exportCommand) fromDaemon(ctx context.Context) (*store.Snapshot, error) 
 }
 
 func (c exportCommand) fromStore() (*store.Snapshot, error) {
-	cfg, err := c.load()
+	cfg, err := c.locate()
 	if err != nil {
 		return nil, err
 	}

@@ -16,12 +16,17 @@ type configFlag struct {
 	Config string `help:"The config file. Default: ./robustgd.toml, then /etc/robustgd/robustgd.toml." placeholder:"FILE" short:"c"`
 }
 
-func (f configFlag) load() (*config.Config, error) {
+func (f configFlag) load() (*config.Config, error) { return f.read(config.Load) }
+
+// locate is load for a command that needs only to find the daemon or its state.
+func (f configFlag) locate() (*config.Config, error) { return f.read(config.Locate) }
+
+func (f configFlag) read(how func(path string) (*config.Config, error)) (*config.Config, error) {
 	path, err := config.Find(f.Config)
 	if err != nil {
 		return nil, usageError{err}
 	}
-	cfg, err := config.Load(path)
+	cfg, err := how(path)
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -36,7 +41,7 @@ type daemonFlags struct {
 
 func (f daemonFlags) dial(options ...nats.Option) (*admin.Conn, error) {
 	if f.Creds == "" {
-		cfg, err := f.load()
+		cfg, err := f.locate()
 		if err != nil {
 			return nil, err
 		}
