@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -73,6 +74,21 @@ func TestRollbackUndoesAnEpisodeAndCanBeUndone(t *testing.T) {
 		t.Fatalf("%+v", s)
 	}
 	expectRollback(t, d, nil, 11, 18)
+}
+
+func TestTheDefaultRollbackIsNeverToADivergingModel(t *testing.T) {
+	d, p := startOpen(t, "size = 1\nclients = 1\naggregator = 'mean'\nmax_gradient = 1e6\nbudget.scale = 1")
+	for round := range 22 {
+		p.Say("m.grad.a", fmt.Sprintf("[%d]", 1<<round))
+	}
+	d.Await("diverging")
+	d.Await("budget_exceeded")
+	if _, err := rollback(t, d, nil); err == nil || !strings.Contains(err.Error(), "diverging already when the charges began in round 20") {
+		t.Fatal(err)
+	}
+	if result, err := rollback(t, d, new(uint64(20))); err != nil || *result.ToRound != 20 {
+		t.Fatal(result, err)
+	}
 }
 
 func TestRollbackDropsTheOpenRoundAndKeepsAPause(t *testing.T) {

@@ -171,6 +171,9 @@ func (t *Trainer) rollback(to *uint64) (uint64, error) {
 	if err != nil {
 		return 0, t.chooseAnother(fmt.Sprintf("the checkpoint of round %d cannot be read (%v)", round, err))
 	}
+	if to == nil && snapshot.Engine.Ledger.Diverging() {
+		return 0, t.chooseAnother(fmt.Sprintf("the model was diverging already when the charges began in round %d, so go further back", round))
+	}
 	if err := t.engine.Rollback(snapshot.Engine, snapshot.Vectors); err != nil {
 		return 0, err
 	}
