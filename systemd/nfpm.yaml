@@ -19,12 +19,16 @@ contents:
   - {src: systemd/robustgd.service, dst: /usr/lib/systemd/system/robustgd.service, file_info: {mode: 0o644}}
   - {src: systemd/sysusers.conf, dst: /usr/lib/sysusers.d/robustgd.conf, file_info: {mode: 0o644}}
   - {src: docs/*.md, dst: /usr/share/doc/robustgd/, file_info: {mode: 0o644}}
+  - {src: monitoring/prometheus.yml, dst: /usr/share/robustgd/monitoring/prometheus.yml, file_info: {mode: 0o644}}
+  - {src: monitoring/robustgd.rules.yml, dst: /usr/share/robustgd/monitoring/robustgd.rules.yml, file_info: {mode: 0o644}}
   - {src: "${STAGE}/bash", dst: /usr/share/bash-completion/completions/robustgd, expand: true}
   - {src: "${STAGE}/fish", dst: /usr/share/fish/vendor_completions.d/robustgd.fish, expand: true}
   - {src: "${STAGE}/zsh", dst: /usr/share/zsh/vendor-completions/_robustgd, expand: true, packager: deb}
   - {src: "${STAGE}/zsh", dst: /usr/share/zsh/site-functions/_robustgd, expand: true, packager: rpm}
   - {dst: /etc/robustgd, type: dir, packager: rpm}
   - {dst: /usr/share/doc/robustgd, type: dir, packager: rpm}
+  - {dst: /usr/share/robustgd, type: dir, packager: rpm}
+  - {dst: /usr/share/robustgd/monitoring, type: dir, packager: rpm}
 
 overrides:
   deb:
