@@ -24,7 +24,7 @@ var binary struct {
 func Binary(t testing.TB) string {
 	t.Helper()
 	binary.once.Do(func() {
-		if binary.dir, binary.err = os.MkdirTemp("", "robustgd-test"); binary.err != nil {
+		if binary.dir, binary.err = os.MkdirTemp("", "robustgd-test"); binary.err != nil { //nolint:usetesting // it outlives the test
 			return
 		}
 		if out, err := exec.Command("go", "build", "-o", binary.dir, "github.com/robustgd/robustgd/cmd/robustgd").CombinedOutput(); err != nil {
