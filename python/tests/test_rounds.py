@@ -212,6 +212,8 @@ def test_a_slow_link_is_not_flooded_with_requests(serve, join, proxy):
         ([1, math.nan, 1], None, "non_finite: value 1, in 'params', is nan"),
         ([1, 1, -math.inf], None, "non_finite: value 2"),
         ([1e39, 1, 1], None, "non_finite: value 0"),
+        (None, None, "malformed: the gradient is None"),
+        ([[1, 1], [1]], None, "malformed: the gradient has parts of different shapes"),
         ([1, None, 1], None, "malformed"),
         ([1, "1", 1], None, "malformed"),
         ([1, 1j, 1], None, "malformed"),

@@ -101,6 +101,13 @@ def test_a_list_of_layers_is_not_taken_for_the_flat_vector(serve_model, join):
         r.send([parameter.detach().numpy() for parameter in model.parameters()])
 
 
+def test_a_wrapped_model_shows_its_prefix(serve_model, join):
+    model = layers(a=(2, 2), b=(2, 2), c=(2, 2))
+    r = next(join(serve_model(model)).rounds())
+    with pytest.raises(robustgd.LayoutError, match=r"'a.bias' is missing; 'module.a.bias' is not in"):
+        load(r, torch.nn.DataParallel(model))
+
+
 def test_a_mismatch_names_the_tensor(serve_model, join):
     r = next(join(serve_model(layers(a=(2, 3), b=(3, 1)))).rounds())
     for model, message in [

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 from typing import Generic, NamedTuple, SupportsFloat, TypeVar
 
 import numpy as np
@@ -47,13 +48,15 @@ class Parameters:
     def check_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         """Raise a LayoutError unless these are exactly the model's tensors, in any order."""
         wanted = {tensor.name: tensor.shape for tensor in self.layout}
-        faults = [f"{name!r} is missing" for name in wanted if name not in shapes]
-        for name, shape in shapes.items():
-            if name not in wanted:
-                faults.append(f"{name!r} is not in the daemon's model")
-            elif shape != wanted[name]:
-                faults.append(f"{name!r} has shape {list(shape)}, but the daemon's has {list(wanted[name])}")
-        if faults:
+        missing = [f"{name!r} is missing" for name in wanted if name not in shapes]
+        unknown = [f"{name!r} is not in the daemon's model" for name in sorted(shapes) if name not in wanted]
+        misshapen = [
+            f"{name!r} has shape {list(shapes[name])}, but the daemon's has {list(shape)}"
+            for name, shape in wanted.items()
+            if shapes.get(name, shape) != shape
+        ]
+        # Taking the kinds in turn puts a name beside its renamed twin, such as the "module." one of a wrapped model.
+        if faults := [fault for fault in chain(*zip_longest(missing, unknown, misshapen)) if fault]:
             more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
             raise LayoutError(f"the tensors do not match the daemon's `init` file: {'; '.join(faults[:5])}{more}")
 
@@ -67,7 +70,7 @@ class Parameters:
             self.check_shapes({name: array.shape for name, array in arrays.items()})
             pairs = [(tensor.view(vector), arrays[tensor.name]) for tensor in self.layout]
         else:
-            array = np.asarray(gradient)
+            array = _as_one_array(gradient)
             if array.size != vector.size:
                 raise Refused("wrong_size", f"the gradient has {array.size} values, but the model has {vector.size}")
             self._check_unnamed(array)
@@ -95,6 +98,16 @@ class Parameters:
         if (index := first_non_finite(vector)) is not None:
             name = next(tensor.name for tensor in reversed(self.layout) if tensor.offset <= index)
             raise Refused("non_finite", f"value {index}, in {name!r}, is {vector[index]} as a float32")
+
+
+def _as_one_array(gradient: ArrayLike | None) -> np.ndarray:
+    advice = "send one flat array, or a mapping like `tensors`"
+    if gradient is None:
+        raise Refused("malformed", f"the gradient is None: {advice}")
+    try:
+        return np.asarray(gradient)
+    except ValueError as error:
+        raise Refused("malformed", f"the gradient has parts of different shapes: {advice}") from error
 
 
 @dataclass(frozen=True, eq=False)
