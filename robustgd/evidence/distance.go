@@ -77,9 +77,9 @@ type Leash struct {
 }
 
 // pull takes a round's figure, and reports whether the client is beyond its limit, as it has been for some rounds.
-// One round counts for a ratio of at most maxPull, and Usual may creep up as far as reach.
-func (l *Leash) pull(figure, spread, spreads, reach, maxPull float64) bool {
-	ratio := figure / max(spreads*spread, leashLength*l.Usual)
+// The limit is at least fleetLimit. One round counts for a ratio of at most maxPull, and Usual may creep up as far as reach.
+func (l *Leash) pull(figure, spread, fleetLimit, reach, maxPull float64) bool {
+	ratio := figure / max(fleetLimit, leashLength*l.Usual)
 	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/strongPull), maxPull))), 1.5*leashBreaks)
 	ceiling := max(l.Usual, 2*spread)
 	if l.Strain == 0 {
@@ -90,6 +90,9 @@ func (l *Leash) pull(figure, spread, spreads, reach, maxPull float64) bool {
 }
 
 // testFar finds clients that stay far from the rest.
+//
+// Neither it nor testRestless minds what honest clients did earlier. Once a classifier has learnt its data, gradients
+// shrink a thousandfold, and those of a client that is near the boundary come back in long spells.
 func (e *Examiner) testFar(y yardsticks) {
 	const firstSpreads = 8.0 / leashLength // a newcomer may stay 8 spreads out
 	for _, r := range e.rows {
@@ -100,7 +103,7 @@ func (e *Examiner) testFar(y yardsticks) {
 		if r.Distance < leashLength*y.reach { // a few hard examples in a row can do this
 			maxPull = weakPull
 		}
-		if r.Far.pull(r.Distance, y.spread, farSpreads, y.reach, maxPull) {
+		if r.Far.pull(r.Distance, y.spread, max(farSpreads*y.spread, y.reach), y.reach, maxPull) {
 			r.flag(Far, true)
 		}
 		r.Doubtful = r.Distance > leashLength*max(y.spread, r.Far.Usual)
@@ -111,11 +114,13 @@ func (e *Examiner) testFar(y yardsticks) {
 func (e *Examiner) testRestless(y yardsticks) {
 	honest := e.honestMax(func(r *row) float64 { return r.jitter })
 	blend(&e.state.Jitter, honest, e.state.Rounds, shortSpan)
+	e.state.PeakJitter = max(e.state.PeakJitter, e.state.Jitter)
 	spread := max(honest, e.state.Jitter, sketchScale*y.floor)
+	limit := max(restlessSpreads*spread, e.state.PeakJitter)
 	for _, r := range e.rows {
 		if r.Count < restlessAfter {
 			r.Restless.Usual = max(r.Restless.Usual, r.jitter, spread)
-		} else if r.jitter > 0 && r.Restless.pull(r.jitter, spread, restlessSpreads, math.Inf(1), weakPull) {
+		} else if r.jitter > 0 && r.Restless.pull(r.jitter, spread, limit, math.Inf(1), weakPull) {
 			r.flag(Restless, true)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 )
 
 // play examines rounds whose values come from value, about their coordinate median. The parameters stand still.
-// Its examiner is restored from
-// an encoded state before every round, and must agree with one that is not. It returns each flagged client's first finding, as "test@round".
+// Its examiner is restored from an encoded state before every round, and must agree with one that is not.
+// It returns each flagged client's first finding, as "test@round".
 func play(t *testing.T, s Settings, rounds int, value func(round, client, j int) float64) map[int]string {
 	t.Helper()
 	e, restored, first := New(s), New(s), map[int]string{}
@@ -79,6 +79,12 @@ func TestHonestHabitsAreNotFlagged(t *testing.T) {
 				return noise()
 			}
 			return 1e-4 * noise()
+		}},
+		"a spell of hard examples, long after the rest were learnt": {fleet, func(round, client, _ int) float64 {
+			if client == 0 && round > 400 {
+				return 0.3 * noise()
+			}
+			return max(1e-3, math.Pow(0.97, float64(round))) * noise()
 		}},
 		"one whose data is never learnt": {fleet, func(round, client, j int) float64 {
 			if client == 0 {

@@ -27,12 +27,14 @@ const (
 //
 // Drifting data can make an honest one fall too, once the parameters merely track the drift. So a fall counts only
 // while the centre clearly rises, and only if the client was not rising earlier or the rest rise in close step.
+// A fall without noise looks certain however it came about, and drift brings one sooner or later, so that counts only in a newcomer.
 func (e *Examiner) testUphill() {
 	slope := func(r *row) float64 { return r.Slope }
 	least, usual, most := e.honestMin(slope), e.median(slope), e.honestMax(slope)
 	tight := e.honest() >= tightFleet && least > 0.7*usual
 	for _, r := range e.rows {
-		telling := usual > 0 && e.state.CentreSlope > uphillShare*math.Abs(r.Slope) && (r.Credit < 0 || tight)
+		falling := r.Credit < 0 && (r.abrupt || r.Count < creditSpan)
+		telling := usual > 0 && e.state.CentreSlope > uphillShare*math.Abs(r.Slope) && (falling || tight)
 		if r.slope == 0 || r.slope < 0 && !telling {
 			continue
 		}

@@ -51,15 +51,15 @@ func (e *Examiner) testNoise() {
 // compare relates the jitter of rows[i] to that of the others.
 func (e *Examiner) compare(rows []*row, i int) {
 	r, f := rows[i], e.settings.Tolerate
-	if r.Peers == nil {
-		r.Peers = make(Floats, peerSlots)
+	for uint64(len(r.Peers)) < min(e.state.Opened, peerSlots) {
+		r.Peers = append(r.Peers, 0)
 	}
 	r.Compared++
 	peers := e.peers[:0]
 	var squares float32
 	for j, other := range rows {
 		if j != i {
-			usual, now := &r.Peers[other.Slot%peerSlots], e.cosines[i][j]
+			usual, now := &r.Peers[other.Slot%uint64(len(r.Peers))], e.cosines[i][j]
 			peers = append(peers, peer{*usual, now})
 			squares += (now - *usual) * (now - *usual)
 			*usual += (now - *usual) / float32(min(r.Compared, longSpan))

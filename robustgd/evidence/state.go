@@ -16,6 +16,8 @@ type State struct {
 	Bias   float64 `cbor:"bias"`   // the largest honest distance so far between running means of a client and the centre
 	Jitter float64 `cbor:"jitter"` // honest distance from one's last gradient
 
+	PeakJitter float64 `cbor:"peak_jitter"` // the largest Jitter so far
+
 	LastParams  Floats  `cbor:"last_params"`
 	Params      Floats  `cbor:"params"`
 	Centre      Floats  `cbor:"centre"`
@@ -88,14 +90,33 @@ func Restore(s Settings, state State) *Examiner {
 		if saved != nil {
 			r := e.record(saved.Client)
 			*r = *saved
-			r.Mean, r.Last, r.Peers = saved.Mean.cloneIf(width), saved.Last.cloneIf(width), saved.Peers.cloneIf(peerSlots)
+			r.Mean, r.Last = saved.Mean.cloneIf(width), saved.Last.cloneIf(width)
+			r.Peers = slices.Clone(saved.Peers[:min(len(saved.Peers), peerSlots)])
 			if r.Reverse = saved.Reverse.cloneIf(width); r.Reverse == nil {
 				r.Turned = 0
 			}
 		}
 	}
-	e.state.Opened = state.Opened
+	e.state.Opened = max(state.Opened, uint64(len(e.state.Records)))
 	return e
+}
+
+// Rewind lowers the yardsticks to those of an earlier state, whose model is in use again. Left at the heights of
+// a run that diverged, they would excuse any attack for ever. The evidence against each client stays.
+func (e *Examiner) Rewind(to State) {
+	s := &e.state
+	s.Peak, s.Recent, s.Spread, s.Bias = min(s.Peak, to.Peak), min(s.Recent, to.Recent), min(s.Spread, to.Spread), min(s.Bias, to.Bias)
+	s.Jitter, s.PeakJitter = min(s.Jitter, to.Jitter), min(s.PeakJitter, to.PeakJitter)
+	s.Norms, s.Passed = slices.Clone(to.Norms), to.Passed
+	reach := make(map[string]float64, len(to.Records))
+	for _, r := range to.Records {
+		if r != nil {
+			reach[r.Client] = r.Reach
+		}
+	}
+	for _, r := range s.Records {
+		r.Reach = min(r.Reach, reach[r.Client])
+	}
 }
 
 func (e *Examiner) find(client string) (int, bool) {

@@ -32,7 +32,7 @@ func (t Test) Reason() string {
 		Turn:     "its gradient has reversed from one round to the next, and the others' have not",
 		Uphill:   "its gradients respond to the parameters in the opposite way to the others', as flipped ones do",
 		Contrary: "the others agree closely and their progress raises its loss, as with wrong labels",
-		Echo:     "its gradients mirror the others' noise, so it must be seeing theirs",
+		Echo:     "its gradients mirror the others' noise, as if it saw theirs",
 		Static:   "its gradients look like white noise, unlike those of the others",
 		Lean:     "it follows the others' noise, with all its values pushed to one side",
 		Twin:     "it sends the same gradients as another client, and may be the one that is copied",

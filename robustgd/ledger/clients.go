@@ -129,7 +129,11 @@ func (l *Ledger) noteUnflagged(a *Account, doubtful bool) {
 }
 
 // NoteInvalid books that client sent the given number of gradients that had to be refused, the last one for cause.
+// They do not count while training diverges, which makes honest gradients overflow.
 func (l *Ledger) NoteInvalid(client string, times int, cause string) {
+	if l.state.Growth.Alarm > 0 {
+		return
+	}
 	a := l.account(client)
 	a.Seen, a.Clean = l.state.Rounds, 0
 	a.Invalid += float64(times)

@@ -52,6 +52,7 @@ func (l *Ledger) endEpisode() {
 // What is known of the clients stays: evidence, suspects and quarantines.
 func (l *Ledger) Rewind(to State) {
 	s := &l.state
+	l.examiner.Rewind(to.Evidence)
 	if s.Steps = to.Steps; l.jump != nil {
 		l.jump.Skip() // or the last round's error would be charged to the next
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -13,10 +14,11 @@ const (
 )
 
 // Growth follows the length of the fleet's gradients. Too large a step makes it double again and again at a steady
-// pace; drifting data makes it jump once, or grow ever more slowly.
+// pace; drifting data makes it jump once, or grow ever more slowly, or takes it back to where it began.
 type Growth struct {
-	Last      [5]float64 `cbor:"last"` // typical norms, whose median no lone outlier moves
-	Mark      float64    `cbor:"mark"` // the level at the last doubling, or the lowest since
+	Last      [5]float64 `cbor:"last"`  // typical norms, whose median no lone outlier moves
+	First     float64    `cbor:"first"` // the first level above 0
+	Mark      float64    `cbor:"mark"`  // the level at the last doubling, or the lowest since
 	Since     uint64     `cbor:"since"`
 	Pace      uint64     `cbor:"pace"` // rounds that the run's first doubling took
 	Doublings int        `cbor:"doublings"`
@@ -30,6 +32,7 @@ func (l *Ledger) watchGrowth(typical float64) {
 	sorted := g.Last
 	level := evidence.Median(sorted[:])
 
+	g.First = cmp.Or(g.First, level)
 	g.Since++
 	switch {
 	case g.Mark == 0 || level < g.Mark/2:
@@ -43,14 +46,14 @@ func (l *Ledger) watchGrowth(typical float64) {
 	}
 
 	switch {
-	case g.Alarm == 0 && g.Doublings >= divergingDoublings:
+	case g.Alarm == 0 && g.Since == 0 && g.Doublings >= divergingDoublings && level > g.First:
 		g.Alarm = level
 		l.alerts = append(l.alerts, alert.Alert{
 			Event:   alert.Diverging,
 			Message: fmt.Sprintf("training diverges: the gradients have doubled in length %d times running, to %.4g", g.Doublings, level),
-			Action: "The step is probably too large. Run " + l.command("pause") +
+			Action: "The step is probably too large, unless more clients lie than tolerate allows for. Run " + l.command("pause") +
 				", halve optimizer.step (or double optimizer.smoothness) in the config, and reload the daemon. Then run " +
-				l.command("rollback --to ROUND") + " with an earlier checkpoint from " + l.command("status") + ", and " + l.command("resume") + ".",
+				l.command("rollback") + " with `--to ROUND`, an earlier checkpoint from " + l.command("status") + ", and " + l.command("resume") + ".",
 		})
 	case g.Alarm > 0 && (level < g.Alarm/4 || g.Since > calmAfter+2*g.Pace):
 		g.Alarm, g.Doublings = 0, 0

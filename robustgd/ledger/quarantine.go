@@ -33,7 +33,8 @@ func (l *Ledger) quarantineSuspects() {
 	for l.count(func(a *Account) bool { return a.Quarantined }) < l.model.Round.Tolerate {
 		var worst *Account
 		for _, a := range l.state.Accounts {
-			if a.Suspect && !a.Quarantined && !a.Spared && a.Clean == 0 && (worst == nil || a.Spent > worst.Spent) {
+			eligible := a.Suspect && !a.Quarantined && !a.Spared && a.Clean == 0 && a.Client != l.model.Round.Reference
+			if eligible && (worst == nil || a.Spent > worst.Spent) {
 				worst = a
 			}
 		}
