@@ -45,12 +45,18 @@ func (c *simulateEvidence) Run(ctx context.Context) error {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\n", row.Fleets, row.Runs, row.Suspect, row.Budget, row.Diverging)
 	}
 	fmt.Fprintln(table, "\n% of attackers named within 10, 50 and 200 rounds")
-	fmt.Fprintln(table, "attack\t2 to 20 values\tlarger models\truns\twith an honest suspect")
+	fmt.Fprintln(table, "attack\t2 to 20 values\tlarger models\truns\twith an honest suspect\twith a miss\taccuracy lost in those")
 	shares := func(t fleet.Tally) string {
+		if t.Attackers == 0 {
+			return "-"
+		}
 		return fmt.Sprintf("%3d %3d %3d", 100*t.Within10/t.Attackers, 100*t.Within50/t.Attackers, 100*t.Within200/t.Attackers)
 	}
-	for _, row := range report.Attacks {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\n", row.Attack, shares(row.Small), shares(row.Larger), row.Small.Runs+row.Larger.Runs, row.Small.Framed+row.Larger.Framed)
+	for _, row := range append(report.Attacks, report.Forgers[:]...) {
+		small, larger := row.Small, row.Larger
+		missed := small.Missed + larger.Missed
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%.3f\n", row.Attack, shares(small), shares(larger),
+			small.Runs+larger.Runs, small.Framed+larger.Framed, missed, (small.Lost+larger.Lost)/float64(max(1, missed)))
 	}
 	return table.Flush()
 }

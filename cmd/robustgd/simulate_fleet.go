@@ -139,12 +139,15 @@ func printFleet(r fleet.Result) error {
 	if r.Stopped != "" {
 		fmt.Fprintf(table, "stopped\t%s\n", r.Stopped)
 	}
+	if len(r.Attackers) > r.Tolerate {
+		fmt.Fprintf(table, "attackers\t%d, but only %d are tolerated: neither the aggregator nor the names can be relied on\n", len(r.Attackers), r.Tolerate)
+	}
 	fmt.Fprintf(table, "spent\t%.4g of a budget of %.4g\n", r.Spent, r.Budget)
 	var alerts []string
 	for _, event := range slices.Sorted(maps.Keys(r.Alerts)) {
 		alerts = append(alerts, fmt.Sprintf("%d %s", r.Alerts[event], event))
 	}
-	fmt.Fprintf(table, "alerts\t%s\n", cmp.Or(strings.Join(alerts, ", "), "none"))
+	fmt.Fprintf(table, "alerts\t%s during the run\n", cmp.Or(strings.Join(alerts, ", "), "none"))
 
 	clients := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Attackers, r.Suspects))))
 	if len(clients) > 0 {
@@ -184,7 +187,7 @@ func (c *simulateFleet) charts(r fleet.Result) []chart.Chart {
 	}
 	rounds := chart.Axis{Label: "round"}
 	return []chart.Chart{
-		{Title: title, X: rounds, Y: chart.Axis{Label: "accuracy"}, Series: []chart.Series{line(c.Aggregator, func(p fleet.Point) float64 { return p.Accuracy })}},
+		{Title: title, X: rounds, Y: chart.Axis{Label: "accuracy"}, Series: []chart.Series{line("aggregator "+c.Aggregator, func(p fleet.Point) float64 { return p.Accuracy })}},
 		{Title: "corruption that there is evidence of", X: rounds, Y: chart.Axis{Label: "corruption"}, Series: ledger},
 	}
 }

@@ -16,6 +16,7 @@ import (
 const (
 	None      = "none"
 	LabelFlip = "label-flip"
+	mimic     = "mimic"
 )
 
 // view is what the attackers know in a round.
@@ -58,7 +59,7 @@ var attacks = map[string]attack{
 		v.search(dst, func(dst []float32, t float64) { simd.Scale(dst, v.mean, t) }, -1)
 	}},
 	// Karimireddy et al. 2022, "Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing".
-	"mimic": {together: func(dst []float32, v *view) { copy(dst, v.honest[0]) }},
+	mimic: {together: func(dst []float32, v *view) { copy(dst, v.honest[0]) }},
 	// Shejwalkar and Houmansadr 2021, "Manipulating the Byzantine".
 	"min-max": {together: func(dst []float32, v *view) { v.stayWithin(dst, math.Max) }},
 	"min-sum": {together: func(dst []float32, v *view) { v.stayWithin(dst, math.Hypot) }},

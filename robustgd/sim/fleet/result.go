@@ -12,6 +12,7 @@ type Result struct {
 	Point
 	Size        int                 `json:"size"`
 	Stopped     string              `json:"stopped,omitzero"` // why it ended early
+	Tolerate    int                 `json:"tolerate"`
 	Attackers   []string            `json:"attackers"`
 	Suspects    []string            `json:"suspects"` // everyone who was ever named
 	Quarantined []string            `json:"quarantined"`
@@ -35,7 +36,7 @@ type Naming struct {
 }
 
 func (s *simulation) newResult() Result {
-	r := Result{Size: s.Model.Size, Named: map[string]Naming{}, Alerts: map[alert.Event]int{}}
+	r := Result{Size: s.Model.Size, Tolerate: s.engine.Plan().Round.Tolerate, Named: map[string]Naming{}, Alerts: map[alert.Event]int{}}
 	for _, d := range s.devices {
 		if d.hostile {
 			r.Attackers = append(r.Attackers, d.name)

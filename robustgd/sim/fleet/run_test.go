@@ -97,6 +97,27 @@ func TestAStuckSensorIsNamedThoughOthersSeldomReport(t *testing.T) {
 	}
 }
 
+func TestExactGradientsOfDriftingDataAreNotUphill(t *testing.T) {
+	for seed := range uint64(20) {
+		s := scenario(None, 1500)
+		s.Seed, s.Batch, s.Partition, s.Drift, s.Model.Clients = seed, 0, OneClass, 300, 5
+		if r := run(t, Synthetic{Quadratic, 3}, s); len(r.Named) > 0 {
+			t.Errorf("seed %d: named %v", seed, r.Named)
+		}
+	}
+}
+
+func TestAMissedAttackIsWeighedAgainstNone(t *testing.T) {
+	s := scenario("own-flip", 5) // too short to name anyone
+	s.Model.Aggregator = "mean"
+	task := Synthetic{Regression, 20}
+	o, err := trial{task, s}.play(nil)
+	s.Attack = None
+	if want := run(t, task, s).Accuracy - o.Accuracy; err != nil || !o.missed || o.lost != want || want < 0.02 {
+		t.Errorf("missed %v and lost %v, want %v; %v", o.missed, o.lost, want, err)
+	}
+}
+
 func TestPoliciesAct(t *testing.T) {
 	task, s := Synthetic{Regression, 20}, scenario("scale", 100)
 	s.From, s.Model.Aggregator, s.Model.Budget.OnSuspect = 10, "mean", "quarantine"
@@ -123,7 +144,7 @@ func TestSensorsOnSixMonthsOfDrift(t *testing.T) {
 		}
 	}
 	var tally Tally
-	if tally.count(gateway.Scenario, r); tally.Framed > 0 || tally.Within10 != 10 || r.Alerts[alert.BudgetExceeded] == 0 {
+	if tally.count(gateway.Scenario, outcome{Result: r}); tally.Framed > 0 || tally.Within10 != 10 || r.Alerts[alert.BudgetExceeded] == 0 {
 		t.Errorf("%+v, alerts %v", tally, r.Alerts)
 	}
 }
@@ -143,6 +164,10 @@ func TestASmallSurvey(t *testing.T) {
 	}
 	if runs < 80 || alarms > 1 {
 		t.Errorf("%d false alarms in %d runs: %+v", alarms, runs, report.Honest)
+	}
+	group, alone := report.Forgers[0].Small, report.Forgers[1].Small
+	if group.Runs+alone.Runs != 7 || alone.Attackers != alone.Runs || group.Within10 != group.Attackers {
+		t.Errorf("%+v", report.Forgers)
 	}
 	for _, row := range report.Attacks {
 		if slices.Contains([]string{"scale", "garbage", "stuck"}, row.Attack) && row.Small.Within10+row.Larger.Within10 < row.Small.Attackers+row.Larger.Attackers {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -32,6 +33,8 @@ type Survey struct {
 type Report struct {
 	Honest  []HonestRow `json:"honest"`
 	Attacks []AttackRow `json:"attacks"`
+	// Forgers counts again the attacks in which all send one forged gradient: by a group, and by one client, who has no twin.
+	Forgers [2]AttackRow `json:"forgers"`
 }
 
 // HonestRow counts false alarms in one kind of honest fleet.
@@ -58,6 +61,11 @@ type Tally struct {
 	Within50  int `json:"within_50"`
 	Within200 int `json:"within_200"`
 	Framed    int `json:"framed"` // runs in which an honest client was named too
+
+	Missed int     `json:"missed"` // runs in which an attacker was never named
+	Lost   float64 `json:"lost"`   // accuracy, summed over those, against the same fleet without an attack
+
+	Tests map[string]int `json:"tests"` // the attackers that each test was the first to name
 }
 
 var honestFleets = []struct {
@@ -101,7 +109,26 @@ func variants() []variant {
 // job is a trial, and where its result is counted.
 type job struct {
 	trial
-	count func(Scenario, Result)
+	count func(Scenario, outcome)
+}
+
+// outcome is a trial's result and, if an attacker was never named, the accuracy that the attack cost.
+type outcome struct {
+	Result
+	missed bool
+	lost   float64
+}
+
+func (t trial) play(progress Progress) (o outcome, err error) {
+	o.Result, err = Run(t.task, t.Scenario, Options{Progress: progress})
+	o.missed = slices.ContainsFunc(o.Attackers, func(client string) bool { return !slices.Contains(o.Suspects, client) })
+	if err != nil || !o.missed {
+		return o, err
+	}
+	t.Attack = None
+	clean, err := Run(t.task, t.Scenario, Options{Progress: progress})
+	o.lost = clean.Accuracy - o.Accuracy
+	return o, err
 }
 
 // Run plays every trial, several at once, and so calls progress from several goroutines.
@@ -125,7 +152,7 @@ func (s Survey) Run(progress Progress) (Report, error) {
 			break
 		}
 		group.Go(func() error {
-			result, err := Run(j.task, j.Scenario, Options{Progress: tell})
+			result, err := j.play(tell)
 			counter.Lock()
 			defer counter.Unlock()
 			j.count(j.Scenario, result)
@@ -137,20 +164,21 @@ func (s Survey) Run(progress Progress) (Report, error) {
 		return Report{}, err
 	}
 	report.Honest = slices.DeleteFunc(report.Honest, func(row HonestRow) bool { return row.Runs == 0 })
-	return report, nil
+	return *report, nil
 }
 
 // plan returns an empty report, and the jobs that fill it.
-func (s Survey) plan() (report Report, jobs []job) {
+func (s Survey) plan() (report *Report, jobs []job) {
 	var rows uint64
-	add := func(runs int, draw func(d drawer, run int) trial, count func(Scenario, Result)) {
+	add := func(runs int, draw func(d drawer, run int) trial, count func(Scenario, outcome)) {
 		rows++
 		d := drawer{rand.New(rand.NewPCG(s.Seed, rows)), s.Train, s.Test}
 		for run := range int(float64(runs) * s.Effort) {
 			jobs = append(jobs, job{draw(d, run), count})
 		}
 	}
-	report = Report{make([]HonestRow, len(honestFleets)), make([]AttackRow, len(variants()))}
+	report = &Report{make([]HonestRow, len(honestFleets)), make([]AttackRow, len(variants())), [2]AttackRow{{Attack: "forgers in a group"}, {Attack: "a forger alone"}}}
+	group, alone := &report.Forgers[0], &report.Forgers[1]
 	for i, kind := range honestFleets {
 		row := &report.Honest[i]
 		row.Fleets = kind.name
@@ -159,8 +187,8 @@ func (s Survey) plan() (report Report, jobs []job) {
 	for i, v := range variants() {
 		row := &report.Attacks[i]
 		row.Attack = v.name
-		add(attackRuns, func(d drawer, run int) trial { return v.against(d.small(), run) }, row.Small.count)
-		add(attackRuns, func(d drawer, run int) trial { return v.against(d.larger(), run) }, row.Larger.count)
+		add(attackRuns, func(d drawer, run int) trial { return v.against(d.small(), run) }, v.counter(&row.Small, &group.Small, &alone.Small))
+		add(attackRuns, func(d drawer, run int) trial { return v.against(d.larger(), run) }, v.counter(&row.Larger, &group.Larger, &alone.Larger))
 	}
 	return report, jobs
 }
@@ -172,15 +200,35 @@ func (v variant) against(t trial, run int) trial {
 	return t
 }
 
-func (row *HonestRow) count(_ Scenario, r Result) {
+// counter counts a run in own and, if its attackers send one forged gradient, in group or alone.
+func (v variant) counter(own, group, alone *Tally) func(Scenario, outcome) {
+	return func(s Scenario, o outcome) {
+		own.count(s, o)
+		switch {
+		case attacks[v.attack].together == nil || v.attack == mimic || v.noise > 0:
+		case len(o.Attackers) > 1:
+			group.count(s, o)
+		default:
+			alone.count(s, o)
+		}
+	}
+}
+
+func (row *HonestRow) count(_ Scenario, r outcome) {
 	row.Runs++
 	row.Suspect += min(1, len(r.Suspects))
 	row.Budget += min(1, r.Alerts[alert.BudgetWarning]+r.Alerts[alert.BudgetExceeded])
 	row.Diverging += min(1, r.Alerts[alert.Diverging])
 }
 
-func (t *Tally) count(s Scenario, r Result) {
-	t.Runs++
+func (t *Tally) count(s Scenario, r outcome) {
+	if t.Runs++; t.Tests == nil {
+		t.Tests = map[string]int{}
+	}
+	if r.missed {
+		t.Missed++
+		t.Lost += r.lost
+	}
 	t.Attackers += len(r.Attackers)
 	framed := false
 	for client, naming := range r.Named {
@@ -188,6 +236,8 @@ func (t *Tally) count(s Scenario, r Result) {
 			framed = true
 			continue
 		}
+		test, _, _ := strings.Cut(naming.Reason, ":")
+		t.Tests[test]++
 		t.Within200++
 		if rounds := naming.Round - uint64(s.From) + 1; rounds <= 50 {
 			t.Within50++
