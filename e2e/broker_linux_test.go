@@ -48,14 +48,7 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 			process := d.Spawn()
 			d.Await("not_ready")
 
-			command := func(args ...string) string {
-				out, err := exec.Command(daemontest.Binary(t), append(args, "--config", d.Config.Path)...).CombinedOutput()
-				if err != nil {
-					t.Fatalf("%v: %s", err, out)
-				}
-				return string(out)
-			}
-			users := command("permissions", "--client", "site-a", "--monitor", "ops")
+			users := d.Command("permissions", "--client", "site-a", "--monitor", "ops")
 			serve := func(password string) func() {
 				config := filepath.Join(dir, "nats.conf")
 				filledIn := strings.NewReplacer(
@@ -89,7 +82,7 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 					}
 				}
 				out := filepath.Join(dir, "m.json")
-				if text := command("status") + command("alerts") + command("export", "m", "--out", out); strings.Count(text, fmt.Sprint("round ", round+1)) != 2 {
+				if text := d.Command("status") + d.Command("alerts") + d.Command("export", "m", "--out", out); strings.Count(text, fmt.Sprint("round ", round+1)) != 2 {
 					t.Fatal(text)
 				}
 				stop()

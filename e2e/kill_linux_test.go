@@ -95,12 +95,8 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 	}
 	alerts, err := conn.Alerts([]string{"m"}).Next(t.Context())
 	must(t, err)
-	log := d.Log.String()
 	for _, a := range alerts {
 		o.alerts = append(o.alerts, fmt.Sprint(a.ID, " ", a.Round, " ", a.Event, " ", a.Client))
-		if !strings.Contains(log, fmt.Sprintf(`"alert_id":%d,`, a.ID)) {
-			t.Errorf("alert %d is not in the log", a.ID)
-		}
 	}
 	return o
 }
@@ -132,6 +128,12 @@ func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
 	got, want := outcomeOf(t, killed), outcomeOf(t, calm)
 	if !slices.Equal(got.model, want.model) || got.ledger != want.ledger || !slices.Equal(got.alerts, want.alerts) || len(want.alerts) < 4 {
 		t.Fatalf("after the kills: %s\n%q\nundisturbed:     %s\n%q", got.ledger, got.alerts, want.ledger, want.alerts)
+	}
+	log := killed.Log.String()
+	for id := range len(want.alerts) {
+		if !strings.Contains(log, fmt.Sprintf(`"alert_id":%d,`, id+1)) {
+			t.Errorf("alert %d is not in the log", id+1)
+		}
 	}
 	t.Logf("%d kills, %d rounds, %d alerts, %d torn writes passed over", *kills, end, len(want.alerts), len(killed.Log.Events("state_damaged")))
 }

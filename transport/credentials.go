@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ConnectTimeout is how long either side allows for a login. nats.go's 2 s are too few for TLS on a busy gateway.
@@ -35,9 +37,10 @@ func ReadCredentials(path string) (Credentials, error) {
 	if err != nil {
 		return c, err
 	}
-	// The decoder's error could quote the password, so it is left out.
-	if json.Unmarshal(trimBOM(data), &c) != nil || c.URL == "" {
-		return c, fmt.Errorf(`%s is not what "robustgd client add" prints: UTF-8 JSON with "url", "user" and "password"`, path)
+	// PowerShell's > writes UTF-16. Either error could quote the password, so it is left out.
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || json.Unmarshal(data, &c) != nil || c.URL == "" {
+		return c, fmt.Errorf(`%s is not what "robustgd client add" prints: JSON with "url", "user" and "password"`, path)
 	}
 	return c, nil
 }

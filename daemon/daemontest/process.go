@@ -1,7 +1,6 @@
 package daemontest
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -54,9 +53,9 @@ type Process struct {
 // The config's ports are used as they are written.
 func (d *Daemon) Spawn(env ...string) *Process {
 	d.t.Helper()
-	cmd := exec.Command(Binary(d.t), "serve", "--config", d.Config.Path)
+	cmd := d.command("serve")
 	cmd.Stderr, cmd.Env = &d.Log, append(os.Environ(), env...)
-	if err := errors.Join(os.WriteFile(d.Config.Path, []byte(d.toml), 0o600), cmd.Start()); err != nil {
+	if err := cmd.Start(); err != nil {
 		d.t.Fatal(err)
 	}
 	p := &Process{Process: cmd.Process, ended: make(chan struct{})}
@@ -66,6 +65,24 @@ func (d *Daemon) Spawn(env ...string) *Process {
 	}()
 	d.t.Cleanup(func() { _ = p.End(syscall.SIGKILL) })
 	return p
+}
+
+func (d *Daemon) command(args ...string) *exec.Cmd {
+	d.t.Helper()
+	if err := os.WriteFile(d.Config.Path, []byte(d.toml), 0o600); err != nil {
+		d.t.Fatal(err)
+	}
+	return exec.Command(Binary(d.t), append(args, "--config", d.Config.Path)...)
+}
+
+// Command runs the built binary on the daemon's config, and returns what it printed. It must succeed.
+func (d *Daemon) Command(args ...string) string {
+	d.t.Helper()
+	out, err := d.command(args...).CombinedOutput()
+	if err != nil {
+		d.t.Fatalf("%v: %s", err, out)
+	}
+	return string(out)
 }
 
 // Serve is Spawn, and returns once the process is ready.
