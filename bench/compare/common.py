@@ -54,7 +54,7 @@ def keep_heap_warm() -> None:
     """Have glibc reuse large blocks, so that the peers' temporaries cost no page faults."""
     trim_threshold, mmap_max = -1, -4
     libc = ctypes.CDLL(None)
-    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.mallopt(trim_threshold, -1)  # never
     libc.mallopt(mmap_max, 0)
 
 

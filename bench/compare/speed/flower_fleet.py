@@ -11,9 +11,10 @@ import multiprocessing
 import os
 import socket
 import time
+import traceback
 from multiprocessing.synchronize import Event
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from flwr.common import Code, FitIns, FitRes, Parameters, Status, ndarrays_to_parameters
@@ -33,18 +34,23 @@ def answer(address: str, listening: Event, size: int, seed: int) -> None:
 
     class Ready(Client):
         def fit(self, ins: FitIns) -> FitRes:
-            return FitRes(Status(Code.OK, ""), values, 1, {})
+            sent = Parameters(list(values.tensors), values.tensor_type)  # Flower empties the list that it is given
+            return FitRes(Status(Code.OK, ""), sent, 1, {})
 
     listening.wait()
     start_client(server_address=address, client=Ready(), insecure=True)
 
 
-def finish(**figures: float) -> None:
-    """Leave at once: Flower has no way to stop at a time."""
-    print(json.dumps(figures), flush=True)
+def leave(status: int) -> NoReturn:
+    """Flower has no way to stop at a time, and its threads would wait for the clients."""
     for child in multiprocessing.active_children():
         child.kill()
-    os._exit(0)
+    os._exit(status)
+
+
+def finish(**figures: float) -> NoReturn:
+    print(json.dumps(figures), flush=True)
+    leave(0)
 
 
 class Timed(FedAvg):
@@ -57,15 +63,18 @@ class Timed(FedAvg):
     def initialize_parameters(self, client_manager: Any) -> Parameters:
         self.listening.set()
         if not self.args.clients:
-            ready, cpu = time.monotonic() - self.args.started, time.process_time()
+            ready = time.monotonic() - self.args.started
+            time.sleep(self.args.seconds / 5)
+            cpu = time.process_time()
             time.sleep(self.args.seconds)
             load = (time.process_time() - cpu) / self.args.seconds
             finish(ready_ms=1000 * ready, idle_rss_mb=megabytes("VmRSS"), idle_cpu_percent=100 * load)
         return ndarrays_to_parameters([np.zeros(self.args.size, np.float32)])
 
     def aggregate_fit(self, server_round: int, results: Any, failures: Any) -> Any:
-        if len(results) != self.args.clients:
-            raise RuntimeError(f"only {len(results)} clients answered: {failures}")
+        whole = sum(sum(map(len, result.parameters.tensors)) >= 4 * self.args.size for _, result in results)
+        if whole != self.args.clients:
+            raise RuntimeError(f"only {whole} clients sent a whole vector: {failures}")
         now, cpu = time.monotonic(), time.process_time()
         self.warm_at = self.warm_at or now + self.args.seconds / 5
         if self.first is None and now >= self.warm_at:
@@ -95,7 +104,11 @@ def main() -> None:
     listening = forks.Event()
     for seed in range(args.clients):
         forks.Process(target=answer, args=(address, listening, args.size, seed), daemon=True).start()
-    start_server(server_address=address, config=ServerConfig(num_rounds=10**9), strategy=Timed(args, listening))
+    try:
+        start_server(server_address=address, config=ServerConfig(num_rounds=10**9), strategy=Timed(args, listening))
+    except BaseException:
+        traceback.print_exc()
+        leave(1)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def measure(quick: bool) -> Iterator[Row]:
     seconds, starts = (0.3, 1) if quick else (4, 3)
     for name, runs in {
         "robustgd": [servers.go_clients(1000, 10, 0.05, idle=seconds) for _ in range(starts)],
-        "Flower": [servers.flower(1000, 0, seconds / starts) for _ in range(starts)],
+        "Flower": [servers.flower(1000, 0, seconds) for _ in range(starts)],
     }.items():
         yield {"server": name} | {key: statistics.median(run[key] for run in runs) for key in GOALS}
 
