@@ -53,11 +53,11 @@ def flower_calls(rule: str, rows: Floats, f: int) -> list[Call]:
 
 
 def fastest(calls: list[Call], seconds: float) -> float | None:
-    """Return the shortest time of any of the calls, in milliseconds. Each is made twice, unless far behind."""
+    """Return the shortest time of any of the calls, in milliseconds. Each is made thrice, unless far behind."""
     best = math.inf
     for call in calls:
         times: list[float] = []
-        while len(times) < 2 or sum(times) < seconds:
+        while len(times) < 3 or sum(times) < seconds:
             before = time.perf_counter()
             call()
             times.append(time.perf_counter() - before)

@@ -17,8 +17,14 @@ def output(*command: object, **env: str) -> Any:
     return json.loads(subprocess.check_output([str(word) for word in command], env=environment))
 
 
-def flower(size: int, clients: int, seconds: float) -> Row:
-    return dict(output(sys.executable, "-m", "compare.speed.flower_fleet", size, clients, seconds, time.monotonic()))
+def flower(size: int, clients: int, seconds: float, **env: str) -> Row:
+    program = (sys.executable, "-m", "compare.speed.flower_fleet")
+    return dict(output(*program, size, clients, seconds, time.monotonic(), **env))
+
+
+def flower_with_warm_heap(size: int, clients: int, seconds: float) -> Row:
+    """glibc keeps what Flower frees, which spares it page faults and costs it memory."""
+    return flower(size, clients, seconds, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 40))
 
 
 def go_clients(size: int, clients: int, seconds: float, *flags: str, idle: float = 0.01) -> Row:
