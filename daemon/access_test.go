@@ -17,6 +17,7 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/broker"
 )
@@ -87,6 +88,15 @@ func TestEachRoleIsKeptToItsSubjects(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAUserWhoseModelsAreGoneIsToldSo(t *testing.T) {
+	d := daemontest.Start(t, guarded)
+	creds := d.Enrol("ops", transport.RoleMonitor, "big")
+	d.Stop()
+	d.Configure("[model.m]\nsize = 1\nclients = 1" + unitStep)
+	d.Start()
+	expectAnswer(t, daemontest.Dial(t, creds).Say("models", ""), refusal.Failed, 0, "ops is kept to big")
 }
 
 func TestNobodyPosesAsTheDaemonEvenWithoutCredentials(t *testing.T) {

@@ -48,10 +48,14 @@ func (d *daemon) handler(kind transport.Kind) clientHandler {
 			return true
 		case named:
 			if why := d.absent(model); why != nil {
-				refuse(d.link, cmp.Or(inbox, transport.Reply.ClientSubject(model, client)), why)
+				refuse(d.link, cmp.Or(inbox, transport.Reply.ClientSubject(model, client)), noRound(), why)
 			}
 		case inbox != "":
-			refuse(d.link, inbox, refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
+			round := noRound
+			if running {
+				round = t.Round
+			}
+			refuse(d.link, inbox, round(), refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
 		}
 		return false
 	}
@@ -88,6 +92,9 @@ func (d *daemon) absent(model string) *refusal.Error {
 	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", "))
 }
 
-func refuse(bus trainer.Bus, subject string, why *refusal.Error) {
-	_ = bus.Publish(subject, jsonx.Marshal(transport.Refuse(0, why))) // the link is down, so the sender asks again
+// noRound is the round of a refusal that concerns no running model.
+func noRound() uint64 { return 0 }
+
+func refuse(bus trainer.Bus, subject string, round uint64, why *refusal.Error) {
+	_ = bus.Publish(subject, jsonx.Marshal(transport.Refuse(round, why))) // the link is down, so the sender asks again
 }

@@ -3,7 +3,10 @@ package daemon
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
@@ -28,7 +31,9 @@ func (d *daemon) subscribeOperators() (err error) {
 		err = d.subscribeModelOperators(wholeDaemon)
 	}
 	return errors.Join(err,
-		serve(d, transport.ModelsSubject, func(none) (any, error) { return admin.Models{Models: d.cfg.Load().ModelNames()}, nil }),
+		d.link.subscribe(wholeDaemon, transport.ModelsSubject, func(msg *nats.Msg) {
+			answer(d, d.link, noRound, msg, func(none) (any, error) { return d.modelsFor(msg.Reply) })
+		}),
 		serve(d, transport.BackupSubject, func(none) (any, error) {
 			return d.downloads.offer(func(w io.Writer) error { return store.Backup(w, d.store, d.models.still) }), nil
 		}),
@@ -45,6 +50,19 @@ func (d *daemon) subscribeOperators() (err error) {
 			return d.access.act(r)
 		}),
 	)
+}
+
+// modelsFor lists the models that the owner of an inbox may ask about, since no other user can read the answer.
+func (d *daemon) modelsFor(inbox string) (admin.Models, error) {
+	var user transport.Enrolment
+	if owner, _ := transport.InboxOwner(inbox); d.access != nil {
+		user, _ = d.access.broker.User(owner)
+	}
+	names := slices.DeleteFunc(d.cfg.Load().ModelNames(), func(name string) bool { return !user.Covers(name) })
+	if len(names) == 0 {
+		return admin.Models{}, fmt.Errorf("%s is kept to %s, and the daemon has no such model any more", user.Name, strings.Join(user.Models, ", "))
+	}
+	return admin.Models{Models: names}, nil
 }
 
 // subscribeModelOperators answers the requests about one model, or about any.
@@ -75,22 +93,22 @@ func (d *daemon) subscribeModelOperators(scope string) error {
 }
 
 func serve[Request any](d *daemon, subject string, handle func(Request) (any, error)) error {
-	return d.link.subscribe(wholeDaemon, subject, func(msg *nats.Msg) { answer(d, d.link, msg, handle) })
+	return d.link.subscribe(wholeDaemon, subject, func(msg *nats.Msg) { answer(d, d.link, noRound, msg, handle) })
 }
 
 func serveModel[Request any](d *daemon, scope string, kind transport.Kind, handle func(*trainer.Trainer, Request) (any, error)) error {
 	return d.link.subscribe(scope, kind.Subject(scope), func(msg *nats.Msg) {
 		model, _ := transport.Names(msg.Subject)
 		if t, ok := d.models.find(model); ok {
-			answer(d, t.bus, msg, func(r Request) (any, error) { return handle(t.Trainer, r) })
+			answer(d, t.bus, t.Round, msg, func(r Request) (any, error) { return handle(t.Trainer, r) })
 		} else if why, inbox := d.absent(model), d.inbox(msg.Reply, ""); why != nil && inbox != "" {
-			refuse(d.link, inbox, why)
+			refuse(d.link, inbox, noRound(), why)
 		}
 	})
 }
 
 // answer replies to a JSON request with handle's result: bytes as they are, and anything else as JSON.
-func answer[Request any](d *daemon, bus trainer.Bus, msg *nats.Msg, handle func(Request) (any, error)) {
+func answer[Request any](d *daemon, bus trainer.Bus, round func() uint64, msg *nats.Msg, handle func(Request) (any, error)) {
 	inbox := d.inbox(msg.Reply, "")
 	if inbox == "" {
 		return
@@ -98,7 +116,7 @@ func answer[Request any](d *daemon, bus trainer.Bus, msg *nats.Msg, handle func(
 	var request Request
 	if len(bytes.TrimSpace(msg.Data)) > 0 {
 		if err := json.Unmarshal(msg.Data, &request); err != nil {
-			refuse(bus, inbox, refusal.New(refusal.Malformed, "the request is neither empty nor the JSON object that this subject takes"))
+			refuse(bus, inbox, round(), refusal.New(refusal.Malformed, "the request is neither empty nor the JSON object that this subject takes"))
 			return
 		}
 	}
@@ -111,6 +129,6 @@ func answer[Request any](d *daemon, bus trainer.Bus, msg *nats.Msg, handle func(
 		err = bus.Publish(inbox, data)
 	}
 	if err != nil && !errors.Is(err, errNotMine) {
-		refuse(bus, inbox, refusal.From(err))
+		refuse(bus, inbox, round(), refusal.From(err))
 	}
 }

@@ -88,6 +88,9 @@ func TestBadInputHarmsOnlyItsSender(t *testing.T) {
 		expectAnswer(t, p.Say("m.grad."+name, `{"grad": [1, 2], "num_examples": 1e12}`), "", 0, "")
 	}
 	expectParams(t, p.Params("m", "a"), 1, -1, -2)
+	expectAnswer(t, p.Say("m.grad.a!", `[1, 2]`), refusal.Malformed, 1, "names are")
+	expectAnswer(t, p.Say("m.control", `[`), refusal.Malformed, 1, "neither empty")
+	expectAnswer(t, p.Say("m.control", `{"action": "fly"}`), refusal.Malformed, 1, "no action")
 	expectAnswer(t, p.Say("m.grad.a", `{"round": 0, "grad": [1, 2]}`), refusal.Stale, 1, "round 1 is open")
 	expectAnswer(t, p.Say("m.grad.a", `{"round": 2, "grad": [1, 2]}`), refusal.Future, 1, "round 1 is open")
 	expectAnswer(t, p.Say("m.grad.a", `[1, 2]`), "", 1, "")

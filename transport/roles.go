@@ -49,6 +49,11 @@ func (e Enrolment) Accepts(password string) bool {
 	return subtle.ConstantTimeCompare([]byte(HashPassword(password)), []byte(e.Hash)) == 1
 }
 
+// Covers reports whether a model is one of this user's.
+func (e Enrolment) Covers(model string) bool {
+	return len(e.Models) == 0 || slices.Contains(e.Models, model)
+}
+
 // Permissions are the subjects that a NATS server lets one user use.
 type Permissions struct {
 	Publish, Subscribe         []string

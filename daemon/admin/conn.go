@@ -119,7 +119,7 @@ var nullIsNaN = json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.
 	return dec.SkipValue()
 }))
 
-// Models returns the names of the daemon's models.
+// Models returns the names of the daemon's models, without those that this user is kept from.
 func (c *Conn) Models(ctx context.Context) ([]string, error) {
 	if c.models != nil {
 		return c.models, nil

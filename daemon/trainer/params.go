@@ -70,6 +70,13 @@ func (t *Trainer) jsonValues() int {
 	return int(min(max((t.bus.MaxPayload()-envelope)/int64(longestNumber), 1), transport.MaxJSONValues))
 }
 
+// Round returns the round that clients see. It waits for no step.
+func (t *Trainer) Round() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.published.round
+}
+
 // Publish sends the open round's parameters again, as is due at each start and reconnect.
 func (t *Trainer) Publish() {
 	t.mu.Lock()

@@ -44,8 +44,8 @@ func namesLoopback(hostPort string) bool {
 	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// scopeKey leads to the names of the models that a request may see. None means all.
-type scopeKey struct{}
+// userKey leads to the enrolment behind a request. On loopback there is none, and the zero one covers every model.
+type userKey struct{}
 
 // authorise checks every request, so a revoked credential stops working on an open connection too.
 func (s *Server) authorise(next http.Handler) http.Handler {
@@ -56,7 +56,7 @@ func (s *Server) authorise(next http.Handler) http.Handler {
 		name, password, given := r.BasicAuth()
 		user, _ := s.options.Daemon.User(name)
 		if user.Accepts(password) && (user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin) {
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), scopeKey{}, user.Models)))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, user)))
 			return
 		}
 		if given { // a browser first asks without one
@@ -71,6 +71,6 @@ func (s *Server) authorise(next http.Handler) http.Handler {
 
 // visible returns the models that a request may see.
 func (s *Server) visible(r *http.Request) []*watched {
-	scope, _ := r.Context().Value(scopeKey{}).([]string)
-	return slices.DeleteFunc(s.models(), func(m *watched) bool { return len(scope) > 0 && !slices.Contains(scope, m.Name()) })
+	user, _ := r.Context().Value(userKey{}).(transport.Enrolment)
+	return slices.DeleteFunc(s.models(), func(m *watched) bool { return !user.Covers(m.Name()) })
 }
