@@ -8,16 +8,11 @@ import (
 	"net"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/store"
-	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/transport/broker"
 )
-
-// expiryNotice is less than the 30 days at which ACME clients renew, so it means that a renewal has not arrived.
-const expiryNotice = 21 * 24 * time.Hour
 
 // identity is how the daemon's listeners appear to others. A reload replaces it.
 type identity struct {
@@ -94,31 +89,4 @@ func selfIssued(folder store.Folder, hosts []string) (tls.Certificate, string, e
 	slices.Sort(hosts)
 	cert, err := broker.IssueCertificate([]byte(ca.Cert), []byte(ca.Key), slices.Compact(hosts))
 	return cert, ca.Cert, err
-}
-
-// judgeCertificate returns the alert that fits the operator's certificate, and false if that cannot be read just now.
-func (d *daemon) judgeCertificate() (a alert.Alert, known bool) {
-	a = alert.Alert{Event: alert.CertificateRenewed, Message: "the certificate has been replaced", Action: "Nothing to do."}
-	n := d.cfg.Load().NATS
-	if n.Cert == "" {
-		return a, true
-	}
-	var cert tls.Certificate
-	if d.access != nil {
-		cert = d.access.identity.Load().cert
-	} else if cert, _, _ = operatorIssued(n); cert.Leaf == nil { // each new connection reads the files again
-		return a, false
-	}
-	end := cert.Leaf.NotAfter
-	switch left := time.Until(end); {
-	case left < 0:
-		a.Event, a.Message = alert.CertificateExpired, "the certificate %s expired at %s, so new connections fail"
-	case left < expiryNotice:
-		a.Event, a.Message = alert.CertificateExpiring, "the certificate %s expires at %s, and new connections will then fail"
-	default:
-		return a, true
-	}
-	a.Message = fmt.Sprintf(a.Message, n.Cert, end.UTC().Format(time.RFC3339))
-	a.Action = "The model is safe. Put a new certificate and key in the files of nats.cert and nats.key, then run `systemctl reload robustgd` or send the daemon SIGHUP."
-	return a, true
 }

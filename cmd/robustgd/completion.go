@@ -84,9 +84,7 @@ func modelNames(typed complete.Args) (names []string) {
 		flag.Config = typed.Completed[at+1]
 	}
 	if cfg, err := flag.load(); err == nil { // a Tab is no time for an error message
-		for _, model := range cfg.Models {
-			names = append(names, model.Name)
-		}
+		names = cfg.ModelNames()
 	}
 	return names
 }

@@ -186,14 +186,3 @@ func tenfold(rate float64) string {
 }
 
 func stepsPerDecade(rate float64) float64 { return -1 / (2 * math.Log10(rate)) }
-
-// figure prints a number for a table. NaN stands for one that is not known, and an infinity for no bound at all.
-func figure(v float64) string {
-	switch {
-	case math.IsNaN(v):
-		return "-"
-	case math.IsInf(v, 0):
-		return "none"
-	}
-	return fmt.Sprintf("%.6g", v)
-}

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"context"
-	"fmt"
-
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/config"
@@ -52,29 +49,4 @@ func (f daemonFlags) dial(options ...nats.Option) (*admin.Conn, error) {
 		return nil, usageError{err}
 	}
 	return admin.DialAs(creds, options...)
-}
-
-// name is a model's or a client's name on the command line. It is checked before it can become part of a subject.
-type name string
-
-func (n *name) UnmarshalText(text []byte) error {
-	if *n = name(text); !transport.ValidName(string(text)) {
-		return fmt.Errorf("%q is not %s", text, transport.NameRule)
-	}
-	return nil
-}
-
-// orAll returns this model, or all of the daemon's if none was named.
-func (n name) orAll(ctx context.Context, conn *admin.Conn) ([]string, error) {
-	if n != "" {
-		return []string{string(n)}, nil
-	}
-	return conn.Models(ctx)
-}
-
-func plain(names []name) (all []string) {
-	for _, n := range names {
-		all = append(all, string(n))
-	}
-	return all
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 // commands lists the subcommands in the order of the help text. Each lives in a file of its own.
@@ -112,4 +113,12 @@ func helpHint(err error, args []string) string {
 		return "flags come after the command; see robustgd --help"
 	}
 	return "see robustgd --help"
+}
+
+// flagError turns a library's complaint about a setting into one about the flag of the same name.
+func flagError(err error) error {
+	if e, ok := errors.AsType[*setting.Error](err); ok {
+		return usageError{fmt.Errorf("--%s %s", strings.ReplaceAll(e.Key, "_", "-"), e.Problem)}
+	}
+	return err
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/robustgd/robustgd/internal/jsonx"
@@ -21,4 +23,24 @@ func printJSON(v any) error {
 // newTable aligns tab-separated columns on standard output, once flushed.
 func newTable() *tabwriter.Writer {
 	return tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+}
+
+// figure prints a number for a table. NaN stands for one that is not known, and an infinity for no bound at all.
+func figure(v float64) string {
+	switch {
+	case math.IsNaN(v):
+		return "-"
+	case math.IsInf(v, 0):
+		return "none"
+	}
+	return fmt.Sprintf("%.6g", v)
+}
+
+func firstFew(items []string) string {
+	const shown = 8
+	text := strings.Join(items[:min(len(items), shown)], ", ")
+	if len(items) > shown {
+		text += " and others"
+	}
+	return text
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/robustgd/robustgd/daemon/admin"
 )
@@ -37,19 +36,4 @@ func (c rollbackCommand) Run(ctx context.Context) error {
 	}
 	fmt.Printf("%s: round %d is open, on the model of round %d\n", c.Model, result.Round, *result.ToRound)
 	return nil
-}
-
-func describeCheckpoints(checkpoints []admin.Checkpoint) string {
-	if len(checkpoints) == 0 {
-		return "none"
-	}
-	var rounds []string
-	for _, c := range checkpoints {
-		round := fmt.Sprint(c.Round)
-		if c.BeforeEpisode {
-			round += " (before the charges)"
-		}
-		rounds = append(rounds, round)
-	}
-	return "rounds " + strings.Join(rounds, ", ")
 }

@@ -1,20 +1,7 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
-	"time"
-
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
-
 	"github.com/robustgd/robustgd/internal/chart"
-	"github.com/robustgd/robustgd/robustgd/setting"
 	"github.com/robustgd/robustgd/robustgd/sim/papers"
 )
 
@@ -37,56 +24,19 @@ Examples:
 	robustgd simulate momentum --plot momentum.png`
 }
 
-// plotFlag is embedded in every command that draws.
-type plotFlag struct {
-	Plot plotPath `help:"Draw the result to a .png or .svg file." placeholder:"FILE"`
-}
-
-type plotPath string
-
-// Validate lets kong refuse a bad name or a missing folder before a long run.
-func (p plotPath) Validate() error {
-	if p == "" {
-		return nil
-	}
-	_, err := os.Stat(filepath.Dir(string(p)))
-	return cmp.Or(chart.CheckName(string(p)), err)
-}
-
-// save draws the charts, if a plot was asked for.
-func (f plotFlag) save(charts ...chart.Chart) error {
-	if f.Plot == "" {
-		return nil
-	}
-	return chart.Save(string(f.Plot), charts...)
-}
-
-// flagError turns a library's complaint about a setting into one about the flag of the same name.
-func flagError(err error) error {
-	if e, ok := errors.AsType[*setting.Error](err); ok {
-		return usageError{fmt.Errorf("--%s %s", strings.ReplaceAll(e.Key, "_", "-"), e.Problem)}
-	}
-	return err
-}
-
-// withProgress runs an experiment that ctx can stop. On a terminal, a long one shows a progress bar.
-func withProgress[T any](ctx context.Context, label string, run func(papers.Progress) (T, error)) (T, error) {
-	const ticks, patience = 1000, 300 * time.Millisecond
-	bar := progressbar.NewOptions(ticks,
-		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
-		progressbar.OptionSetDescription(label), progressbar.OptionThrottle(patience/3))
-	start := time.Now()
-	result, err := run(func(share float64) error {
-		if time.Since(start) > patience {
-			_ = bar.Set(int(share * ticks)) // a bar that cannot be drawn is no reason to stop
-		}
-		return context.Cause(ctx)
-	})
-	_ = bar.Clear()
-	return result, flagError(err)
-}
-
 var (
 	logRounds = chart.Axis{Label: "round", Log: true}
 	logGap    = chart.Axis{Label: "gap f(x) − f*", Log: true}
 )
+
+// lossChart compares the clients' losses under equal weights and under SAPD.
+func lossChart(title string, equal, robust []papers.Losses) chart.Chart {
+	worst := func(l papers.Losses) (x, y float64) { return float64(l.Round), l.Worst }
+	mean := func(l papers.Losses) (x, y float64) { return float64(l.Round), l.Mean }
+	series := []chart.Series{
+		chart.Line("worst client, equal weights", equal, worst), chart.Line("worst client, sapd", robust, worst),
+		chart.Line("mean, equal weights", equal, mean), chart.Line("mean, sapd", robust, mean),
+	}
+	series[2].Dashed, series[3].Dashed = true, true
+	return chart.Chart{Title: title, X: logRounds, Y: chart.Axis{Label: "loss", Log: true}, Series: series}
+}

@@ -77,15 +77,3 @@ func (c *simulateSaddle) Run(ctx context.Context) (err error) {
 	}
 	return table.Flush()
 }
-
-// lossChart compares the clients' losses under equal weights and under SAPD.
-func lossChart(title string, equal, robust []papers.Losses) chart.Chart {
-	worst := func(l papers.Losses) (x, y float64) { return float64(l.Round), l.Worst }
-	mean := func(l papers.Losses) (x, y float64) { return float64(l.Round), l.Mean }
-	series := []chart.Series{
-		chart.Line("worst client, equal weights", equal, worst), chart.Line("worst client, sapd", robust, worst),
-		chart.Line("mean, equal weights", equal, mean), chart.Line("mean, sapd", robust, mean),
-	}
-	series[2].Dashed, series[3].Dashed = true, true
-	return chart.Chart{Title: title, X: logRounds, Y: chart.Axis{Label: "loss", Log: true}, Series: series}
-}

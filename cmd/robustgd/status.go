@@ -156,20 +156,9 @@ func describeAwaited(names []string) string {
 	return "; waiting for " + firstFew(names)
 }
 
-func firstFew(items []string) string {
-	const shown = 8
-	text := strings.Join(items[:min(len(items), shown)], ", ")
-	if len(items) > shown {
-		text += " and others"
-	}
-	return text
-}
-
 func printClients(s admin.Status) error {
 	const shown = 25
-	names := slices.SortedFunc(maps.Keys(s.Clients), func(a, b string) int {
-		return cmp.Or(s.Clients[a].Compare(s.Clients[b]), strings.Compare(a, b))
-	})
+	names := s.ClientOrder()
 	names = names[:min(len(names), shown)]
 
 	t := newTable()
@@ -199,4 +188,19 @@ func standing(c admin.ClientStatus) string {
 	default:
 		return "ok"
 	}
+}
+
+func describeCheckpoints(checkpoints []admin.Checkpoint) string {
+	if len(checkpoints) == 0 {
+		return "none"
+	}
+	var rounds []string
+	for _, c := range checkpoints {
+		round := fmt.Sprint(c.Round)
+		if c.BeforeEpisode {
+			round += " (before the charges)"
+		}
+		rounds = append(rounds, round)
+	}
+	return "rounds " + strings.Join(rounds, ", ")
 }

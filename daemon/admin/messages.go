@@ -1,87 +1,16 @@
-// Package admin is how the commands talk to a running daemon: the messages, and a connection that sends them.
+// Package admin is how the commands reach a daemon: the messages, a connection that sends them, and the way to
+// the state of one that is stopped.
 package admin
 
 import (
-	"cmp"
-
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/robustgd/robustgd/daemon/store"
-	"github.com/robustgd/robustgd/refusal"
-	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/transport"
 )
 
 // User is the name of the credential that the daemon keeps in its state folder. It cannot be enrolled.
 const User = "robustgd-admin"
-
-// MaxListed bounds the clients in a [Status], and the names that it is waiting for.
-const MaxListed = 200
-
-// Status answers a message on a model's status subject.
-type Status struct {
-	Model string `json:"model"`
-	State string `json:"state"`
-	Size  int    `json:"size"`
-	// Leader is the daemon that answered, of several that share a store.
-	Leader string `json:"leader,omitzero"`
-	Figures
-
-	Have       int      `json:"have"`
-	Need       int      `json:"need"`
-	Full       int      `json:"full"`
-	WaitingFor []string `json:"waiting_for"`
-	// WriteError is set while the state cannot be saved, and so no round is published.
-	WriteError string `json:"write_error,omitzero"`
-	// Upstream is set on a gateway, whose steps are the rounds that it has aggregated.
-	Upstream *Upstream `json:"upstream,omitzero"`
-
-	KnownClients int                     `json:"known_clients"`
-	Clients      map[string]ClientStatus `json:"clients"` // those that most need a look
-
-	Checkpoints []Checkpoint `json:"checkpoints"`
-}
-
-// Figures is the engine's status without its MarshalJSON, which would speak for the whole of a [Status].
-type Figures robustgd.Status
-
-// Checkpoint is a model that a rollback can return to.
-type Checkpoint struct {
-	store.Checkpoint
-	// BeforeEpisode marks the one from just before the latest episode's first charged step.
-	BeforeEpisode bool `json:"before_episode"`
-}
-
-// ClientStatus is one client's entry in a [Status].
-type ClientStatus struct {
-	Accepted uint64                  `json:"accepted"`
-	Refused  map[refusal.Code]uint64 `json:"refused"`
-	robustgd.Verdict
-	LeftOut bool `json:"left_out"`
-	Awaited bool `json:"awaited"` // the open round is waiting for it
-}
-
-// Compare is negative if c needs a look more than other does.
-func (c ClientStatus) Compare(other ClientStatus) int {
-	concern, refused := c.concern()
-	otherConcern, otherRefused := other.concern()
-	return cmp.Or(cmp.Compare(otherConcern, concern), cmp.Compare(other.Spent, c.Spent), cmp.Compare(otherRefused, refused))
-}
-
-// concern ranks the client's gravest kind of trouble, and counts its refusals.
-func (c ClientStatus) concern() (rank int, refused uint64) {
-	invalid := false
-	for code, n := range c.Refused {
-		refused, invalid = refused+n, invalid || code.Invalid()
-	}
-	for i, applies := range []bool{c.Awaited, invalid, c.LeftOut, c.Spent > 0, c.Suspect, c.Quarantined} {
-		if applies {
-			rank = i + 1
-		}
-	}
-	return rank, refused
-}
 
 // Alert is the object in the log, on a model's alerts subject, and in its history.
 type Alert struct {

@@ -16,7 +16,7 @@ import (
 // versioned is a JSON object with the format beside its own keys.
 type versioned[T any] struct {
 	Format uint32 `json:"format"`
-	Value  T      `json:",embed"` //nolint:staticcheck // it does not know this option of json v2 //nolint:staticcheck // it knows only the options of encoding/json
+	Value  T      `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
 }
 
 func readJSON[T any](path string) (T, error) {

@@ -40,19 +40,6 @@ func (f files) Keep() error {
 	return syncDir(f.checkpointDir())
 }
 
-// writeFile fills a private file and syncs it, but not its folder.
-func writeFile(path string, content io.Reader) error {
-	if err := makeDir(filepath.Dir(path)); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Sync(), file.Close())
-}
-
 func (f files) Checkpoints() (all []Checkpoint, err error) {
 	entries, err := readDir(f.checkpointDir())
 	for _, entry := range entries {

@@ -1,4 +1,4 @@
-// Package store keeps the daemon's state in a folder:
+// Package store says what is kept of a model, in [Model], and keeps the daemon's state in a [Folder]:
 //
 //	lock                    held by the one daemon that uses the folder
 //	admin.json              the credential with which commands reach that daemon
@@ -19,11 +19,9 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
-)
 
-// Format is the version of the files that this package writes.
-const Format = 1
+	"github.com/robustgd/robustgd/transport"
+)
 
 // Folder is the path of a state folder.
 type Folder string
@@ -64,45 +62,26 @@ func (f Folder) InUse() (bool, error) {
 	return !free, lock.Unlock()
 }
 
-// makeDir creates a private folder whose name survives a power cut.
-func makeDir(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// Models implements [Store].
+func (f Folder) Models() (names []string, err error) {
+	entries, err := readDir(f.path("models"))
+	for _, entry := range entries {
+		if transport.ValidName(entry.Name()) && !entry.Type().IsRegular() {
+			names = append(names, entry.Name())
+		}
 	}
-	parent := filepath.Dir(path)
-	if err := makeDir(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o700); err != nil {
-		return err
-	}
-	return syncDir(parent)
+	return names, err
 }
 
-// replaceFile writes a private file so that a power cut leaves the whole old one or the whole new one.
-func replaceFile(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)); err != nil {
-		return err
-	}
-	return syncDir(dir)
+// Model implements [Store].
+func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name)} }
+
+// files is a [Model] in a [Folder].
+type files struct {
+	*Slots
+	history History
 }
 
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
+func (f files) Alerts() ([]Alert, error) { return f.history.Read() }
 
-// ErrNewerFormat is never a reason to fall back to an older copy, which would silently undo a later version's work.
-var ErrNewerFormat = errors.New("it was written by a newer robustgd; upgrade this one")
-
-// CheckFormat refuses what a later version wrote.
-func CheckFormat(version uint32) error {
-	if version > Format {
-		return fmt.Errorf("its format is %d and this version reads up to %d, so %w", version, Format, ErrNewerFormat)
-	}
-	return nil
-}
+func (f files) AppendAlerts(alerts []Alert) error { return f.history.Append(alerts) }

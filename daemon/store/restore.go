@@ -199,16 +199,6 @@ func (f Folder) markWhole() error {
 	return errors.Join(os.Remove(f.path(swapping)), syncDir(string(f)))
 }
 
-// syncTree makes the names below path survive a power cut.
-func syncTree(path string) error {
-	return filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
-			return err
-		}
-		return syncDir(path)
-	})
-}
-
 // handOver gives what root has restored to the folder's owner, who is the daemon's user.
 func (f Folder) handOver(name string) error {
 	info, err := os.Stat(string(f))

@@ -2,11 +2,8 @@ package store
 
 import (
 	"errors"
-	"io/fs"
-	"os"
+	"fmt"
 	"time"
-
-	"github.com/robustgd/robustgd/transport"
 )
 
 // Store is where the models live: a [Folder], or JetStream.
@@ -59,34 +56,16 @@ type Checkpoint struct {
 	Bytes int64     `json:"bytes"`
 }
 
-// files is a [Model] in a [Folder].
-type files struct {
-	*Slots
-	history History
-}
+// Format is the version of what is stored, in files or in JetStream.
+const Format = 1
 
-// Model implements [Store].
-func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name)} }
+// ErrNewerFormat is never a reason to fall back to an older copy, which would silently undo a later version's work.
+var ErrNewerFormat = errors.New("it was written by a newer robustgd; upgrade this one")
 
-// Models implements [Store].
-func (f Folder) Models() (names []string, err error) {
-	entries, err := readDir(f.path("models"))
-	for _, entry := range entries {
-		if transport.ValidName(entry.Name()) && !entry.Type().IsRegular() {
-			names = append(names, entry.Name())
-		}
+// CheckFormat refuses what a later version wrote.
+func CheckFormat(version uint32) error {
+	if version > Format {
+		return fmt.Errorf("its format is %d and this version reads up to %d, so %w", version, Format, ErrNewerFormat)
 	}
-	return names, err
-}
-
-func (f files) Alerts() ([]Alert, error)          { return f.history.Read() }
-func (f files) AppendAlerts(alerts []Alert) error { return f.history.Append(alerts) }
-
-// readDir takes a folder that was never made for an empty one.
-func readDir(path string) ([]os.DirEntry, error) {
-	entries, err := os.ReadDir(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return entries, err
+	return nil
 }

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
@@ -57,10 +56,7 @@ func panels(m Model) func() (panel, error) {
 		gauges, gaugesErr := m.Gauges()
 		status, statusErr := m.Status()
 		series, seriesErr := m.Series()
-		p := panel{Status: status, Series: series}
-		p.Order = slices.SortedFunc(maps.Keys(status.Clients), func(a, b string) int {
-			return cmp.Or(status.Clients[a].Compare(status.Clients[b]), cmp.Compare(a, b))
-		})
+		p := panel{Status: status, Order: status.ClientOrder(), Series: series}
 		for _, event := range slices.Sorted(maps.Keys(gauges.Active)) {
 			if count := gauges.Active[event]; count > 0 {
 				p.Active = append(p.Active, activeAlert{event, event.Level(), count})

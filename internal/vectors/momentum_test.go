@@ -3,6 +3,7 @@ package vectors_test
 import (
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/vectors"
 	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/risk"
@@ -52,7 +53,7 @@ var momentumRunners = map[string]runner{
 	"cycle": func(in values) values {
 		out, o := values{}, optim.New(optim.Plan{Momentum: momentum(in)}, []float64{in.Float("x0")})
 		for k := range in.Int("n") {
-			o.Step([]float64{papers.CycleGradient(o.Query()[0])})
+			o.Step([]float64{vectors.CycleGradient(o.Query()[0])})
 			if k >= in.Int("n")-3 {
 				collect(out, map[string]float64{"last3": o.Model()[0]})
 			}
@@ -72,8 +73,12 @@ var momentumRunners = map[string]runner{
 		return values{"mean": mean, "risk": entropic}
 	},
 	"tradeoff": func(in values) values {
-		achieved, limit := quadratic(in).Tradeoff()
-		return values{"lhs": achieved, "rhs": limit}
+		// No stable step of gradient descent is both fast and quiet: Amplification/(1 − Rate²) ≥ Σ1/(8λ).
+		q, limit := quadratic(in), 0.0
+		for _, lambda := range q.Spectrum {
+			limit += 1 / (8 * lambda)
+		}
+		return values{"lhs": q.Amplification() / (1 - q.Rate()*q.Rate()), "rhs": limit}
 	},
 	"risk": func(in values) values {
 		q, n := quadratic(in), noise(in)

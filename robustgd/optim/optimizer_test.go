@@ -9,8 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/vectors"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
 )
 
 func resolve(t testing.TB, s optim.Settings) optim.Plan {
@@ -166,7 +166,7 @@ func TestHeavyBallCyclesWhereTheRiskAverseMethodsConverge(t *testing.T) {
 		o := optim.New(plan, []float64{3.3})
 		var path []float64
 		for range 300 {
-			o.Step([]float64{papers.CycleGradient(o.Query()[0])})
+			o.Step([]float64{vectors.CycleGradient(o.Query()[0])})
 			path = append(path, o.Model()[0])
 		}
 		_, certified := optim.Certify(25, 1, plan.Momentum)

@@ -88,16 +88,6 @@ func (q Quadratic) Amplification() float64 {
 // Gain returns the H∞ gain: the least H with Σgap ≤ H²·Σ‖error‖² for any gradient errors, starting at the minimum.
 func (q Quadratic) Gain() float64 { return q.largest(mode.gain) }
 
-// Tradeoff returns both sides of the inequality, true for every stable step of gradient descent,
-// that forbids being both fast and quiet: Amplification/(1 − Rate²) ≥ Σ1/(8λ).
-func (q Quadratic) Tradeoff() (achieved, limit float64) {
-	for _, lambda := range q.Spectrum {
-		limit += 1 / (8 * lambda)
-	}
-	rate := q.Rate()
-	return q.Amplification() / (1 - rate*rate), limit
-}
-
 // Entropic returns the long-run entropic risk (2σ²/θ)·ln E exp(θ·gap/(2σ²)), for a risk aversion θ above 0.
 func (q Quadratic) Entropic(sigma, theta float64) float64 {
 	if theta >= 2*q.LeastDamping() {

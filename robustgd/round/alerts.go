@@ -97,3 +97,10 @@ func (c *Collector) include(cl *client, message string) {
 	delete(c.leftOut, cl)
 	c.raise(alert.Alert{Event: alert.ClientIncluded, Client: cl.name, Message: message, Action: "Nothing to do."})
 }
+
+// Active counts what each of the collector's lasting alerts holds for now.
+func (c *Collector) Active() alert.Active {
+	a := alert.Active{alert.ClientLeftOut: len(c.leftOut)}
+	a.Set(alert.RoundStalled, c.stalled)
+	return a
+}

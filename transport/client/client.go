@@ -139,3 +139,6 @@ func parseAnswer(data []byte) (transport.Answer, error) {
 	}
 	return a, a.Err()
 }
+
+// LastRound returns the round of [Client.Params].
+func (c *Client) LastRound() uint64 { return c.at.round }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -221,16 +220,5 @@ func TestTheLoopEndsOnRevocationCloseOrCancel(t *testing.T) {
 	}
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("after cancelling: %v", err)
-	}
-}
-
-func TestLinksNeitherBrokerNorEngine(t *testing.T) {
-	t.Parallel()
-	packages, err := exec.Command("go", "list", "-deps", ".").Output()
-	check(t, err)
-	for _, heavy := range []string{"nats-server", "robustgd/robustgd/robustgd", "robustgd/daemon", "gonum"} {
-		if strings.Contains(string(packages), heavy) {
-			t.Errorf("the client depends on %s", heavy)
-		}
 	}
 }

@@ -231,3 +231,13 @@ func (l *link) notice(log func(string, ...any), message string, attributes ...an
 		log(message, attributes...)
 	}
 }
+
+// takenCount differs from publishCount if a publication is waiting to be taken.
+func (l *link) takenCount() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.published != nil {
+		return l.publishes - 1
+	}
+	return l.publishes
+}

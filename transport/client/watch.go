@@ -7,22 +7,6 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-// Condition is something that the client waits out.
-type Condition uint8
-
-// The conditions that [Options.Observe] hears of.
-const (
-	Unreachable Condition = iota // the broker or the daemon does not answer
-	Paused
-	Quarantined
-)
-
-func (l *link) observe(condition Condition, cause error) {
-	if l.observer != nil {
-		l.observer(condition, cause)
-	}
-}
-
 // Watch is for the time that a slow gradient takes, and must have returned before the round is answered. It calls
 // late once the daemon has opened a later round, after which only max_staleness lets an answer in. It returns nil
 // once no answer can be of use, because training has finished or the daemon has gone back.
@@ -58,16 +42,3 @@ func (r *Round) Watch(ctx context.Context, late func()) error {
 		}
 	}
 }
-
-// takenCount differs from publishCount if a publication is waiting to be taken.
-func (l *link) takenCount() uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.published != nil {
-		return l.publishes - 1
-	}
-	return l.publishes
-}
-
-// LastRound returns the round of [Client.Params].
-func (c *Client) LastRound() uint64 { return c.at.round }

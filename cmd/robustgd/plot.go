@@ -1,0 +1,33 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/robustgd/robustgd/internal/chart"
+)
+
+// plotFlag is embedded in every command that draws.
+type plotFlag struct {
+	Plot plotPath `help:"Draw the result to a .png or .svg file." placeholder:"FILE"`
+}
+
+type plotPath string
+
+// Validate lets kong refuse a bad name or a missing folder before a long run.
+func (p plotPath) Validate() error {
+	if p == "" {
+		return nil
+	}
+	_, err := os.Stat(filepath.Dir(string(p)))
+	return cmp.Or(chart.CheckName(string(p)), err)
+}
+
+// save draws the charts, if a plot was asked for.
+func (f plotFlag) save(charts ...chart.Chart) error {
+	if f.Plot == "" {
+		return nil
+	}
+	return chart.Save(string(f.Plot), charts...)
+}
