@@ -3,13 +3,8 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
-	"net"
 	"net/netip"
-	"net/url"
 	"os"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/robustgd/robustgd/robustgd/setting"
@@ -104,16 +99,6 @@ func (n *NATS) resolveEmbedded(useTLS *bool, written *place) error {
 	return nil
 }
 
-// checkAddress reports whether an address to listen on is on loopback.
-func checkAddress(key, listen string, usualPort int) (loopback bool, err error) {
-	host, port, err := net.SplitHostPort(listen)
-	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host != "" && !isHost(host) {
-		return false, setting.Errorf(key, `must be a host and a port from 0 to 65535, as in "127.0.0.1:%d" or "[::]:%[1]d"`, usualPort)
-	}
-	address, _ := netip.ParseAddr(host)
-	return address.IsLoopback() || strings.EqualFold(host, "localhost"), nil
-}
-
 // checkListener is checkAddress for a listener of the broker.
 func (n *NATS) checkListener(key, listen string, usualPort int) (loopback bool, err error) {
 	if loopback, err = checkAddress(key, listen, usualPort); err == nil && n.Anonymous && !loopback {
@@ -149,45 +134,6 @@ func (n *NATS) resolveExternal(useTLS *bool, written *place) error {
 		return setting.Errorf("tls", "is false, but url, ca or cert asks for TLS: remove one of them")
 	}
 	return together(written, "user", "password_file")
-}
-
-// parseServer takes what nats.go does, which supplies a missing scheme.
-func parseServer(server string) (*url.URL, bool) {
-	if !strings.Contains(server, "://") {
-		server = "nats://" + server
-	}
-	u, err := url.Parse(server)
-	if err != nil {
-		return nil, false
-	}
-	_, badPort := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
-	strayLogin := strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") // a password with an unescaped /, ? or #
-	return u, slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) && isHost(u.Hostname()) && badPort == nil && !strayLogin
-}
-
-var hostName = regexp.MustCompile(`^[\w-]{1,63}(\.[\w-]{1,63})*\.?$`)
-
-func isHost(name string) bool {
-	_, err := netip.ParseAddr(name)
-	return err == nil || hostName.MatchString(name)
-}
-
-// firstOf returns the first of the keys that is written, or "".
-func firstOf(written *place, keys ...string) string {
-	if i := slices.IndexFunc(keys, written.has); i >= 0 {
-		return keys[i]
-	}
-	return ""
-}
-
-func together(written *place, a, b string) error {
-	if written.has(a) == written.has(b) {
-		return nil
-	}
-	if written.has(b) {
-		a, b = b, a
-	}
-	return setting.Errorf(a, "needs %s too", b)
 }
 
 type namedFile struct {

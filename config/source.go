@@ -185,3 +185,21 @@ func dotted(key []string) string {
 	}
 	return strings.Join(parts, ".")
 }
+
+// firstOf returns the first of the keys that is written, or "".
+func firstOf(written *place, keys ...string) string {
+	if i := slices.IndexFunc(keys, written.has); i >= 0 {
+		return keys[i]
+	}
+	return ""
+}
+
+func together(written *place, a, b string) error {
+	if written.has(a) == written.has(b) {
+		return nil
+	}
+	if written.has(b) {
+		a, b = b, a
+	}
+	return setting.Errorf(a, "needs %s too", b)
+}

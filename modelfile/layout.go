@@ -4,10 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/robustgd/robustgd/internal/limits"
 )
 
-// maxValues is the size of the largest model.
-const maxValues = 1 << 28
+const maxValues = limits.MaxValues
 
 // maxAxes is the most that every release of NumPy can give an array.
 const maxAxes = 32

@@ -23,7 +23,7 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	if e.plan.Gateway {
 		return ErrGatewayRollback
 	}
-	model := vectors["model"]
+	model := vectors[optim.ModelKey]
 	if len(model) != len(e.params) {
 		return fmt.Errorf("the model of round %d has %d values, but this one has %d", to.Round, len(model), len(e.params))
 	}
@@ -31,7 +31,7 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 		return fmt.Errorf("value %d in the model of round %d is not finite in float32", i, to.Round)
 	}
 	to.Optimizer.Weights = nil
-	e.optimizer, _ = optim.Restore(e.plan.Optimizer, to.Optimizer, map[string][]float64{"model": model})
+	e.optimizer, _ = optim.Restore(e.plan.Optimizer, to.Optimizer, map[string][]float64{optim.ModelKey: model})
 	simd.Narrow(e.params, e.optimizer.Query())
 	e.rule.Restore(to.Aggregate, vectors)
 	e.prover = newProver(e.plan)

@@ -3,6 +3,7 @@ package robustgd
 import (
 	"math"
 
+	"github.com/robustgd/robustgd/internal/limits"
 	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/ledger"
@@ -13,8 +14,8 @@ import (
 
 // Limits of one model.
 const (
-	MaxSize    = 1 << 28 // values
-	MaxClients = 4096    // gradients in a round
+	MaxSize    = limits.MaxValues // values
+	MaxClients = 4096             // gradients in a round
 )
 
 // Settings describe one model. Size, Clients and the optimizer's step (or its smoothness and convexity) are

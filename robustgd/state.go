@@ -60,7 +60,7 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 	if err != nil {
 		return nil, nil, err
 	}
-	if saved := len(vectors["model"]); saved != s.Size {
+	if saved := len(vectors[optim.ModelKey]); saved != s.Size {
 		return nil, nil, fmt.Errorf("the saved model has %d values, but the config's has %d", saved, s.Size)
 	}
 	optimizer, restarted := optim.Restore(plan.Optimizer, state.Optimizer, vectors)

@@ -6,13 +6,14 @@ import (
 	"hash/crc32"
 	"math"
 
+	"github.com/robustgd/robustgd/internal/limits"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/refusal"
 )
 
 const (
 	// MaxValues is the size of the largest model.
-	MaxValues = 1 << 28
+	MaxValues = limits.MaxValues
 	// MaxFrameValues is the most values in a frame of parameters.
 	MaxFrameValues = 1 << 16
 	// FrameOverhead is the size of a frame's header and checksum.

@@ -17,6 +17,7 @@ import (
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
@@ -34,7 +35,7 @@ type Snapshot struct {
 }
 
 // ModelVector is the key of the model in [Snapshot.Vectors].
-const ModelVector = "model"
+const ModelVector = optim.ModelKey
 
 // A unit is little-endian:
 //

@@ -15,7 +15,7 @@ import (
 const module = "github.com/robustgd/robustgd/"
 
 const (
-	pure   = `refusal|internal/(jsonx|names|simd)`
+	pure   = `refusal|internal/(jsonx|limits|names|simd)`
 	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
 	server = `github.com/nats-io/nats-server/.*`
 )

@@ -2,6 +2,7 @@ package optim
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
 	"github.com/robustgd/robustgd/robustgd/setting"
@@ -173,4 +174,19 @@ func (p Plan) Memory(size int) int64 {
 		vectors++
 	}
 	return 8 * (vectors*int64(size) + int64(2*min(size, blockSize)+p.statisticsLength()))
+}
+
+// String names the method with its main coefficients.
+func (p Plan) String() string {
+	switch p.Method {
+	case AdvGD:
+		return fmt.Sprintf("%s (step %.4g, shrinking from step %.0f)", p.Method, p.Schedule.Max, p.Schedule.Knee()+float64(p.Schedule.Hold))
+	case SAPD:
+		return fmt.Sprintf("%s (step %.4g, ridge %.4g, kl_radius %.4g)", p.Method, p.Momentum.Eta, p.Robust.MuX, p.Robust.KLRadius)
+	}
+	text := fmt.Sprintf("%s (eta %.4g, beta %.4g, gamma %.4g)", p.Method, p.Momentum.Eta, p.Momentum.Beta, p.Momentum.Gamma)
+	if p.SwitchAt > 0 {
+		text += fmt.Sprintf(", then %s after step %d", AdvGD, p.SwitchAt)
+	}
+	return text
 }

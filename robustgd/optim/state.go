@@ -1,15 +1,11 @@
 package optim
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
-// Keys of the model-sized vectors beside a [State].
-const (
-	modelKey    = "model"
-	previousKey = "previous"
-)
+// ModelKey names the model among the vectors beside a [State].
+const ModelKey = "model"
+
+const previousKey = "previous"
 
 // State is what an [Optimizer] needs, beside its vectors, to go on exactly where it stopped.
 type State struct {
@@ -33,9 +29,9 @@ func (p Plan) identity() Identity {
 }
 
 // State adds the optimizer's vectors to vectors, without copying them, and returns the rest.
-// The model is vectors["model"]. Both are valid until the next step.
+// The model is vectors[ModelKey]. Both are valid until the next step.
 func (o *Optimizer) State(vectors map[string][]float64) State {
-	vectors[modelKey] = o.model
+	vectors[ModelKey] = o.model
 	if o.previous != nil {
 		vectors[previousKey] = o.previous
 	}
@@ -45,14 +41,14 @@ func (o *Optimizer) State(vectors map[string][]float64) State {
 // LooksAhead reports whether the query point of a state may differ from its model.
 func (s State) LooksAhead(vectors map[string][]float64) bool {
 	previous, remembers := vectors[previousKey]
-	return remembers && s.Tuning[gammaAt] != 0 && !slices.Equal(previous, vectors[modelKey])
+	return remembers && s.Tuning[gammaAt] != 0 && !slices.Equal(previous, vectors[ModelKey])
 }
 
 // Restore takes ownership of vectors and goes on from s. If s is of another plan, the model is kept
 // and momentum restarts. The same method also keeps its place in the schedule, so that retuning a
 // long run does not bring back the large, exposed steps of its start.
 func Restore(p Plan, s State, vectors map[string][]float64) (o *Optimizer, restarted bool) {
-	o = &Optimizer{plan: p, model: vectors[modelKey]}
+	o = &Optimizer{plan: p, model: vectors[ModelKey]}
 	if s.Method == p.Method {
 		o.steps = s.Steps
 	}
@@ -67,19 +63,4 @@ func Restore(p Plan, s State, vectors map[string][]float64) (o *Optimizer, resta
 	}
 	o.prepare()
 	return o, restarted
-}
-
-// String names the method with its main coefficients.
-func (p Plan) String() string {
-	switch p.Method {
-	case AdvGD:
-		return fmt.Sprintf("%s (step %.4g, shrinking from step %.0f)", p.Method, p.Schedule.Max, p.Schedule.Knee()+float64(p.Schedule.Hold))
-	case SAPD:
-		return fmt.Sprintf("%s (step %.4g, ridge %.4g, kl_radius %.4g)", p.Method, p.Momentum.Eta, p.Robust.MuX, p.Robust.KLRadius)
-	}
-	text := fmt.Sprintf("%s (eta %.4g, beta %.4g, gamma %.4g)", p.Method, p.Momentum.Eta, p.Momentum.Beta, p.Momentum.Gamma)
-	if p.SwitchAt > 0 {
-		text += fmt.Sprintf(", then %s after step %d", AdvGD, p.SwitchAt)
-	}
-	return text
 }
