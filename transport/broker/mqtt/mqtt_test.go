@@ -3,6 +3,7 @@ package mqtt_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
 	"github.com/eclipse/paho.mqtt.golang/packets"
@@ -225,15 +227,18 @@ func TestBadPacketsCloseOnlyTheirConnection(t *testing.T) {
 	other.ask("info", "", `"have":0`)
 }
 
-func TestADeviceThatStopsReadingIsCut(t *testing.T) {
+func TestLittleIsKeptForADeviceThatStopsReading(t *testing.T) {
 	d := start(t, "", transport.MaxFrameValues, 1)
-	joinWire(t, d.Enrol("stuck", transport.RoleClient), 0).subscribe("robustgd/m/params")
+	stuck := joinWire(t, d.Enrol("stuck", transport.RoleClient), 0)
+	stuck.subscribe("robustgd/m/params")
 	a := join(t, d.Enrol("a", transport.RoleClient))
 	frame := transport.Frame{Total: transport.MaxFrameValues, Ack: true, Values: make([]float32, transport.MaxFrameValues)}
-	for ; !strings.Contains(d.Log.String(), "Slow Consumer"); frame.Round++ {
-		if queued := frame.Round * 4 * transport.MaxFrameValues; queued > 4*broker.MaxPending {
-			t.Fatalf("it is still connected after %d bytes", queued)
-		}
+	for ; frame.Round*4*transport.MaxFrameValues < 4*broker.MaxPending; frame.Round++ {
 		a.ask("grad", frame.Append(nil), `"ok":true`)
+	}
+	must(t, stuck.SetReadDeadline(time.Now().Add(2*time.Second)))
+	// The sockets' buffers come on top of the broker's.
+	if kept, _ := io.Copy(io.Discard, stuck); kept == 0 || kept > 2*broker.MaxPending {
+		t.Fatalf("%d bytes were kept for it", kept)
 	}
 }
