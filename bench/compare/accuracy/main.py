@@ -65,7 +65,8 @@ class Runs:
         attacks = sorted(ATTACKS, key=default.__getitem__)
         scores = best_worst_case(PEERS, attacks, score)
         scores[UNDEFENDED][CLEAN] = score(UNDEFENDED, CLEAN)
-        return best_worst_case(OURS, attacks, score) | best_worst_case([QUARANTINE], attacks, score) | scores
+        scores |= best_worst_case(OURS, attacks, score) | best_worst_case([QUARANTINE], attacks, score)
+        return scores | {DEFAULT: default}
 
 
 def positive(text: str) -> int:

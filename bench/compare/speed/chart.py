@@ -21,9 +21,10 @@ COLOURS = {
 
 def bars(axes: Axes, title: str, groups: list[str], series: dict[str, list[float]]) -> None:
     width = 0.85 / len(series)
+    log = max(map(max, series.values())) > 30 * min(map(min, series.values()))
     for i, (name, values) in enumerate(series.items()):
         places = np.arange(len(groups)) + (i - (len(series) - 1) / 2) * width
-        drawn = axes.bar(places, values, width, label=name, color=COLOURS[name], log=True)
+        drawn = axes.bar(places, values, width, label=name, color=COLOURS[name], log=log)
         axes.bar_label(drawn, [figure(value) for value in values], fontsize=8)
     axes.set_xticks(range(len(groups)), groups, fontsize=9)
     axes.set_title(title, fontsize=11)
