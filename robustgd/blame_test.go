@@ -70,3 +70,21 @@ func TestALiarIsNamedAfterADivergenceIsRolledBack(t *testing.T) {
 		t.Errorf("%+v", a)
 	}
 }
+
+// The liar's gradient shrinks with the honest ones, to less than those were at the start.
+func TestAGrossLiarStaysSuspectAsTheModelConverges(t *testing.T) {
+	s := model(2, 5)
+	s.Optimizer = optim.Settings{Method: "gd", Step: 0.2}
+	r := start(t, s)
+	for range 300 {
+		var rows [][]float32
+		for i, offset := range [][2]float32{{1, 0}, {-1, 0}, {0, 1}, {0, -1}, {1, 1}} {
+			curvature, x := 1+0.1*float32(i), r.Params()
+			rows = append(rows, []float32{curvature * (x[0] - 5 + offset[0]/1000), curvature * (x[1] + 5 + offset[1]/1000)})
+		}
+		rows[4][0], rows[4][1] = -100*rows[4][0], -100*rows[4][1]
+		r.step(rows...)
+	}
+	r.expect(alert.ClientSuspect, 1)
+	r.expect(alert.ClientCleared, 0)
+}

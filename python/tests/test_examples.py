@@ -40,7 +40,8 @@ def run_example(binary, tmp_path):
 
 
 def test_numpy(run_example):
-    folder, _ = run_example("numpy")
+    folder, output = run_example("numpy")
+    assert re.search(r"site-5 .* suspect", output)
     np.testing.assert_allclose(np.load(folder / "model.npy"), np.linspace(-1, 1, 20), atol=0.02)
     assert re.search(r'"client_suspect".*"site-5"', (folder / "daemon.log").read_text())
 

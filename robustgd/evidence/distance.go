@@ -23,6 +23,7 @@ const (
 	leashLength = 3    // times the client's own usual figure
 	leashGrowth = 1.05 // a round; honest figures may creep up, but do not leap
 	leashBreaks = 8    // the summed logarithms by which a client must pass its limit
+	fullStrain  = 1.5 * leashBreaks
 
 	// The largest ratio to its limit that one round counts for: enough in four rounds, or in eight.
 	strongPull, weakPull = 12, 3
@@ -31,6 +32,7 @@ const (
 // yardsticks are distances from the centre that honest clients reach. Liars, who are at most Tolerate, cannot stretch them.
 type yardsticks struct {
 	floor  float64 // by rounding
+	now    float64 // in this round
 	spread float64 // lately
 	reach  float64 // ever, or by chance
 }
@@ -44,7 +46,8 @@ func (e *Examiner) measure(stale bool) (y yardsticks) {
 	}
 	honest := e.honestMax(func(r *row) float64 { return r.Distance })
 	blend(&s.Spread, honest, s.Rounds, shortSpan)
-	y.spread = max(honest, s.Spread, y.floor)
+	y.now = max(honest, y.floor)
+	y.spread = max(y.now, s.Spread)
 
 	y.reach = max(y.spread, min(s.Peak, y.spread*e.chanceFactor()), e.honestMax(func(r *row) float64 { return r.Reach }))
 	return y
@@ -80,7 +83,7 @@ type Leash struct {
 // The limit is at least fleetLimit. One round counts for a ratio of at most maxPull, and Usual may creep up as far as reach.
 func (l *Leash) pull(figure, spread, fleetLimit, reach, maxPull float64) bool {
 	ratio := figure / max(fleetLimit, leashLength*l.Usual)
-	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/strongPull), maxPull))), 1.5*leashBreaks)
+	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/strongPull), maxPull))), fullStrain)
 	ceiling := max(l.Usual, 2*spread)
 	if l.Strain == 0 {
 		ceiling = max(ceiling, min(leashGrowth*l.Usual, reach))
@@ -103,7 +106,11 @@ func (e *Examiner) testFar(y yardsticks) {
 		if r.Distance < leashLength*y.reach { // a few hard examples in a row can do this
 			maxPull = weakPull
 		}
-		if r.Far.pull(r.Distance, y.spread, max(farSpreads*y.spread, y.reach), y.reach, maxPull) {
+		// What honest clients did earlier is no excuse for one that was caught, and is still grossly out.
+		if r.Far.Strain > leashBreaks && r.Distance > burstSpreads*y.now {
+			r.Far.Strain = fullStrain
+			r.flag(Far, true)
+		} else if r.Far.pull(r.Distance, y.spread, max(farSpreads*y.spread, y.reach), y.reach, maxPull) {
 			r.flag(Far, true)
 		}
 		r.Doubtful = r.Distance > leashLength*max(y.spread, r.Far.Usual)
