@@ -71,7 +71,7 @@ func TestModelsComeAndGoAndTheRestWaitsForARestart(t *testing.T) {
 	if keys := fmt.Sprint(d.Await("restart_needed")["keys"]); keys != "[state_dir http.listen]" || p.NextFrame(published).Total != 20_000 {
 		t.Fatal(keys)
 	}
-	expectAnswer(t, p.Say("wide.grad.a", "[1]"), refusal.WrongSize, 0, "") // by way of a lane
+	expectAnswer(t, p.Say("wide.grad.a", "[1]"), refusal.WrongSize, 0, "")
 	expectAnswer(t, p.Say("m.grad.a", "[1]"), refusal.UnknownModel, 0, "the daemon has wide")
 	expectReloaded(t, d, openModel("size = 1\nclients = 1"))
 	expectParams(t, p.Params("m", "a"), 1, -1)
@@ -79,9 +79,9 @@ func TestModelsComeAndGoAndTheRestWaitsForARestart(t *testing.T) {
 
 func TestMoreRoundsReopenAFinishedModel(t *testing.T) {
 	d, p := startOpen(t, "size = 1\nclients = 1\nrounds = 1")
-	p.Say("m.grad.a", "[1]")
-	d.Await("finished")
 	published := p.Watch("m.params")
+	p.Say("m.grad.a", "[1]")
+	p.AwaitRound(published, 1)
 	expectReloaded(t, d, openModel("size = 1\nclients = 1\nrounds = 2"))
 	if p.NextFrame(published).Finished {
 		t.Fatal("it is still finished")
