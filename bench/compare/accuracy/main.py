@@ -82,8 +82,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--seeds", type=positive, default=3)
     parser.add_argument("--search-every", type=positive, default=10, help="rounds between an attack's line searches")
     parser.add_argument("--again", metavar="TEXT", help="forget kept runs with this in their name, such as robustgd")
-    parser.add_argument("--docs", action="store_true", help="rewrite docs/accuracy.md and bench/results/accuracy.json")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--quick", action="store_true", help="one seed of five rounds, afresh, to show that it all works")
+    mode.add_argument("--docs", action="store_true", help="rewrite docs/accuracy.md and bench/results/accuracy.json")
     args = parser.parse_args(arguments)
+    if args.quick:
+        args.rounds, args.seeds, args.again = 5, 1, ""
     if not (args.data / "train-images-idx3-ubyte.gz").is_file():
         parser.error(f"Fashion-MNIST is not in {args.data}: install Debian's dataset-fashion-mnist, or give --data")
 
