@@ -186,8 +186,8 @@ TEXT GATHER(SB), NOSPLIT, $0-57
 
 row:
 	MOVQ       (SI), DX
-	PREFETCHT1 256(DX)(AX*4)
-	PREFETCHT1 320(DX)(AX*4)
+	PREFETCHT1 512(DX)(AX*4)
+	PREFETCHT1 576(DX)(AX*4)
 	ACROSS_ROW(GATHER_STEP)
 	ADDQ       $24, SI
 	ADDQ       $const_rowBytes, DI
@@ -253,24 +253,24 @@ row:
 	VZEROUPPER
 	RET
 
-// LIST runs FOUR(step) with DX at each row of the list at SI, and moves SI past that list.
+// LIST runs FOUR(step) with DX at the offset of each row of the list at SI, and moves SI past that list.
 #define LIST(step, row, done) \
 	MOVWQZX (SI), CX  \
 	ADDQ    $2, SI    \
 	TESTQ   CX, CX    \
 	JZ      done      \
+	PCALIGN $64       \
 row:                  \
 	MOVWQZX (SI), DX  \
 	SHLQ    $8, DX    \
-	ADDQ    R8, DX    \
 	FOUR(step)        \
 	ADDQ    $2, SI    \
 	DECQ    CX        \
 	JNZ     row       \
 done:
 
-#define ADD_STEP(i, v) VADDPD (i*W)(DX), v, v
-#define SUBTRACT_STEP(i, v) VSUBPD (i*W)(DX), v, v
+#define ADD_STEP(i, v) VADDPD (i*W)(R8)(DX*1), v, v
+#define SUBTRACT_STEP(i, v) VSUBPD (i*W)(R8)(DX*1), v, v
 TEXT MIX(SB), NOSPLIT, $0-80
 	VBROADCASTSD scale+72(FP), V1
 	XORQ         AX, AX

@@ -176,6 +176,24 @@ func TestNetworkSortsAndTrims(t *testing.T) {
 	})
 }
 
+func TestRepeatedNetworkSortsEachTile(t *testing.T) {
+	eachSet(t, func(t *testing.T, rng *rand.Rand) {
+		const room = 40
+		network := NewNetwork(room)
+		for rows := 1; rows <= room; rows++ {
+			tiles := randomTile(rng, room/rows*rows, 0)
+			sorted := slices.Clone(tiles)
+			network.Sort(rows)
+			network.Repeat(room / rows)
+			network.Apply(sorted, Ahead{})
+			for first := 0; first < len(tiles); first += rows {
+				want := slices.Sorted(slices.Values(column(tiles[first:][:rows], 7)))
+				same(t, "sorted", column(sorted[first:][:rows], 7), want)
+			}
+		}
+	})
+}
+
 func TestTilesMatchPlainGo(t *testing.T) {
 	eachSet(t, func(t *testing.T, rng *rand.Rand) {
 		for rows := 1; rows < 20; rows++ {

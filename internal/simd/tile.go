@@ -85,7 +85,20 @@ func (w *Network) Trim(rows, trim int) {
 	w.pairs = slices.Delete(w.pairs, 0, kept)
 }
 
-// Apply runs the network on tile.
+// Repeat makes the network serve several tiles that lie end to end, taking each exchange in all of them.
+// Alone, a tile of few rows keeps the CPU waiting, as each exchange needs the result of one just before.
+// Their rows together must fit the network's room.
+func (w *Network) Repeat(tiles int) {
+	single := w.pairs
+	w.pairs = w.pairs[:tiles*len(single)]
+	for i := range slices.Backward(w.pairs) {
+		pair, shift := single[i/tiles], uint32(i%tiles*w.rows*rowBytes)
+		w.pairs[i] = [2]uint32{pair[0] + shift, pair[1] + shift}
+	}
+	w.rows *= tiles
+}
+
+// Apply runs the network on tile, whose capacity must hold all its rows.
 func (w *Network) Apply(tile []Row, ahead Ahead) {
 	// A CPU stalls if it awaits more than a few rows, so the fetches are spread through the exchanges.
 	const burst = 12

@@ -74,7 +74,7 @@ func (a *Aggregator) run(dst []float64, rows [][]float32, reference []float32, r
 }
 
 // Converged is false if the last round's search for a geometric median ran out of steps. Its result
-// is then less exact, but no less robust than the coordinate median that the search starts from.
+// is then less exact, but no less robust than the coordinate median that such a search starts from.
 func (a *Aggregator) Converged() bool {
 	median, searches := a.rule.(*geometricMedian)
 	return !searches || !median.ranOut

@@ -37,7 +37,7 @@ type candidate struct {
 func newBulyan(b *builder) *bulyan {
 	n := b.inputs
 	return &bulyan{
-		pairs:      newPairs(b),
+		pairs:      newPairs(b, b.inputs),
 		tiler:      newTiler(b),
 		network:    newNetwork(b),
 		tolerate:   b.Tolerate,

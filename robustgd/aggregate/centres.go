@@ -4,8 +4,12 @@ package aggregate
 const mostSteps = 200
 
 // geometricMedian finds the point with the least total distance to the rows, by the smoothed
-// Weiszfeld iteration (Pillutla et al. 2022) from the coordinate median.
+// Weiszfeld iteration (Pillutla et al. 2022).
+//
+// It first tries to search among the rows' mutual distances, which reads the rows twice in all.
+// Failing that, it walks from the coordinate median, and reads them once a step.
 type geometricMedian struct {
+	hull   *hull
 	median *trimmedMean
 	walker *walker
 	ranOut bool
@@ -20,11 +24,38 @@ const (
 )
 
 func newGeometricMedian(b *builder) *geometricMedian {
-	return &geometricMedian{median: newTrimmedMean(b, allButTheMiddle, false), walker: newWalker(b)}
+	return &geometricMedian{hull: newHull(b), median: newTrimmedMean(b, allButTheMiddle, false), walker: newWalker(b)}
 }
 
 func (g *geometricMedian) combine(dst []float64, rows [][]float32, _ []float32) error {
 	g.ranOut = false
+	if g.hull.suits(rows) {
+		if err := g.hull.start(rows); err != nil {
+			return err
+		}
+		if g.searchHull() {
+			return g.walker.blend(dst, rows, g.hull.weights)
+		}
+	}
+	return g.walk(dst, rows)
+}
+
+// searchHull reports whether it brought the hull's point to the median.
+func (g *geometricMedian) searchHull() bool {
+	h := g.hull
+	for range mostSteps {
+		if !h.measure() {
+			return false
+		}
+		pull, _ := reweigh(h.next, h.distances, 0)
+		if h.move()*pull <= balance*float64(len(h.weights)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *geometricMedian) walk(dst []float64, rows [][]float32) error {
 	if err := g.median.combine(dst, rows, nil); err != nil {
 		return err
 	}
@@ -38,7 +69,7 @@ func (g *geometricMedian) combine(dst []float64, rows [][]float32, _ []float32) 
 	}
 	clear(w.weights)
 	for range mostSteps {
-		pull, changed := g.reweigh(floor)
+		pull, changed := reweigh(w.weights, w.distances, floor)
 		if !changed {
 			return nil // float64 resolves no finer step
 		}
@@ -51,15 +82,14 @@ func (g *geometricMedian) combine(dst []float64, rows [][]float32, _ []float32) 
 }
 
 // reweigh weighs each row by its inverse distance, as a share of their total, which it returns.
-func (g *geometricMedian) reweigh(floor float64) (total float64, changed bool) {
-	w := g.walker
-	for _, distance := range w.distances {
+func reweigh(weights, distances []float64, floor float64) (total float64, changed bool) {
+	for _, distance := range distances {
 		total += 1 / max(floor, distance)
 	}
-	for i, distance := range w.distances {
+	for i, distance := range distances {
 		weight := 1 / max(floor, distance) / total
-		changed = changed || weight != w.weights[i]
-		w.weights[i] = weight
+		changed = changed || weight != weights[i]
+		weights[i] = weight
 	}
 	return total, changed
 }

@@ -13,7 +13,7 @@ type krum struct {
 
 func newKrum(b *builder, multi bool) *krum {
 	return &krum{
-		pairs:    newPairs(b),
+		pairs:    newPairs(b, b.inputs),
 		mean:     newTrimmedMean(b, 0, false),
 		tolerate: b.Tolerate,
 		multi:    multi,

@@ -30,7 +30,7 @@ type rowSet = []uint64
 func newMixer(b *builder) *mixer {
 	n, words := b.inputs, divideUp(b.inputs, 64)
 	return &mixer{
-		pairs:    newPairs(b),
+		pairs:    newPairs(b, b.inputs),
 		tolerate: b.Tolerate,
 		far:      reserveRows[uint64](b, n, words),
 		absences: reserve[int](b, n),

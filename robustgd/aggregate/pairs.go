@@ -28,8 +28,8 @@ type pairs struct {
 	rows [][]float32
 }
 
-func newPairs(b *builder) *pairs {
-	n := b.inputs
+// newPairs returns pairs with room for n rows.
+func newPairs(b *builder, n int) *pairs {
 	slabs := cut(b.Size, simd.StripWidth, max(1, min(mostSlabs, mostPartialSums/(1+pairsAmong(n)))))
 	return &pairs{
 		team:     b.team,

@@ -43,21 +43,31 @@ func (t *trimmedMean) combine(dst []float64, rows [][]float32, _ []float32) erro
 	}
 	if n := len(rows); t.trim > 0 && n != t.planned {
 		t.network.Trim(n, t.trimOf(n))
+		t.tiler.stack = max(1, stackRows/n)
+		t.network.Repeat(t.tiler.stack)
 		t.planned = n
 	}
 	t.dst = dst
 	return t.tiler.each(rows, t)
 }
 
-func (t *trimmedMean) use(tile []simd.Row, offset, worker int) {
+func (t *trimmedMean) use(tiles []simd.Row, offset, worker int) {
+	n := len(t.tiler.rows)
 	if t.mixer != nil {
-		t.mixer.mix(tile, worker)
+		for first := 0; first < len(tiles); first += n {
+			t.mixer.mix(tiles[first:][:n], worker)
+		}
 	}
-	if trim := t.trimOf(len(tile)); trim > 0 {
-		t.network.Apply(tile, t.tiler.ahead(offset))
-		tile = tile[trim : len(tile)-trim]
+	trim := t.trimOf(n)
+	if trim > 0 {
+		t.network.Apply(tiles, t.tiler.ahead(offset)) // of a short stack, it also orders leftovers
 	}
-	dst := t.dst[offset:]
+	for ; len(tiles) > 0; tiles, offset = tiles[n:], offset+simd.Lanes {
+		t.average(t.dst[offset:], tiles[trim:n-trim], worker)
+	}
+}
+
+func (t *trimmedMean) average(dst []float64, tile []simd.Row, worker int) {
 	if len(dst) >= simd.Lanes {
 		simd.Mean((*simd.WideRow)(dst), tile)
 		return

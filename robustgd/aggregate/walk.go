@@ -32,7 +32,8 @@ type walker struct {
 type action int
 
 const (
-	move    action = 1 << iota // add Σ weights[i]·(rows[i] − point) to the point
+	reset   action = 1 << iota // put the point at the origin
+	move                       // then add Σ weights[i]·(rows[i] − point) to it
 	measure                    // then set the distances
 )
 
@@ -51,9 +52,20 @@ func newWalker(b *builder) *walker {
 
 // start measures the distances from point, which later steps change in place.
 func (w *walker) start(point []float64, rows [][]float32) error {
+	w.place(point, rows)
+	return w.step(measure)
+}
+
+// blend sets point to the weighted sum of the rows.
+func (w *walker) blend(point []float64, rows [][]float32, weights []float64) error {
+	w.place(point, rows)
+	copy(w.weights, weights)
+	return w.step(reset | move)
+}
+
+func (w *walker) place(point []float64, rows [][]float32) {
 	w.point, w.rows = point, rows
 	w.weights, w.distances = w.weights[:len(rows)], w.distances[:len(rows)]
-	return w.step(measure)
 }
 
 func (w *walker) step(a action) error {
@@ -74,6 +86,9 @@ func (w *walker) do(slab, worker int) (finite bool) {
 	from, to := w.slabs.bounds(slab)
 	for ; from < to; from += walkBlock {
 		point := w.point[from:min(from+walkBlock, to)]
+		if w.action&reset != 0 {
+			clear(point)
+		}
 		if w.action&move != 0 {
 			step := w.steps[worker][:len(point)]
 			clear(step)
