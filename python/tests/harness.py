@@ -100,6 +100,7 @@ class Proxy:
 
     def __init__(self, port, bytes_per_second=None):
         self.losing = False
+        self.losing_frames = False  # as opposed to everything
         self.sent = bytearray()
         self.carried = 0  # bytes, both ways
         self.cut_every = math.inf  # bytes on one connection, in one direction
@@ -111,7 +112,7 @@ class Proxy:
     def cut(self):
         sockets, self._sockets = self._sockets, []
         self._shut(*sockets)
-        self.losing = False
+        self.losing = self.losing_frames = False
 
     def close(self):
         self._shut(self._listener)
@@ -133,7 +134,7 @@ class Proxy:
                 carried += len(data)
                 self.carried += len(data)
                 if from_client:
-                    losing = self.losing
+                    losing = self.losing or (self.losing_frames and b"RGD1" in data)
                     self.sent += data
                     if losing:
                         continue

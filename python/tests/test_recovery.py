@@ -116,7 +116,7 @@ def test_a_gradient_lost_with_the_link_is_sent_again(serve, join, proxy, monkeyp
     rounds = join(daemon, url=wire.url).rounds()
     next(rounds).send([1, 1, 1])
     r = next(rounds)
-    wire.losing = True
+    wire.losing_frames = True
     following = in_background(lambda: r.send([1, 2, 3]) or next(rounds))
     eventually(lambda: wire.sent.count(b"RGD1") == 2)
     wire.cut()

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -51,10 +52,11 @@ type Client struct {
 
 	lastLineage string // that the daemon named
 
-	answer  answer
-	trusted bool // the daemon acknowledged a gradient, and nothing has gone wrong since
-	unsure  bool // only the daemon can say what to do next
-	frame   []byte
+	answer    answer
+	trusted   bool      // the daemon acknowledged a gradient, and nothing has gone wrong since
+	yieldedAt time.Time // when the caller got the round
+	unsure    bool      // only the daemon can say what to do next
+	frame     []byte
 }
 
 // Connect joins a model's fleet. If the daemon is not there yet, it waits until it is or ctx ends.

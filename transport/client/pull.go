@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"time"
 
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -91,8 +92,10 @@ func (c *Client) pullOnce(ctx context.Context, first *piece) (err error) {
 // It leaves c.params alone, since the user may be working in them.
 func (c *Client) verify(ctx context.Context) error {
 	epoch := c.link.epoch()
-	// Behind an external broker, a restore can change the later frames and give no sign.
-	if epoch == c.epoch && c.oneFrame {
+	// Behind an external broker, a restore may have given no sign yet, or have changed only the later frames.
+	// Asking is left out only where it would slow the rounds, and no daemon could have restarted meanwhile.
+	const quick = 20 * time.Millisecond
+	if epoch == c.epoch && c.oneFrame && c.trusted && time.Since(c.yieldedAt) < quick {
 		return nil
 	}
 	info, err := c.getInfo(ctx)

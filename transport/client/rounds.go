@@ -29,6 +29,7 @@ func (c *Client) Rounds(ctx context.Context) iter.Seq2[*Round, error] {
 				return
 			}
 			r := &Round{Number: c.at.round, Params: c.params, client: c}
+			c.yieldedAt = time.Now()
 			more := yield(r, nil)
 			r.client = nil
 			if !more {

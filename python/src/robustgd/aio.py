@@ -187,14 +187,13 @@ class AsyncClient:
 
     async def _deliver(self, task: _Task, upload: Upload) -> None:
         remote = self._remote
-        # Behind an external broker, a restore can change the later frames and give no sign.
-        if task.history != remote.history or not remote.in_one_frame:
-            # The daemon must not take this gradient for other parameters of the same number. If it is sure to
-            # refuse it as stale, it should still see it, since that is how it learns to wait for this client.
-            info = await remote.info()
-            if info.round <= upload.round + info.max_staleness and await self._changed(task, info):
-                log.info("%s: the parameters of round %d are gone, and so is its gradient", self.name, upload.round)
-                return
+        # The daemon must not take this gradient for other parameters of the same number, and behind an external
+        # broker a restore may have given no sign yet. If the daemon is sure to refuse the gradient as stale, it
+        # should still see it, since that is how it learns to wait for this client.
+        info = await remote.info()
+        if info.round <= upload.round + info.max_staleness and await self._changed(task, info):
+            log.info("%s: the parameters of round %d are gone, and so is its gradient", self.name, upload.round)
+            return
         try:
             await remote.upload(upload, remote.history)
         except Refused as why:
