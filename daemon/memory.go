@@ -27,7 +27,7 @@ func Memory(cfg *config.Config) (usual, most int64) {
 	for _, m := range cfg.Models {
 		rules, vector := m.Plan.Round, 4*int64(m.Size)
 		clients := int64(rules.Clients)
-		usual += m.Plan.Memory() + (clients+1)*vector
+		usual += m.Plan.Memory() + (clients+1)*vector + min(vector, 4*trainer.CachedValues)
 		if m.Gateway { // the uplink's copies of the parameters and the aggregate
 			usual += 2 * vector
 		}

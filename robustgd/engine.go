@@ -30,6 +30,10 @@ type Engine struct {
 	prover    *prover
 	alerts    []alert.Alert
 
+	measuring, gauging *aside
+	inHand             []Gradient // what those two read
+	reading            reading    // what gauging found
+
 	params  []float32
 	applied []float64
 	answer  []float32 // a gateway's applied gradient, as it goes up
@@ -70,6 +74,8 @@ func assemble(plan Plan, progress Progress, optimizer *optim.Optimizer, book *le
 	if plan.Gateway {
 		e.answer = make([]float32, size)
 	}
+	e.measuring = newAside(func() { e.measureEveryOther(1) })
+	e.gauging = newAside(func() { e.reading = e.gauge.read(e.applied, e.inHand, e.plan.Round.Tolerate) })
 	simd.Narrow(e.params, optimizer.Query())
 	if i := simd.FirstNonFinite(e.params); i >= 0 {
 		return nil, fmt.Errorf("value %d of the model is %v, which is not finite in float32", i, optimizer.Query()[i])

@@ -58,11 +58,13 @@ func (e *Engine) Step(gradients []Gradient) error {
 	e.noteStep(err)
 	e.progress.Loss = e.medianLoss(gradients)
 
+	e.inHand = gradients
+	e.gauging.start(gradients)
 	e.ledger.Record(ledger.Round{
 		Number: e.progress.Round, Steps: e.progress.Steps,
 		Gradients: gradients, Norms: e.norms, Reference: reference.Values, Centre: centre, Params: e.params,
 	})
-	if err == nil {
+	if e.gauging.wait(); err == nil {
 		e.account(gradients, reference, speed)
 	} else {
 		e.prover.noteMove(0)
@@ -80,7 +82,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 
 // account adds a step that was applied to the exposure and the error bounds.
 func (e *Engine) account(gradients []Gradient, reference Gradient, speed float64) {
-	p, reading := &e.progress, e.gauge.read(e.applied, gradients, e.plan.Round.Tolerate)
+	p, reading := &e.progress, e.reading
 	p.GradientNorm = reading.applied
 	p.Exposure.add(reading, e.plan.Budget.P)
 	if e.prover.active() {
@@ -134,15 +136,22 @@ func (e *Engine) admit(all []Gradient) (gradients []Gradient, reference Gradient
 
 // measure notes each gradient's norm, which also shows whether it is finite.
 func (e *Engine) measure(gradients []Gradient) error {
-	e.norms = e.norms[:0]
-	for _, g := range gradients {
-		norm := simd.Norm(g.Values)
-		if !(norm <= math.MaxFloat64) {
+	e.inHand, e.norms = gradients, slices.Grow(e.norms[:0], len(gradients))[:len(gradients)]
+	e.measuring.start(gradients)
+	e.measureEveryOther(0)
+	e.measuring.wait()
+	for i, g := range gradients {
+		if !(e.norms[i] <= math.MaxFloat64) {
 			return fmt.Errorf("value %d in the gradient of client %q is not finite", simd.FirstNonFinite(g.Values), g.Client)
 		}
-		e.norms = append(e.norms, norm)
 	}
 	return nil
+}
+
+func (e *Engine) measureEveryOther(first int) {
+	for i := first; i < len(e.inHand); i += 2 {
+		e.norms[i] = simd.Norm(e.inHand[i].Values)
+	}
 }
 
 // moveOut returns gradients without the i-th, which it moves to the end so that the caller's slice loses nothing.

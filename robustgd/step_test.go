@@ -201,3 +201,20 @@ func BenchmarkStep(b *testing.B) {
 		})
 	}
 }
+
+// Only large rounds use a second core.
+func TestALargeRoundGivesWhatItsPartsDo(t *testing.T) {
+	const size, copies = 1 << 10, 1 << 8
+	small, large := start(t, model(size, 5)), start(t, model(size*copies, 5))
+	rows := small.honest()
+	var repeated [][]float32
+	for _, row := range rows {
+		repeated = append(repeated, slices.Repeat(row, copies))
+	}
+	small.step(rows...)
+	large.step(repeated...)
+	got, want := large.Status(), small.Status()
+	if scale := math.Sqrt(copies); math.Abs(got.Exposure/want.Exposure/scale-1) > 1e-9 || math.Abs(got.Budget/want.Budget/scale-1) > 1e-9 {
+		t.Fatalf("got %+v for %d copies of %+v", got, copies, want)
+	}
+}

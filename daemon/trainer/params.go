@@ -20,7 +20,7 @@ type published struct {
 	params           []float32 // nil until a gateway has heard its upstream
 	lineage          string    // see [transport.ModelInfo]
 	paused, finished bool
-	buffer           []byte // for encoding
+	cache            frameCache
 }
 
 func (p *published) set(round uint64, params []float32, gate round.Gate) {
@@ -28,6 +28,7 @@ func (p *published) set(round uint64, params []float32, gate round.Gate) {
 		p.lineage = rand.Text()
 	}
 	p.round, p.params = round, append(p.params[:0], params...)
+	p.cache.forget()
 	p.paused, p.finished = gate.Paused, gate.Finished
 }
 
@@ -36,12 +37,11 @@ func (p *published) run(offset, limit int) []float32 {
 	return p.params[offset:min(offset+limit, len(p.params))]
 }
 
-// frame encodes values, which start at offset. The result is valid until the next call.
-func (p *published) frame(offset int, values []float32) []byte {
-	p.buffer = transport.Frame{
-		Round: p.round, Total: len(p.params), Offset: offset, Loss: transport.NoLoss(), Finished: p.finished, Values: values,
-	}.Append(p.buffer[:0])
-	return p.buffer
+// frame encodes up to limit parameters from offset. The result is valid until the next call.
+func (p *published) frame(offset, limit int) []byte {
+	return p.cache.encode(transport.Frame{
+		Round: p.round, Total: len(p.params), Offset: offset, Loss: transport.NoLoss(), Finished: p.finished, Values: p.run(offset, limit),
+	}, limit)
 }
 
 func (p *published) json(offset int, values []float32) []byte {
@@ -90,7 +90,7 @@ func (t *Trainer) publish() {
 	if p.params == nil {
 		return
 	}
-	_ = t.bus.Publish(transport.Params.Subject(t.name), p.frame(0, p.run(0, t.frameValues())))
+	_ = t.bus.Publish(transport.Params.Subject(t.name), p.frame(0, t.frameValues()))
 	if subject := transport.ParamsJSON.Subject(t.name); t.size <= t.jsonValues() && t.bus.HasSubscribers(subject) {
 		_ = t.bus.Publish(subject, p.json(0, p.params))
 	}
@@ -122,7 +122,7 @@ func (t *Trainer) answerGet(m parsed) int {
 		t.answer(m, p.json(offset, values))
 	default:
 		values = p.run(offset, t.frameValues())
-		t.answer(m, p.frame(offset, values))
+		t.answer(m, p.frame(offset, t.frameValues()))
 	}
 	return len(values)
 }
