@@ -111,7 +111,7 @@ def report(rows: list[Row]) -> Report:
         return bool(row["large_ms"] / row["small_ms"] > SLACK * row["job"])
 
     def cells(row: Row) -> list[str]:
-        growth = f"{row['large_ms'] / row['small_ms']:.1f}x" + (" **too fast**" if too_fast(row) else "")
+        growth = f"{row['large_ms'] / row['small_ms']:.1f}x" + (" **flagged**" if too_fast(row) else "")
         times = map(figure, (row["small_ms"], row["large_ms"]))
         return [row["path"], f"{row['size']:,} {row['unit']}", *times, growth, f"{row['job']}x"]
 
