@@ -55,7 +55,8 @@ func Start(o Options) (*Broker, error) {
 		CustomClientAuthentication: b.users,
 		AuthTimeout:                transport.ConnectTimeout.Seconds(),
 		TLSConfig:                  o.TLS, TLSTimeout: transport.ConnectTimeout.Seconds(),
-		MaxPending: MaxPending,
+		MaxPending:       MaxPending,
+		MaxClosedClients: 1, // the server would keep 10,000 closed connections for a monitoring page that is off
 		// A subscriber that is far behind loses messages, which it can ask for again. By default the daemon
 		// would be made to wait for it, and so would every other client.
 		NoFastProducerStall: true,
