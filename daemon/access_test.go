@@ -181,6 +181,9 @@ func TestCredentialsFromEnrolmentToRevocation(t *testing.T) {
 }
 
 func expectNoSecret(t *testing.T, d *daemontest.Daemon, secrets ...string) {
+	for _, m := range d.Config.Models {
+		d.Status(m.Name) // is answered once the first checkpoint is written
+	}
 	written := d.Log.String()
 	must(t, filepath.Walk(d.Config.StateDir, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {

@@ -96,6 +96,7 @@ def test_it_follows_rounds_that_go_back(serve, join, tmp_path):
     rounds = join(daemon).rounds()
     next(rounds).send([1, 1, 1])
     r = next(rounds)
+    daemon.status()  # is answered once the round's checkpoint is written
     shutil.copytree(daemon.folder / "state", tmp_path / "before")
     for _ in range(3):
         r.send([1, 1, 1])

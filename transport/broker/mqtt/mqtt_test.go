@@ -177,6 +177,7 @@ func TestNothingOutlivesAConnection(t *testing.T) {
 		}))
 		return all
 	}
+	d.Status("m") // is answered once the first checkpoint is written
 	before := files()
 
 	lasting := func(o *paho.ClientOptions) {
