@@ -26,15 +26,11 @@ Examples:
 }
 
 func (c alertsCommand) Run(ctx context.Context) error {
-	conn, err := c.dial(nats.MaxReconnects(-1))
+	conn, models, err := c.dialModels(ctx, c.Model, nats.MaxReconnects(-1))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	models, err := c.Model.orAll(ctx, conn)
-	if err != nil {
-		return err
-	}
 	reader := conn.Alerts(models)
 	if c.Follow {
 		return reader.Follow(ctx, c.show)

@@ -9,15 +9,11 @@ import (
 
 // control carries out an action on a model, or on all, and says which it changed.
 func control(ctx context.Context, daemon daemonFlags, output jsonFlag, model name, r admin.ControlRequest, changed, unchanged string) error {
-	conn, err := daemon.dial()
+	conn, models, err := daemon.dialModels(ctx, model)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	models, err := model.orAll(ctx, conn)
-	if err != nil {
-		return err
-	}
 	anyChanged := false
 	for _, model := range models {
 		result, err := conn.Control(ctx, model, r)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/config"
@@ -49,4 +50,21 @@ func (f daemonFlags) dial(options ...nats.Option) (*admin.Conn, error) {
 		return nil, usageError{err}
 	}
 	return admin.DialAs(creds, options...)
+}
+
+// dialModels is dial for a command about one model, or about all of the daemon's if none was named.
+func (f daemonFlags) dialModels(ctx context.Context, model name, options ...nats.Option) (*admin.Conn, []string, error) {
+	conn, err := f.dial(options...)
+	if err != nil {
+		return nil, nil, err
+	}
+	if model != "" {
+		return conn, []string{string(model)}, nil
+	}
+	models, err := conn.Models(ctx)
+	if err != nil {
+		conn.Close()
+		return nil, nil, err
+	}
+	return conn, models, nil
 }

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"fmt"
 
-	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -16,14 +14,6 @@ func (n *name) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not %s", text, transport.NameRule)
 	}
 	return nil
-}
-
-// orAll returns this model, or all of the daemon's if none was named.
-func (n name) orAll(ctx context.Context, conn *admin.Conn) ([]string, error) {
-	if n != "" {
-		return []string{string(n)}, nil
-	}
-	return conn.Models(ctx)
 }
 
 func plain(names []name) (all []string) {

@@ -32,15 +32,11 @@ Examples:
 }
 
 func (c statusCommand) Run(ctx context.Context) error {
-	conn, err := c.dial()
+	conn, models, err := c.dialModels(ctx, c.Model)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	models, err := c.Model.orAll(ctx, conn)
-	if err != nil {
-		return err
-	}
 	for i, model := range models {
 		status, asSent, err := conn.Status(ctx, model)
 		switch {
