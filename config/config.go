@@ -20,8 +20,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/robustgd/robustgd/internal/names"
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // decode fills doc from the file's values. The decoder of go-toml would stop at the first mistake,

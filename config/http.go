@@ -1,7 +1,7 @@
 package config
 
 import (
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 const usualHTTPPort = 9642

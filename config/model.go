@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/robustgd/robustgd/internal/names"
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 // Model is one [model.NAME] table.

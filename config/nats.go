@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 const defaultListen = "127.0.0.1:4222"

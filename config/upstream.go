@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/transport"
 )
 

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/sim/classify"
+	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/sim/classify"
-	"github.com/robustgd/robustgd/robustgd/sim/digits"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
 )

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/sim/digits"
 )
 
 // ANSI styles.

@@ -14,11 +14,11 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/sim/classify"
+	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/sim/classify"
-	"github.com/robustgd/robustgd/robustgd/sim/digits"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
 )

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd/bound"
-	"github.com/robustgd/robustgd/robustgd/ledger"
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // Bounds are upper bounds on the gap f(x) − f* of [Engine.Model]. Each is NaN, with a reason, where its

@@ -2,7 +2,7 @@ package robustgd
 
 import (
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // NoteInvalid tells the engine that client has sent the given number of invalid gradients since the last call,

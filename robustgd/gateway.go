@@ -6,12 +6,12 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 // A gateway's engine aggregates and keeps its ledger like any other, but takes no step. [Engine.Follow] brings

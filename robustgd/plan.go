@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/robustgd/robustgd/robustgd/aggregate"
-	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
 )

@@ -5,11 +5,11 @@ import (
 
 	"github.com/robustgd/robustgd/internal/limits"
 	"github.com/robustgd/robustgd/internal/names"
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
-	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 // Limits of one model.
@@ -17,6 +17,9 @@ const (
 	MaxSize    = limits.MaxValues // values
 	MaxClients = 4096             // gradients in a round
 )
+
+// Budget is the [model.NAME.budget] table: how much corruption is expected, and what to do about more.
+type Budget = ledger.Settings
 
 // Settings describe one model. Size, Clients and the optimizer's step (or its smoothness and convexity) are
 // required; the rest have defaults.
@@ -39,8 +42,8 @@ type Settings struct {
 	MaxGradient  *float64         `toml:"max_gradient"`  // no honest gradient is longer
 	Rounds       int64            `toml:"rounds"`        // finish after this many steps; 0 is never
 
-	Optimizer optim.Settings  `toml:"optimizer"`
-	Budget    ledger.Settings `toml:"budget"`
+	Optimizer optim.Settings `toml:"optimizer"`
+	Budget    Budget         `toml:"budget"`
 }
 
 // Resolve checks the settings and fills in their defaults. Its error is a [setting.Error].

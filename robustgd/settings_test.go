@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/ledger"
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 func TestDefaultQuorum(t *testing.T) {

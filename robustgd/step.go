@@ -10,8 +10,8 @@ import (
 
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/evidence"
-	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 

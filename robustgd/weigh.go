@@ -6,9 +6,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 // weighedRule checks that the rule leaves the weighing to SAPD, and returns the plain mean that stands in for it.

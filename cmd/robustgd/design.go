@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/modelfile"
+	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/design"
-	"github.com/robustgd/robustgd/robustgd/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
@@ -71,7 +71,7 @@ func (c *designCommand) Run(ctx context.Context) error {
 		},
 		Size: c.Size, Spectrum: c.Spectrum, Aversion: c.Aversion, TargetEVaR: c.TargetEVaR, Published: c.Published, Epsilon: c.Epsilon,
 		TargetGap: c.TargetGap, StartGap: c.StartGap, Rounds: c.Rounds, MaxGradient: c.MaxGradient,
-		Budget: ledger.Settings{P: c.P, Q: c.Q, Exponent: c.Exponent},
+		Budget: robustgd.Budget{P: c.P, Q: c.Q, Exponent: c.Exponent},
 	}
 	answer, err := question.Answer()
 	if err != nil {

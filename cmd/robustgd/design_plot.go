@@ -6,8 +6,8 @@ import (
 	"math"
 
 	"github.com/robustgd/robustgd/internal/chart"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 	"github.com/robustgd/robustgd/robustgd/design"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
 )
 
 // tradeoffCharts draws speed against risk: the proved bounds, and with a spectrum the exact figures.

@@ -8,7 +8,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 )
 
 // withProgress runs an experiment that ctx can stop. On a terminal, a long one shows a progress bar.

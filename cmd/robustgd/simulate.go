@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/robustgd/robustgd/internal/chart"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 )
 
 type simulateCommand struct {

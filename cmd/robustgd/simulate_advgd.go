@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/robustgd/robustgd/internal/chart"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
 )
 
 type simulateAdvGD struct {

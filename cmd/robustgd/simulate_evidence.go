@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/robustgd/robustgd/robustgd/sim/fleet"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
+	"github.com/robustgd/robustgd/internal/sim/fleet"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 )
 
 type simulateEvidence struct {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 )
 
 type simulateFair struct {

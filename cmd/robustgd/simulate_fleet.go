@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/robustgd/robustgd/internal/chart"
+	"github.com/robustgd/robustgd/internal/setting"
+	"github.com/robustgd/robustgd/internal/sim/fleet"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/setting"
-	"github.com/robustgd/robustgd/robustgd/sim/fleet"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
 )
 
 const imagesTask = "images"

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/robustgd/robustgd/robustgd/sim/classify"
-	"github.com/robustgd/robustgd/robustgd/sim/digits"
-	"github.com/robustgd/robustgd/robustgd/sim/fleet"
+	"github.com/robustgd/robustgd/internal/sim/classify"
+	"github.com/robustgd/robustgd/internal/sim/digits"
+	"github.com/robustgd/robustgd/internal/sim/fleet"
 )
 
 // imagesFlag is embedded in every simulation that can learn the user's images.

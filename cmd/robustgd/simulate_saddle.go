@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/robustgd/robustgd/internal/chart"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 )
 
 type simulateSaddle struct {

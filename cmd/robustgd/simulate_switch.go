@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/robustgd/robustgd/internal/chart"
-	"github.com/robustgd/robustgd/robustgd/sim/papers"
+	"github.com/robustgd/robustgd/internal/sim/papers"
 )
 
 type simulateSwitch struct {

@@ -15,7 +15,7 @@ import (
 const module = "github.com/robustgd/robustgd/"
 
 const (
-	pure   = `refusal|internal/(jsonx|limits|names|simd)`
+	pure   = `refusal|internal/(jsonx|limits|names|setting|simd)`
 	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
 	server = `github.com/nats-io/nats-server/.*`
 )
@@ -33,6 +33,7 @@ type rule struct {
 var rules = []rule{
 	{folders: pure, never: system + `|gonum.org/.*`, noClock: true},
 	{folders: `robustgd(/.*)?`, ours: pure + `|robustgd(/.*)?`, never: system, noClock: true},
+	{folders: `internal/sim/.*`, ours: pure + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
 	{folders: `transport(/client)?`, ours: pure + `|transport`, never: server + `|gonum.org/.*`},
 	{folders: `transport/.*`, ours: pure + `|transport(/broker/.*)?`},
 	{folders: `modelfile|internal/.*`, ours: pure, never: server},

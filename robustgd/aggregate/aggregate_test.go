@@ -12,7 +12,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 func TestMinimum(t *testing.T) {

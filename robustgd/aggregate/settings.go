@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // mostInputs keeps row numbers within a uint16, and n² within a 32-bit int.

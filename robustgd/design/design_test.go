@@ -11,7 +11,7 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/design"
-	"github.com/robustgd/robustgd/robustgd/ledger"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 

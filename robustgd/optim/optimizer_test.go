@@ -9,7 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/robustgd/robustgd/internal/vectors"
+	"github.com/robustgd/robustgd/robustgd/internal/vectors"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 

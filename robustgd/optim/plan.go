@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // MaxCondition is the largest L/μ that is accepted. Beyond it, float64 cannot tell a method's rate from 1.

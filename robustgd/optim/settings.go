@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // The values of [Settings.Method].

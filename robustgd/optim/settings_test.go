@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/setting"
 )
 
 func expectKey(t *testing.T, s optim.Settings, key string) {

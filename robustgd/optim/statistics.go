@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/robustgd/robustgd/robustgd/setting"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // Statistic is a run of values that clients measure and do not train, such as BatchNorm's running mean.
