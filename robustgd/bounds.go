@@ -60,7 +60,6 @@ const (
 	reasonNoReference = "the last round closed without the reference"
 	reasonPartial     = "the last round was not full, so the true gradient is unknown"
 	reasonFleet       = "rounds have had different clients, so they have no one loss in common"
-	reasonGateway     = "a gateway takes no steps, so the bounds are its upstream's"
 	reasonLiars       = "there is evidence that more than tolerate clients lie"
 )
 
@@ -75,10 +74,6 @@ type prover struct {
 func newProver(p Plan) *prover {
 	size, noise := p.Round.Size, p.Optimizer.Noise
 	v := &prover{plan: p}
-	if p.Gateway {
-		v.noDeclared, v.noObserved = reasonGateway, reasonGateway
-		return v
-	}
 	var err error
 	v.observed, err = bound.Follow(p.Optimizer, bound.Problem{Size: size, P: 1})
 	if err != nil {

@@ -5,62 +5,69 @@ import (
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
-// NoteInvalid tells the engine that client has sent the given number of invalid gradients since the last call,
+// NoteInvalid notes that client has sent the given number of invalid gradients since the last call,
 // the last one for cause. Repeated ones make it a suspect.
-func (e *Engine) NoteInvalid(client string, times int, cause string) {
+func (p *pipeline) NoteInvalid(client string, times int, cause string) {
 	if times > 0 {
-		e.ledger.NoteInvalid(client, times, cause)
-		e.raise()
+		p.ledger.NoteInvalid(client, times, cause)
+		p.raise()
 	}
 }
 
-// Pause stops training until [Engine.Resume]. It returns false if training was paused already.
-func (e *Engine) Pause() bool {
-	if e.Paused() {
+// Paused reports whether an operator or the budget has stopped training.
+func (p *pipeline) Paused() bool { return p.progress.Paused }
+
+// Pause stops training until it is resumed. It returns false if training was paused already.
+func (p *pipeline) Pause() bool {
+	if p.Paused() {
 		return false
 	}
-	e.pause("an operator asked for it", "When you are ready, run ")
+	p.pause("an operator asked for it", "When you are ready, run ")
 	return true
 }
 
-func (e *Engine) pause(reason, advice string) {
-	e.progress.Paused = true
-	e.raise(alert.Alert{Event: alert.TrainingPaused, Message: "training is paused: " + reason, Reason: reason, Action: advice + e.command("resume") + "."})
+func (p *pipeline) pauseIfOverspent() {
+	if p.ledger.MustPause() {
+		p.pause("corruption has exceeded the budget", "Deal with the clients that "+p.command("status")+" blames, then run ")
+	}
+}
+
+func (p *pipeline) pause(reason, advice string) {
+	p.progress.Paused = true
+	p.raise(alert.Alert{Event: alert.TrainingPaused, Message: "training is paused: " + reason, Reason: reason, Action: advice + p.command("resume") + "."})
 }
 
 // Resume goes on after a pause, and returns false if there was none. To pause training again,
 // new charges must exceed the budget by themselves.
-func (e *Engine) Resume() bool {
-	if !e.Paused() {
+func (p *pipeline) Resume() bool {
+	if !p.Paused() {
 		return false
 	}
-	e.progress.Paused = false
-	e.ledger.Resume()
-	e.raise(alert.Alert{Event: alert.TrainingResumed, Message: "training has resumed", Action: "Nothing to do."})
+	p.progress.Paused = false
+	p.ledger.Resume()
+	p.raise(alert.Alert{Event: alert.TrainingResumed, Message: "training has resumed", Action: "Nothing to do."})
 	return true
 }
 
-// ResetBudget forgets every charge and the exposure, and starts the error bounds that rested on them again.
-// Suspects, quarantines and a pause stay.
-func (e *Engine) ResetBudget() {
-	e.ledger.Reset()
-	e.progress.Exposure = Exposure{}
-	e.prover.reset()
-	e.raise()
+// ResetBudget forgets every charge and the exposure. Suspects, quarantines and a pause stay.
+func (p *pipeline) ResetBudget() {
+	p.ledger.Reset()
+	p.progress.Exposure = Exposure{}
+	p.raise()
 }
 
 // Release lifts a client's quarantine and suspicion, and returns false if it was under neither.
 // From here on, only new evidence counts against it.
-func (e *Engine) Release(client string) bool {
-	released := e.ledger.Release(client)
-	e.raise()
+func (p *pipeline) Release(client string) bool {
+	released := p.ledger.Release(client)
+	p.raise()
 	return released
 }
 
 // reopen opens a new round without a step, in which every earlier gradient is stale.
-func (e *Engine) reopen() {
-	e.progress.Round++
-	e.progress.Oldest = e.progress.Round
+func (p *pipeline) reopen() {
+	p.progress.Round++
+	p.progress.Oldest = p.progress.Round
 }
 
-func (e *Engine) command(action string) string { return ledger.Command(action, e.plan.Round.Model) }
+func (p *pipeline) command(action string) string { return ledger.Command(action, p.plan.Round.Model) }

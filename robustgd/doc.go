@@ -1,7 +1,8 @@
 // Package robustgd trains a model from gradients that it cannot trust.
 //
 // An [Engine] takes one closed round of gradients at a time. It combines them with a robust rule (package aggregate),
-// takes a step (package optim), and keeps account of the corruption that it sees and of who sent it (package ledger).
+// takes a step (package optim), and keeps account of the corruption that it sees and of who sent it.
+// A [Gateway] does the same up to the step, and passes its aggregate to an upstream instead.
 // The daemon, the demo and the simulator all run this same code. It has no socket, file, clock or global state,
 // so the caller's duties are:
 //

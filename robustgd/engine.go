@@ -1,52 +1,25 @@
 package robustgd
 
 import (
+	"errors"
 	"fmt"
-	"math"
 
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/aggregate"
-	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
-// Gradient is one client's answer to a round.
-type Gradient = round.Gradient
-
-// Verdict is what the ledger holds against a client.
-type Verdict = ledger.Verdict
-
-// Engine trains one model. It is not safe for concurrent use.
+// Engine trains one model: it aggregates each round's gradients and takes a step. It is not safe for concurrent use.
 type Engine struct {
-	plan      Plan
-	progress  Progress
+	*pipeline
 	optimizer *optim.Optimizer
-	rule      *aggregate.Aggregator
-	centring  *aggregate.Aggregator // finds the robust centre where rule does not; otherwise nil
-	ledger    *ledger.Ledger
-	gauge     gauge
 	prover    *prover
-	alerts    []alert.Alert
-
-	measuring, gauging *aside
-	inHand             []Gradient // what those two read
-	reading            reading    // what gauging found
-
-	params  []float32
-	applied []float64
-	answer  []float32 // a gateway's applied gradient, as it goes up
-	centre  []float64
-	norms   []float64 // of the round's gradients as they were sent
-	rows    [][]float32
-	clipped [][]float32 // room for clipped copies, made when first needed
-	losses  []float64
-	names   []string
+	names     []string // of the round's clients, for SAPD
 }
 
 // New returns an engine at round 0, whose model is a copy of start, or zeros if that is nil.
 func New(s Settings, start []float64) (*Engine, error) {
+	s.Gateway = false
 	plan, err := s.Resolve()
 	if err != nil {
 		return nil, err
@@ -54,87 +27,131 @@ func New(s Settings, start []float64) (*Engine, error) {
 	if start != nil && len(start) != s.Size {
 		return nil, fmt.Errorf("the starting model has %d values, but size is %d", len(start), s.Size)
 	}
-	model := make([]float64, s.Size)
-	copy(model, start)
-	progress := Progress{Seed: s.Seed, Loss: math.NaN(), GradientNorm: math.NaN(), Gateway: Gateway{Is: s.Gateway}}
-	return assemble(plan, progress, optim.New(plan.Optimizer, model), ledger.New(plan.ledgerModel(s.Seed)))
-}
-
-func assemble(plan Plan, progress Progress, optimizer *optim.Optimizer, book *ledger.Ledger) (e *Engine, err error) {
-	size, clients := plan.Round.Size, plan.Round.Clients
-	e = &Engine{
-		plan: plan, progress: progress, optimizer: optimizer, ledger: book,
-		gauge: newGauge(size, clients), prover: newProver(plan),
-		params:  make([]float32, size),
-		applied: make([]float64, size),
-		rows:    make([][]float32, 0, clients),
-		norms:   make([]float64, 0, clients+1),
-		losses:  make([]float64, 0, clients),
-	}
-	if plan.Gateway {
-		e.answer = make([]float32, size)
-	}
-	e.measuring = newAside(func() { e.measureEveryOther(1) })
-	e.gauging = newAside(func() { e.reading = e.gauge.read(e.applied, e.inHand, e.plan.Round.Tolerate) })
-	simd.Narrow(e.params, optimizer.Query())
-	if i := simd.FirstNonFinite(e.params); i >= 0 {
-		return nil, fmt.Errorf("value %d of the model is %v, which is not finite in float32", i, optimizer.Query()[i])
-	}
-	if e.rule, err = aggregate.New(plan.Aggregate); err != nil {
+	p, err := startPipeline(plan, s.Seed)
+	if err != nil {
 		return nil, err
 	}
-	if rule, needed := plan.centreRule(); needed {
-		e.centre = make([]float64, size)
-		if e.centring, err = aggregate.New(rule); err != nil {
-			return nil, err
-		}
-	}
-	return e, nil
+	model := make([]float64, s.Size)
+	copy(model, start)
+	return newEngine(p, optim.New(plan.Optimizer, model))
 }
 
-// Plan returns the resolved settings.
-func (e *Engine) Plan() Plan { return e.plan }
+// Restore returns an engine that goes on from a state, and takes ownership of its vectors. The settings may have
+// changed in anything but the size: the model is kept, and changes has a line for each thing that restarts.
+// If a restart of momentum moves the parameters, they get a new round, so that no round has two values.
+func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, changes []string, err error) {
+	if state.Upstream.IsGateway {
+		return nil, nil, errors.New("the saved state is a gateway's, but the config has no upstream")
+	}
+	s.Gateway = false
+	p, pipelineChanges, err := restorePipeline(s, state, vectors)
+	if err != nil {
+		return nil, nil, err
+	}
+	optimizer, restarted := optim.Restore(p.plan.Optimizer, state.Optimizer, vectors)
+	if e, err = newEngine(p, optimizer); err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case restarted:
+		changes = append(changes, fmt.Sprintf("the optimizer is now %v, so its momentum and the error bounds restart; the model is kept", p.plan.Optimizer))
+		if state.Optimizer.LooksAhead(vectors) {
+			e.reopen()
+		}
+	case !e.prover.restore(state.Bounds) && state.Bounds != nil:
+		changes = append(changes, "a setting that the error bounds rest on has changed, so they restart")
+	}
+	return e, append(changes, pipelineChanges...), nil
+}
 
-// Round is the number of the open round. The first is 0.
-func (e *Engine) Round() uint64 { return e.progress.Round }
+func newEngine(p *pipeline, optimizer *optim.Optimizer) (*Engine, error) {
+	simd.Narrow(p.params, optimizer.Query())
+	if i := simd.FirstNonFinite(p.params); i >= 0 {
+		return nil, fmt.Errorf("value %d of the model is %v, which is not finite in float32", i, optimizer.Query()[i])
+	}
+	return &Engine{pipeline: p, optimizer: optimizer, prover: newProver(p.plan)}, nil
+}
 
-// Params is the point at which to take this round's gradients. It is valid until the next step.
-func (e *Engine) Params() []float32 { return e.params }
+// State returns what [Restore] needs; the model is the vector "model". Nothing is copied,
+// so the result must be stored before the engine is next changed.
+func (e *Engine) State() (State, map[string][]float64) {
+	state, vectors := e.state()
+	state.Optimizer, state.Bounds = e.optimizer.State(vectors), e.prover.save()
+	return state, vectors
+}
 
-// Model is the result of training so far, which differs from [Engine.Params] under momentum. It is valid until the next step.
+// Model is the result of training so far, which differs from the parameters under momentum. It is valid until the next step.
 func (e *Engine) Model() []float64 { return e.optimizer.Model() }
 
-// Finished reports whether the steps that [Settings.Rounds] asks for have been taken, here or upstream.
-func (e *Engine) Finished() bool {
-	return e.plan.Rounds > 0 && e.progress.Steps >= e.plan.Rounds || e.progress.Gateway.Finished
-}
-
-// Paused reports whether an operator or the budget has stopped training.
-func (e *Engine) Paused() bool { return e.progress.Paused }
-
-// Quarantined lists by name the clients whose gradients are to be refused.
-func (e *Engine) Quarantined() []string { return e.ledger.Quarantined() }
+// Finished reports whether the steps that [Settings.Rounds] asks for have been taken.
+func (e *Engine) Finished() bool { return e.plan.Rounds > 0 && e.progress.Steps >= e.plan.Rounds }
 
 // Gate tells a [round.Collector] who may send.
-func (e *Engine) Gate() round.Gate {
-	return round.Gate{Paused: e.Paused(), Finished: e.Finished(), Quarantined: e.Quarantined(), Oldest: e.progress.Oldest}
+func (e *Engine) Gate() round.Gate { return e.gate(e.Finished()) }
+
+// Status reports on the model.
+func (e *Engine) Status() Status {
+	s := e.status()
+	s.StepSize, s.Bounds, s.Weights = e.optimizer.NextStepSize(), e.Bounds(), e.optimizer.Weights()
+	return s
 }
 
-// Verdicts returns the clients that have a charge, or are suspect or quarantined.
-func (e *Engine) Verdicts() map[string]Verdict { return e.ledger.Verdicts() }
-
-// TakeAlerts returns the alerts raised since the last call.
-func (e *Engine) TakeAlerts() []alert.Alert {
-	e.raise()
-	alerts := e.alerts
-	e.alerts = nil
-	return alerts
-}
-
-// raise queues the ledger's alerts and then the given ones, as of the open round.
-func (e *Engine) raise(alerts ...alert.Alert) {
-	for _, a := range append(e.ledger.TakeAlerts(), alerts...) {
-		a.Round, a.Action = e.progress.Round, a.Action+e.gatewayAdvice(a.Event)
-		e.alerts = append(e.alerts, a)
+// Step takes one closed round: its gradients in any order, with the reference's among them. It may reorder the slice.
+//
+// The round number rises even if the step has to be discarded, which an alert then reports.
+// An error means that the arguments were wrong, and that nothing has changed.
+func (e *Engine) Step(gradients []Gradient) error {
+	if e.Finished() {
+		return ErrFinished
 	}
+	b, err := e.admit(gradients)
+	if err == nil {
+		err = e.checkLosses(b.gradients)
+	}
+	if err != nil {
+		return err
+	}
+	var failure error
+	if e.plan.Round.NeedsLoss {
+		e.weigh(b.gradients, b.rows)
+	} else {
+		failure = e.aggregate(b)
+	}
+	var speed float64
+	if e.prover.active() {
+		speed = e.optimizer.Speed()
+	}
+	if failure == nil && !e.optimizer.Step(e.applied) {
+		failure = errOverflow
+	}
+	e.record(b, failure)
+	e.prove(b, speed, failure)
+	if !e.Finished() {
+		e.pauseIfOverspent()
+	}
+	e.progress.Round++
+	simd.Narrow(e.params, e.optimizer.Query())
+	return nil
+}
+
+// prove adds a round to the error bounds.
+func (e *Engine) prove(b batch, speed float64, failure error) {
+	switch {
+	case failure != nil:
+		e.prover.noteMove(0)
+	case e.prover.active():
+		e.prover.record(taken{
+			round: e.progress.Round, step: e.optimizer.Steps(), motion: e.optimizer.Last(), speed: speed,
+			params: e.params, applied: e.applied, reading: e.reading,
+			gradients: b.gradients, norms: e.norms[:len(b.gradients)], reference: b.reference,
+			budget: e.ledger.Budget(),
+		})
+	}
+}
+
+// ResetBudget forgets every charge and the exposure, and starts the error bounds that rested on them again.
+// Suspects, quarantines and a pause stay.
+func (e *Engine) ResetBudget() {
+	e.pipeline.ResetBudget()
+	e.prover.reset()
 }

@@ -32,12 +32,12 @@ func (s State) exposureUnder(plan Plan) Exposure {
 }
 
 // exposure returns the figure for tolerate liars, or NaN and the reason why there is none.
-func (e *Engine) exposure() (total float64, reason string) {
-	x := e.progress.Exposure
-	if x.Limit == 0 || e.plan.Round.Tolerate < x.Limit {
+func (p *pipeline) exposure() (total float64, reason string) {
+	x := p.progress.Exposure
+	if x.Limit == 0 || p.plan.Round.Tolerate < x.Limit {
 		return x.Total, ""
 	}
-	return math.NaN(), "a round had no more than tolerate gradients, or ran under a lower tolerate; " + e.command("budget reset") + " starts it again"
+	return math.NaN(), "a round had no more than tolerate gradients, or ran under a lower tolerate; " + p.command("budget reset") + " starts it again"
 }
 
 // blockSize values of a few dozen gradients stay in the cache, so that reading a block twice costs one pass over memory.

@@ -3,185 +3,224 @@ package robustgd
 import (
 	"errors"
 	"fmt"
-	"reflect"
+	"math"
 	"slices"
 
-	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
-// A gateway's engine aggregates and keeps its ledger like any other, but takes no step. [Engine.Follow] brings
-// it each round's number and parameters, and after [Engine.Step] its [Engine.Aggregate] answers that round.
-
-const (
-	aggregateKey = "aggregate"
-	// fewestMixed keeps a gateway from passing on a lone device's gradient as it came.
-	fewestMixed = 2
-)
+const aggregateKey = "aggregate"
 
 // Errors of a gateway.
 var (
-	ErrNoParams        = errors.New("this gateway has had no parameters from its upstream yet")
-	ErrGatewayRollback = errors.New("a gateway has no model of its own to roll back: roll back its upstream, and it follows")
+	ErrNoParams = errors.New("this gateway has had no parameters from its upstream yet")
 
 	errAggregated = errors.New("this round has been aggregated already")
 )
 
-// Gateway is what an engine remembers of its upstream. It is zero for any other model.
+// Gateway aggregates its devices' gradients and keeps a ledger as an [Engine] does, but takes no step.
+// [Gateway.Follow] brings it each round of its upstream, and after [Gateway.Step] its [Gateway.Aggregate]
+// answers that round. It is not safe for concurrent use.
 type Gateway struct {
-	Is          bool `cbor:"is"`
+	*pipeline
+	model  []float64 // the upstream's parameters, as they are stored and exported
+	answer []float32 // the applied gradient, as it goes up
+}
+
+// Upstream is what a gateway remembers of its upstream. It is zero in the state of an [Engine].
+type Upstream struct {
+	IsGateway   bool `cbor:"is"`
 	HasParams   bool `cbor:"has_params"`
 	Aggregated  int  `cbor:"aggregated"` // gradients in the aggregate of this round; 0 until there is one
 	Finished    bool `cbor:"finished"`
-	Lost        bool `cbor:"lost"` // this and the next are alerts that have not been cleared
-	Quarantined bool `cbor:"quarantined"`
+	Lost        bool `cbor:"lost"`        // uplink_lost is active
+	Quarantined bool `cbor:"quarantined"` // gateway_quarantined is active
 }
 
-// Gateway reports on the engine's upstream.
-func (e *Engine) Gateway() Gateway { return e.progress.Gateway }
+// NewGateway returns a gateway that has not heard from its upstream.
+func NewGateway(s Settings) (*Gateway, error) {
+	s.Gateway = true
+	plan, err := s.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	p, err := startPipeline(plan, s.Seed)
+	if err != nil {
+		return nil, err
+	}
+	p.progress.Upstream.IsGateway = true
+	return &Gateway{pipeline: p, model: make([]float64, s.Size), answer: make([]float32, s.Size)}, nil
+}
 
-// resolveOptimizer gives a gateway the zero plan, whose optimizer only holds the parameters.
-func (s Settings) resolveOptimizer(rule aggregate.Settings) (optim.Plan, error) {
-	const upstreams = "has no effect on a gateway, since the upstream %s: remove it"
-	switch {
-	case !s.Gateway:
-		s.Optimizer.Clients = s.Clients
-		plan, err := s.Optimizer.Resolve()
-		if err != nil {
-			return plan, setting.In("optimizer", err)
+// RestoreGateway is [Restore] for a gateway. It refuses an engine's state, whose model the upstream would overwrite.
+func RestoreGateway(s Settings, state State, vectors map[string][]float64) (g *Gateway, changes []string, err error) {
+	if !state.Upstream.IsGateway {
+		return nil, nil, errors.New("the saved model was trained here, but the config makes it a gateway")
+	}
+	s.Gateway = true
+	p, changes, err := restorePipeline(s, state, vectors)
+	if err != nil {
+		return nil, nil, err
+	}
+	g = &Gateway{pipeline: p, model: vectors[optim.ModelKey], answer: make([]float32, s.Size)}
+	simd.Narrow(g.params, g.model)
+	if i := simd.FirstNonFinite(g.params); i >= 0 {
+		return nil, nil, fmt.Errorf("value %d of the saved parameters is not finite in float32", i)
+	}
+	if state.Upstream.Aggregated != 0 {
+		if len(vectors[aggregateKey]) != s.Size {
+			return nil, nil, errors.New("the saved aggregate does not fit the model")
 		}
-		return plan, nil
-	case !reflect.ValueOf(s.Optimizer).IsZero():
-		return optim.Plan{}, setting.Errorf("optimizer", upstreams, "takes the steps")
-	case s.Rounds > 0:
-		return optim.Plan{}, setting.Errorf("rounds", upstreams, "decides when training ends")
-	case rule.Rule == "krum" && !slices.Contains(rule.Before, "nnm"):
-		return optim.Plan{}, setting.Errorf("aggregator", `"krum" picks one device's gradient, which would leave the gateway as it came: add before = ["nnm"], or choose another rule`)
+		copy(g.applied, vectors[aggregateKey])
+		simd.Narrow(g.answer, g.applied)
 	}
-	return optim.Plan{}, nil
+	return g, changes, nil
 }
 
-// mixEnough raises a gateway's fewest gradients from the rule's own.
-func (s Settings) mixEnough(least int) (int, error) {
-	const why = "must be at least %d on a gateway, or a device's gradient would leave it as it came"
-	switch {
-	case !s.Gateway:
-		return least, nil
-	case s.Clients < fewestMixed:
-		return 0, setting.Errorf("clients", why, fewestMixed)
-	case setting.Or(s.MinClients, fewestMixed) < fewestMixed:
-		return 0, setting.Errorf("min_clients", why, fewestMixed)
+// State returns what [RestoreGateway] needs. Nothing is copied, so the result must be stored before the gateway is next changed.
+func (g *Gateway) State() (State, map[string][]float64) {
+	state, vectors := g.state()
+	vectors[optim.ModelKey] = g.model
+	if g.Aggregate() != nil {
+		vectors[aggregateKey] = g.applied
 	}
-	return max(least, fewestMixed), nil
+	return state, vectors
 }
 
-// Follow gives a gateway its upstream's round, and says how that stands to the one before.
+// Upstream reports on the gateway's upstream.
+func (g *Gateway) Upstream() Upstream { return g.progress.Upstream }
+
+// Model returns the upstream's parameters.
+func (g *Gateway) Model() []float64 { return g.model }
+
+// Finished reports whether the upstream has finished training.
+func (g *Gateway) Finished() bool { return g.progress.Upstream.Finished }
+
+// Gate tells a [round.Collector] who may send.
+func (g *Gateway) Gate() round.Gate { return g.gate(g.Finished()) }
+
+// Status reports on the gateway, which has no step size and no bounds.
+func (g *Gateway) Status() Status {
+	const reason = "a gateway takes no steps, so the bounds are its upstream's"
+	s := g.status()
+	s.StepSize, s.Bounds = math.NaN(), Bounds{Declared: math.NaN(), DeclaredReason: reason, Observed: math.NaN(), ObservedReason: reason}
+	return s
+}
+
+// Active counts what each of the lasting alerts holds for now.
+func (g *Gateway) Active() alert.Active {
+	a := g.pipeline.Active()
+	a.Set(alert.UplinkLost, g.progress.Upstream.Lost)
+	a.Set(alert.GatewayQuarantined, g.progress.Upstream.Quarantined)
+	return a
+}
+
+// TakeAlerts returns the alerts raised since the last call.
+func (g *Gateway) TakeAlerts() []alert.Alert {
+	alerts := g.pipeline.TakeAlerts()
+	for i, a := range alerts {
+		if a.Event == alert.BudgetExceeded || a.Event == alert.Diverging {
+			alerts[i].Action += " This model is a gateway, so the optimizer and any rollback are its upstream's."
+		}
+	}
+	return alerts
+}
+
+// Follow opens the upstream's round, and says how that stands to the one before.
 // The same round with the same parameters keeps its aggregate, so that no gradient is charged twice.
-func (e *Engine) Follow(number uint64, params []float32, finished bool) (round.Move, error) {
-	p := &e.progress
+func (g *Gateway) Follow(number uint64, params []float32, finished bool) (round.Move, error) {
+	p := &g.progress
 	switch {
-	case !p.Gateway.Is:
-		return round.Stay, errors.New("only a gateway follows an upstream")
-	case len(params) != len(e.params):
-		return round.Stay, fmt.Errorf("the upstream's model has %d values, but this gateway's size is %d", len(params), len(e.params))
+	case len(params) != len(g.params):
+		return round.Stay, fmt.Errorf("the upstream's model has %d values, but this gateway's size is %d", len(params), len(g.params))
 	case simd.FirstNonFinite(params) >= 0:
 		return round.Stay, errors.New("the upstream's parameters are not finite")
 	}
-	p.Gateway.Finished = finished
+	p.Upstream.Finished = finished
 	move := round.Onward
 	switch {
-	case p.Gateway.HasParams && number == p.Round && slices.Equal(params, e.params):
+	case p.Upstream.HasParams && number == p.Round && slices.Equal(params, g.params):
 		return round.Stay, nil
-	case !p.Gateway.HasParams || number <= p.Round:
+	case !p.Upstream.HasParams || number <= p.Round:
 		move, p.Oldest = round.Afresh, number
 	}
-	p.Round, p.Gateway.HasParams, p.Gateway.Aggregated = number, true, 0
-	copy(e.params, params)
-	simd.Widen(e.optimizer.Model(), params)
+	p.Round, p.Upstream.HasParams, p.Upstream.Aggregated = number, true, 0
+	copy(g.params, params)
+	simd.Widen(g.model, params)
 	return move, nil
 }
 
-// Aggregate returns a gateway's answer to its round, or nil if it has none yet. It is valid until the next step.
-func (e *Engine) Aggregate() []float32 {
-	if e.progress.Gateway.Aggregated == 0 {
-		return nil
+// Step aggregates one closed round, with the arguments and errors of [Engine.Step]. The round number stays.
+// If the aggregate has to be discarded, the answer is zeros, so that the upstream need not wait.
+func (g *Gateway) Step(gradients []Gradient) error {
+	switch {
+	case g.Finished():
+		return ErrFinished
+	case !g.progress.Upstream.HasParams:
+		return ErrNoParams
+	case g.Aggregate() != nil:
+		return errAggregated
 	}
-	return e.answer
-}
-
-// keepAggregate is a gateway's step. One that is discarded answers with zeros, so that the upstream need not wait.
-func (e *Engine) keepAggregate(gradients int, failure error) error {
-	e.progress.Gateway.Aggregated = gradients
-	if simd.Narrow(e.answer, e.applied); failure == nil && simd.FirstNonFinite(e.answer) >= 0 {
+	b, err := g.admit(gradients)
+	if err != nil {
+		return err
+	}
+	failure := g.aggregate(b)
+	simd.Narrow(g.answer, g.applied)
+	if failure == nil && simd.FirstNonFinite(g.answer) >= 0 {
 		failure = errOverflow
 	}
 	if failure != nil {
-		clear(e.applied)
-		clear(e.answer)
+		clear(g.applied)
+		clear(g.answer)
 	}
-	return failure
-}
-
-// restoreGateway takes back the aggregate. It refuses to let an upstream overwrite a model that was trained here,
-// or an optimizer go on from what may never have been a model.
-func (e *Engine) restoreGateway(vectors map[string][]float64) error {
-	switch g := e.progress.Gateway; {
-	case e.plan.Gateway && !g.Is:
-		return errors.New("the saved model was trained here, but the config makes it a gateway")
-	case !e.plan.Gateway && g.Is:
-		return errors.New("the saved state is a gateway's, but the config has no upstream")
-	case g.Aggregated == 0:
-	case !g.Is || len(vectors[aggregateKey]) != len(e.applied):
-		return errors.New("the saved aggregate does not fit the model")
-	default:
-		copy(e.applied, vectors[aggregateKey])
-		simd.Narrow(e.answer, e.applied)
-	}
+	g.progress.Upstream.Aggregated = len(b.gradients)
+	g.record(b, failure)
+	g.pauseIfOverspent()
 	return nil
 }
 
+// Aggregate returns the answer to the upstream's round, or nil if there is none yet. It is valid until the next step.
+func (g *Gateway) Aggregate() []float32 {
+	if g.progress.Upstream.Aggregated == 0 {
+		return nil
+	}
+	return g.answer
+}
+
 // NoteUplink tells a gateway why it cannot work with its upstream, or with "" that it can. A change raises an alert.
-func (e *Engine) NoteUplink(trouble string) {
-	switch g := &e.progress.Gateway; {
-	case g.Lost == (trouble != ""):
-	case g.Lost:
-		g.Lost = false
-		e.raise(alert.Alert{Event: alert.UplinkRestored, Message: "the uplink works again", Action: "Nothing to do."})
+func (g *Gateway) NoteUplink(trouble string) {
+	switch u := &g.progress.Upstream; {
+	case u.Lost == (trouble != ""):
+	case u.Lost:
+		u.Lost = false
+		g.raise(alert.Alert{Event: alert.UplinkRestored, Message: "the uplink works again", Action: "Nothing to do."})
 	default:
-		g.Lost = true
-		e.raise(alert.Alert{
+		u.Lost = true
+		g.raise(alert.Alert{
 			Event: alert.UplinkLost, Message: "the uplink is lost: " + trouble, Reason: trouble,
 			Action: "What these devices know is not being learnt. Check the network, the upstream daemon and the [upstream] table; " +
-				e.command("status") + " shows the latest cause. The gateway keeps trying, and training resumes by itself.",
+				g.command("status") + " shows the latest cause. The gateway keeps trying, and training resumes by itself.",
 		})
 	}
 }
 
 // NoteQuarantine tells a gateway whether its upstream has quarantined it. A change raises an alert.
-func (e *Engine) NoteQuarantine(quarantined bool) {
-	switch g := &e.progress.Gateway; {
-	case g.Quarantined == quarantined:
-	case g.Quarantined:
-		g.Quarantined = false
-		e.raise(alert.Alert{Event: alert.GatewayReleased, Message: "the upstream takes this gateway's gradients again", Action: "Nothing to do."})
+func (g *Gateway) NoteQuarantine(quarantined bool) {
+	switch u := &g.progress.Upstream; {
+	case u.Quarantined == quarantined:
+	case u.Quarantined:
+		u.Quarantined = false
+		g.raise(alert.Alert{Event: alert.GatewayReleased, Message: "the upstream takes this gateway's gradients again", Action: "Nothing to do."})
 	default:
-		g.Quarantined = true
-		e.raise(alert.Alert{
+		u.Quarantined = true
+		g.raise(alert.Alert{
 			Event: alert.GatewayQuarantined, Message: "the upstream has quarantined this gateway",
-			Action: "More devices may lie here than tolerate allows for. Look at " + e.command("status") +
+			Action: "More devices may lie here than tolerate allows for. Look at " + g.command("status") +
 				" on both daemons and mend the cause; then run `robustgd client release` for this gateway on the upstream.",
 		})
 	}
-}
-
-// gatewayAdvice completes the actions that speak of the optimizer or of a rollback.
-func (e *Engine) gatewayAdvice(event alert.Event) string {
-	if e.plan.Gateway && (event == alert.BudgetExceeded || event == alert.Diverging) {
-		return " This model is a gateway, so the optimizer and any rollback are its upstream's."
-	}
-	return ""
 }

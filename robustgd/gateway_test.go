@@ -21,7 +21,7 @@ func devicesWithALiar(number uint64) (gradients []robustgd.Gradient) {
 
 func TestAGatewayAnswersWithWhatAPlainEngineApplies(t *testing.T) {
 	plain, plainErr := robustgd.New(robustgd.Settings{Size: 2, Clients: 5, Optimizer: optim.Settings{Step: 1}}, nil)
-	gateway, err := robustgd.New(robustgd.Settings{Size: 2, Clients: 5, Gateway: true}, nil)
+	gateway, err := robustgd.NewGateway(robustgd.Settings{Size: 2, Clients: 5})
 	if err := errors.Join(plainErr, err); err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +55,7 @@ func TestAGatewayAnswersWithWhatAPlainEngineApplies(t *testing.T) {
 }
 
 func TestAGatewaysDiscardedStepAnswersWithZeros(t *testing.T) {
-	gateway, err := robustgd.New(robustgd.Settings{Size: 2, Clients: 5, Gateway: true, Aggregator: "fltrust", Reference: "absent"}, nil)
+	gateway, err := robustgd.NewGateway(robustgd.Settings{Size: 2, Clients: 5, Aggregator: "fltrust", Reference: "absent"})
 	if err != nil {
 		t.Fatal(err)
 	}

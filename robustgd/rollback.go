@@ -12,7 +12,7 @@ import (
 
 // Episode returns the round whose step was the first to be charged in the latest episode of corruption, and false
 // if no step was ever charged. The state in which that round was open is the one to give [Engine.Rollback].
-func (e *Engine) Episode() (round uint64, ok bool) { return e.ledger.Episode() }
+func (p *pipeline) Episode() (round uint64, ok bool) { return p.ledger.Episode() }
 
 // Rollback opens a new round on the model of an earlier state, and takes ownership of that state's vectors.
 //
@@ -20,9 +20,6 @@ func (e *Engine) Episode() (round uint64, ok bool) { return e.ledger.Episode() }
 // finished model trains on. Momentum and the error bounds restart. Suspects, quarantines and a pause stay.
 // After an error nothing has changed.
 func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
-	if e.plan.Gateway {
-		return ErrGatewayRollback
-	}
 	model := vectors[optim.ModelKey]
 	if len(model) != len(e.params) {
 		return fmt.Errorf("the model of round %d has %d values, but this one has %d", to.Round, len(model), len(e.params))

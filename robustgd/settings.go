@@ -2,6 +2,8 @@ package robustgd
 
 import (
 	"math"
+	"reflect"
+	"slices"
 
 	"github.com/robustgd/robustgd/internal/limits"
 	"github.com/robustgd/robustgd/internal/names"
@@ -18,6 +20,9 @@ const (
 	MaxClients = 4096             // gradients in a round
 )
 
+// fewestMixed keeps a gateway from passing on a lone device's gradient as it came.
+const fewestMixed = 2
+
 // Budget is the [model.NAME.budget] table: how much corruption is expected, and what to do about more.
 type Budget = ledger.Settings
 
@@ -26,7 +31,7 @@ type Budget = ledger.Settings
 type Settings struct {
 	Name string `toml:"-"` // goes into the commands that alerts suggest
 	Seed uint64 `toml:"-"` // of the choices that clients must not foresee; a restored engine keeps its first seed
-	// Gateway makes the engine answer an upstream's rounds with its aggregate, in place of taking steps. It has no optimizer.
+	// Gateway has Resolve check the settings as those of a [Gateway], which has no optimizer. The constructors set it.
 	Gateway bool `toml:"-"`
 
 	Size         int              `toml:"size"`          // values in the model
@@ -160,4 +165,39 @@ func (s Settings) resolveQuorum() (rule aggregate.Settings, minClients int, err 
 		return rule, 0, setting.Errorf("min_clients", "must be at least %d for %q with tolerate = %d, not %d", least, describeRule(rule), f, minClients)
 	}
 	return rule, minClients, nil
+}
+
+// resolveOptimizer gives a gateway the zero plan.
+func (s Settings) resolveOptimizer(rule aggregate.Settings) (optim.Plan, error) {
+	const upstreams = "has no effect on a gateway, since the upstream %s: remove it"
+	switch {
+	case !s.Gateway:
+		s.Optimizer.Clients = s.Clients
+		plan, err := s.Optimizer.Resolve()
+		if err != nil {
+			return plan, setting.In("optimizer", err)
+		}
+		return plan, nil
+	case !reflect.ValueOf(s.Optimizer).IsZero():
+		return optim.Plan{}, setting.Errorf("optimizer", upstreams, "takes the steps")
+	case s.Rounds > 0:
+		return optim.Plan{}, setting.Errorf("rounds", upstreams, "decides when training ends")
+	case rule.Rule == "krum" && !slices.Contains(rule.Before, "nnm"):
+		return optim.Plan{}, setting.Errorf("aggregator", `"krum" picks one device's gradient, which would leave the gateway as it came: add before = ["nnm"], or choose another rule`)
+	}
+	return optim.Plan{}, nil
+}
+
+// mixEnough raises a gateway's fewest gradients from the rule's own.
+func (s Settings) mixEnough(least int) (int, error) {
+	const why = "must be at least %d on a gateway, or a device's gradient would leave it as it came"
+	switch {
+	case !s.Gateway:
+		return least, nil
+	case s.Clients < fewestMixed:
+		return 0, setting.Errorf("clients", why, fewestMixed)
+	case setting.Or(s.MinClients, fewestMixed) < fewestMixed:
+		return 0, setting.Errorf("min_clients", why, fewestMixed)
+	}
+	return max(least, fewestMixed), nil
 }

@@ -1,8 +1,6 @@
 package robustgd
 
 import (
-	"math"
-
 	"github.com/robustgd/robustgd/internal/jsonx"
 )
 
@@ -30,26 +28,19 @@ func (s Status) MarshalJSON() ([]byte, error) {
 	return jsonx.Marshal(fields(s)), nil
 }
 
-// Status reports on the model.
-func (e *Engine) Status() Status {
-	stepSize := math.NaN()
-	if !e.plan.Gateway {
-		stepSize = e.optimizer.NextStepSize()
-	}
-	exposure, exposureReason := e.exposure()
+// status returns the pipeline's part of a [Status].
+func (p *pipeline) status() Status {
+	exposure, exposureReason := p.exposure()
 	return Status{
-		Round:          e.progress.Round,
-		Steps:          e.progress.Steps,
-		StepSize:       stepSize,
-		Spent:          e.ledger.Spent(),
-		Budget:         e.ledger.Budget(),
+		Round:          p.progress.Round,
+		Steps:          p.progress.Steps,
+		Spent:          p.ledger.Spent(),
+		Budget:         p.ledger.Budget(),
 		Exposure:       exposure,
 		ExposureReason: exposureReason,
-		Unconverged:    e.progress.Unconverged,
-		Bounds:         e.Bounds(),
-		Weights:        e.optimizer.Weights(),
-		Loss:           e.progress.Loss,
-		GradientNorm:   e.progress.GradientNorm,
-		Protection:     e.plan.Protection(),
+		Unconverged:    p.progress.Unconverged,
+		Loss:           p.progress.Loss,
+		GradientNorm:   p.progress.GradientNorm,
+		Protection:     p.plan.Protection(),
 	}
 }

@@ -22,18 +22,16 @@ func (v Vitals) MarshalJSON() ([]byte, error) {
 }
 
 // Vitals allocates nothing.
-func (e *Engine) Vitals() Vitals {
-	p := &e.progress
-	return Vitals{Round: p.Round, Steps: p.Steps, Spent: e.ledger.Spent(), Budget: e.ledger.Budget(), Loss: p.Loss, GradientNorm: p.GradientNorm}
+func (p *pipeline) Vitals() Vitals {
+	now := &p.progress
+	return Vitals{Round: now.Round, Steps: now.Steps, Spent: p.ledger.Spent(), Budget: p.ledger.Budget(), Loss: now.Loss, GradientNorm: now.GradientNorm}
 }
 
-// Active counts what each of the engine's lasting alerts holds for now. It follows from the state, so it is
+// Active counts what each of the lasting alerts holds for now. It follows from the state, so it is
 // right after [Restore] too.
-func (e *Engine) Active() alert.Active {
-	a := e.ledger.Active()
-	a.Set(alert.StepRejected, e.progress.Recovering > 0)
-	a.Set(alert.TrainingPaused, e.Paused())
-	a.Set(alert.UplinkLost, e.progress.Gateway.Lost)
-	a.Set(alert.GatewayQuarantined, e.progress.Gateway.Quarantined)
+func (p *pipeline) Active() alert.Active {
+	a := p.ledger.Active()
+	a.Set(alert.StepRejected, p.progress.Recovering > 0)
+	a.Set(alert.TrainingPaused, p.Paused())
 	return a
 }

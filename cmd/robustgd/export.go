@@ -39,8 +39,8 @@ func (c exportCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	gateway := snapshot.Engine.Gateway
-	if gateway.Is && !gateway.HasParams {
+	gateway := snapshot.Engine.Upstream
+	if gateway.IsGateway && !gateway.HasParams {
 		return robustgd.ErrNoParams
 	}
 	values := snapshot.Vectors[store.ModelVector]
@@ -48,10 +48,10 @@ func (c exportCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if c.JSON {
-		return printJSON(map[string]any{"model": string(c.Model), "round": snapshot.Round, "size": len(values), "out": c.Out, "gateway": gateway.Is})
+		return printJSON(map[string]any{"model": string(c.Model), "round": snapshot.Round, "size": len(values), "out": c.Out, "gateway": gateway.IsGateway})
 	}
 	fmt.Printf("Wrote the %d values of %s at round %d to %s.\n", len(values), c.Model, snapshot.Round, c.Out)
-	if gateway.Is {
+	if gateway.IsGateway {
 		fmt.Println("This is a gateway, so they are the parameters that its upstream published: in float32, and under momentum the look-ahead point. Export on the upstream for the model itself.")
 	}
 	return nil

@@ -77,13 +77,14 @@ func (t *Trainer) pause() bool {
 // Export returns the model as a unit of the store's format.
 func (t *Trainer) Export() (unit []byte, err error) {
 	err = t.onLoop(func() error {
-		if g := t.engine.Gateway(); g.Is && !g.HasParams {
+		state, _ := t.engine.State()
+		if state.Upstream.IsGateway && !state.Upstream.HasParams {
 			return robustgd.ErrNoParams
 		}
 		snapshot := store.Snapshot{
 			Round: t.engine.Round(), Layout: t.layout, Vectors: map[string][]float64{store.ModelVector: t.engine.Model()},
 		}
-		snapshot.Engine.Gateway = t.engine.Gateway()
+		snapshot.Engine.Upstream = state.Upstream
 		unit, err = snapshot.Bytes()
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/admin"
 	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/uplink"
+	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/round"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -42,6 +43,8 @@ func newGateway(t *Trainer, model config.Model) *gateway {
 	return g
 }
 
+func (g *gateway) learner() *robustgd.Gateway { return g.t.engine.(*robustgd.Gateway) }
+
 // run starts the uplink, and returns how to end it once the loop has stopped.
 func (g *gateway) run(ctx context.Context) (stop func()) {
 	if g == nil {
@@ -61,7 +64,7 @@ func (g *gateway) start() {
 	if g == nil {
 		return
 	}
-	state := g.t.engine.Gateway()
+	state := g.learner().Upstream()
 	if !state.HasParams {
 		g.t.published.params = nil
 	}
@@ -72,13 +75,13 @@ func (g *gateway) start() {
 
 // rest follows a step. The next round is for the upstream to open, which may take long, so no message waits for it.
 func (g *gateway) rest() {
-	if g == nil || g.t.engine.Aggregate() == nil {
+	if g == nil || g.learner().Aggregate() == nil {
 		return
 	}
 	t := g.t
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.collector.Rest(t.engine.Gateway().Aggregated)
+	t.collector.Rest(g.learner().Upstream().Aggregated)
 	t.drain()
 }
 
@@ -87,7 +90,7 @@ func (g *gateway) Follow(r uplink.Round, done func(uplink.Answer)) error {
 	t := g.t
 	return t.onLoop(func() error {
 		finishes := r.Finished != t.engine.Finished()
-		move, err := t.engine.Follow(r.Number, r.Params, r.Finished)
+		move, err := g.learner().Follow(r.Number, r.Params, r.Finished)
 		if err != nil {
 			return err
 		}
@@ -130,7 +133,7 @@ func (g *gateway) advance() {
 	t := g.t
 	g.watchUplink()
 	g.giveUpAt = round.Never
-	answer := uplink.Answer{Values: t.engine.Aggregate(), Loss: t.engine.Vitals().Loss}
+	answer := uplink.Answer{Values: g.learner().Aggregate(), Loss: t.engine.Vitals().Loss}
 	if g.done == nil || t.stepped || answer.Values == nil && !g.late {
 		return
 	}
@@ -152,15 +155,15 @@ func (g *gateway) watchUplink() {
 	g.lostAt = round.Never
 	switch lostAt := state.Since.Sub(t.started) + g.settings.LostAfter; {
 	case state.Trouble == "":
-		t.engine.NoteUplink("")
+		g.learner().NoteUplink("")
 	case t.engine.Finished(): // the upstream is free to go
 	case t.now() >= lostAt:
-		t.engine.NoteUplink(state.Trouble)
+		g.learner().NoteUplink(state.Trouble)
 	default:
 		g.lostAt = lostAt
 	}
 	if state.Admitted || state.Quarantined {
-		t.engine.NoteQuarantine(state.Quarantined)
+		g.learner().NoteQuarantine(state.Quarantined)
 	}
 	t.outbox.raise(t.engine.TakeAlerts())
 
@@ -196,7 +199,7 @@ func (g *gateway) status() *admin.Upstream {
 	if g == nil {
 		return nil
 	}
-	state, known := g.uplink.State(), g.t.engine.Gateway()
+	state, known := g.uplink.State(), g.learner().Upstream()
 	s := &admin.Upstream{Model: g.settings.Model, State: admin.UplinkUp, HasParams: known.HasParams, Aggregated: known.Aggregated > 0}
 	switch {
 	case state.Trouble != "":

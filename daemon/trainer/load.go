@@ -62,13 +62,24 @@ func (t *Trainer) begin(model config.Model) (err error) {
 	if err := binary.Read(rand.Reader, binary.LittleEndian, &model.Seed); err != nil {
 		return err
 	}
-	t.engine, err = robustgd.New(model.Settings, start)
+	if model.Gateway {
+		t.engine, err = robustgd.NewGateway(model.Settings)
+	} else {
+		t.engine, err = robustgd.New(model.Settings, start)
+	}
 	return err
+}
+
+func restore(s robustgd.Settings, state robustgd.State, vectors map[string][]float64) (robustgd.Learner, []string, error) {
+	if s.Gateway {
+		return robustgd.RestoreGateway(s, state, vectors)
+	}
+	return robustgd.Restore(s, state, vectors)
 }
 
 func (t *Trainer) resume(model config.Model, snapshot *store.Snapshot, damage []string) (err error) {
 	var changes []string
-	t.engine, changes, err = robustgd.Restore(model.Settings, snapshot.Engine, snapshot.Vectors)
+	t.engine, changes, err = restore(model.Settings, snapshot.Engine, snapshot.Vectors)
 	if err == nil {
 		t.layout, err = layoutFor(model, snapshot.Layout)
 	}

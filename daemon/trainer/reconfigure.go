@@ -6,7 +6,6 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/logs"
-	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -59,7 +58,7 @@ func (t *Trainer) retune(model config.Model) (changes []string, err error) {
 	}
 	t.outbox.raise(t.engine.TakeAlerts())
 	state, vectors := t.engine.State()
-	engine, changes, err := robustgd.Restore(model.Settings, state, vectors)
+	engine, changes, err := restore(model.Settings, state, vectors)
 	if err != nil {
 		return nil, err
 	}

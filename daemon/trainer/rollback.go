@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,10 +14,11 @@ import (
 // rollback opens a new round on a checkpoint, by default the latest episode's, and returns that checkpoint's round.
 func (t *Trainer) rollback(to *uint64) (uint64, error) {
 	round, charged := t.engine.Episode()
+	engine, takesSteps := t.engine.(*robustgd.Engine)
 	var problem string
 	switch {
-	case t.gateway != nil:
-		return 0, robustgd.ErrGatewayRollback
+	case !takesSteps:
+		return 0, errors.New("a gateway has no model of its own to roll back: roll back its upstream, and it follows")
 	case to != nil:
 		round, problem = *to, fmt.Sprintf("there is no checkpoint of round %d", *to)
 	case charged:
@@ -34,7 +36,7 @@ func (t *Trainer) rollback(to *uint64) (uint64, error) {
 	if to == nil && snapshot.Engine.Ledger.Diverging() {
 		return 0, t.chooseAnother(fmt.Sprintf("the model was diverging already when the charges began in round %d, so go further back", round))
 	}
-	if err := t.engine.Rollback(snapshot.Engine, snapshot.Vectors); err != nil {
+	if err := engine.Rollback(snapshot.Engine, snapshot.Vectors); err != nil {
 		return 0, err
 	}
 	t.stepped = true

@@ -21,7 +21,7 @@ type progressLog struct {
 	quietUntil time.Duration
 }
 
-func (p *progressLog) note(log *zap.Logger, now time.Duration, engine *robustgd.Engine) {
+func (p *progressLog) note(log *zap.Logger, now time.Duration, engine robustgd.Learner) {
 	if now < p.quietUntil && !engine.Finished() {
 		return
 	}

@@ -49,7 +49,7 @@ type Trainer struct {
 	gateway   *gateway
 
 	// Only the loop touches these.
-	engine      *robustgd.Engine
+	engine      robustgd.Learner
 	stepped     bool // the engine is a round ahead of what has been published
 	saver       saver
 	outbox      outbox
@@ -148,7 +148,7 @@ func (t *Trainer) announce() {
 	gate := t.engine.Gate()
 	if t.stepped {
 		t.stepped = false
-		if t.engine.Aggregate() == nil { // a gateway's next round is its upstream's to open
+		if t.gateway == nil || t.gateway.learner().Aggregate() == nil { // a gateway's next round is its upstream's to open
 			t.collector.Open(t.now(), t.engine.Round(), gate)
 			t.serveRound(gate)
 			return

@@ -5,30 +5,30 @@ import "sync"
 // worthAThread is the least number of values in a round's gradients whose reading repays waking a thread.
 const worthAThread = 1 << 19
 
-// aside is a pass over the round's gradients that runs on another core while the engine makes a different one.
-type aside struct {
+// background is a pass over the round's gradients that runs on another core while the engine makes a different one.
+type background struct {
 	work    func()
 	thread  func() // made once, because starting a fresh closure allocates
 	working sync.WaitGroup
 }
 
-func newAside(work func()) *aside {
-	a := &aside{work: work}
-	a.thread = func() {
-		defer a.working.Done()
+func newBackground(work func()) *background {
+	b := &background{work: work}
+	b.thread = func() {
+		defer b.working.Done()
 		work()
 	}
-	return a
+	return b
 }
 
 // start begins the work, or simply does it if the gradients are small.
-func (a *aside) start(gradients []Gradient) {
+func (b *background) start(gradients []Gradient) {
 	if len(gradients) == 0 || len(gradients[0].Values) < worthAThread/len(gradients) {
-		a.work()
+		b.work()
 		return
 	}
-	a.working.Add(1)
-	go a.thread()
+	b.working.Add(1)
+	go b.thread()
 }
 
-func (a *aside) wait() { a.working.Wait() }
+func (b *background) wait() { b.working.Wait() }

@@ -1,0 +1,190 @@
+package robustgd
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
+	"github.com/robustgd/robustgd/robustgd/round"
+)
+
+// stepsToRecover keeps a client that spoils every other step from raising an alert each time.
+const stepsToRecover = 5
+
+var errOverflow = errors.New("it would take the model beyond what float32 can hold")
+
+// pipeline is the way of a round's gradients through an [Engine] or a [Gateway]. Its owner calls admit and
+// aggregate, uses the applied gradient, and then calls record.
+type pipeline struct {
+	plan     Plan
+	progress Progress
+	rule     *aggregate.Aggregator
+	centring *aggregate.Aggregator // finds the robust centre where rule does not; otherwise nil
+	ledger   *ledger.Ledger
+	gauge    gauge
+	alerts   []alert.Alert
+
+	measuring, gauging *background
+	inHand             []Gradient // what those two read
+	reading            reading    // what gauging found
+
+	params  []float32
+	applied []float64
+	centre  []float64
+	norms   []float64 // of the round's gradients as they were sent
+	rows    [][]float32
+	clipped [][]float32 // room for clipped copies, made when first needed
+	losses  []float64
+}
+
+// startPipeline returns a pipeline at round 0.
+func startPipeline(plan Plan, seed uint64) (*pipeline, error) {
+	return newPipeline(plan, Progress{Seed: seed, Loss: math.NaN(), GradientNorm: math.NaN()}, ledger.New(plan.ledgerModel(seed)))
+}
+
+func newPipeline(plan Plan, progress Progress, book *ledger.Ledger) (p *pipeline, err error) {
+	size, clients := plan.Round.Size, plan.Round.Clients
+	p = &pipeline{
+		plan: plan, progress: progress, ledger: book, gauge: newGauge(size, clients),
+		params:  make([]float32, size),
+		applied: make([]float64, size),
+		rows:    make([][]float32, 0, clients),
+		norms:   make([]float64, 0, clients+1),
+		losses:  make([]float64, 0, clients),
+	}
+	p.measuring = newBackground(func() { p.measureEveryOther(1) })
+	p.gauging = newBackground(func() { p.reading = p.gauge.read(p.applied, p.inHand, p.plan.Round.Tolerate) })
+	if p.rule, err = aggregate.New(plan.Aggregate); err != nil {
+		return nil, err
+	}
+	if rule, needed := plan.centreRule(); needed {
+		p.centre = make([]float64, size)
+		if p.centring, err = aggregate.New(rule); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// Plan returns the resolved settings.
+func (p *pipeline) Plan() Plan { return p.plan }
+
+// Round is the number of the open round. The first is 0.
+func (p *pipeline) Round() uint64 { return p.progress.Round }
+
+// Params is the point at which to take this round's gradients. It is valid until the next step.
+func (p *pipeline) Params() []float32 { return p.params }
+
+// Verdicts returns the clients that have a charge, or are suspect or quarantined.
+func (p *pipeline) Verdicts() map[string]Verdict { return p.ledger.Verdicts() }
+
+// Quarantined lists by name the clients whose gradients are to be refused.
+func (p *pipeline) Quarantined() []string { return p.ledger.Quarantined() }
+
+func (p *pipeline) gate(finished bool) round.Gate {
+	return round.Gate{Paused: p.Paused(), Finished: finished, Quarantined: p.Quarantined(), Oldest: p.progress.Oldest}
+}
+
+// TakeAlerts returns the alerts raised since the last call.
+func (p *pipeline) TakeAlerts() []alert.Alert {
+	p.raise()
+	alerts := p.alerts
+	p.alerts = nil
+	return alerts
+}
+
+// raise queues the ledger's alerts and then the given ones, as of the open round.
+func (p *pipeline) raise(alerts ...alert.Alert) {
+	for _, a := range append(p.ledger.TakeAlerts(), alerts...) {
+		a.Round = p.progress.Round
+		p.alerts = append(p.alerts, a)
+	}
+}
+
+// aggregate sets the applied gradient by the rule.
+func (p *pipeline) aggregate(b batch) error {
+	err := p.rule.Aggregate(p.applied, b.rows, b.reference.Values, p.progress.Round)
+	if !p.rule.Converged() {
+		p.progress.Unconverged++
+	}
+	return err
+}
+
+// record charges a round to the ledger and the exposure. failure is why its applied gradient was not used, or nil.
+func (p *pipeline) record(b batch, failure error) {
+	centre := p.findCentre(b.rows)
+	p.noteStep(failure)
+	p.progress.Loss = p.medianLoss(b.gradients)
+
+	p.inHand = b.gradients
+	p.gauging.start(b.gradients)
+	p.ledger.Record(ledger.Round{
+		Number: p.progress.Round, Steps: p.progress.Steps,
+		Gradients: b.gradients, Norms: p.norms, Reference: b.reference.Values, Centre: centre, Params: p.params,
+	})
+	p.gauging.wait()
+	if failure == nil {
+		p.progress.GradientNorm = p.reading.applied
+		p.progress.Exposure.add(p.reading, p.plan.Budget.P)
+	}
+	p.raise()
+}
+
+// findCentre returns what the default rule makes of rows, or nil if they need not have an honest majority.
+// Under the default rule that is the applied gradient.
+func (p *pipeline) findCentre(rows [][]float32) []float64 {
+	f := p.plan.Round.Tolerate
+	switch {
+	case f == 0 || len(rows) <= 2*f:
+		return nil
+	case p.centring == nil:
+		return p.applied
+	case p.centring.Aggregate(p.centre, rows, nil, p.progress.Round) != nil:
+		return nil
+	}
+	return p.centre
+}
+
+// noteStep counts a step that was taken, or reports why it was not.
+func (p *pipeline) noteStep(failure error) {
+	progress := &p.progress
+	if failure != nil {
+		if progress.Recovering == 0 {
+			p.raise(alert.Alert{Event: alert.StepRejected, Message: "a step was discarded: " + failure.Error(), Reason: failure.Error(), Action: p.rejectionAction(failure)})
+		}
+		progress.Recovering = stepsToRecover
+		return
+	}
+	progress.Steps++
+	if progress.Recovering > 0 {
+		if progress.Recovering--; progress.Recovering == 0 {
+			p.raise(alert.Alert{Event: alert.StepAccepted, Message: fmt.Sprintf("the last %d steps were all applied", stepsToRecover), Action: "Nothing to do."})
+		}
+	}
+}
+
+func (p *pipeline) rejectionAction(failure error) string {
+	if errors.Is(failure, errOverflow) {
+		return "The model is as it was. Look for a client with absurd gradients in " + p.command("status") +
+			"; if there is none, lower optimizer.step. A robust aggregator or max_gradient prevents this."
+	}
+	return fmt.Sprintf("The model is as it was. Check with %s that the reference %s is answering, and check its data.", p.command("status"), p.plan.Round.Reference)
+}
+
+// medianLoss is the middle of the losses that clients reported, or NaN if none did.
+func (p *pipeline) medianLoss(gradients []Gradient) float64 {
+	p.losses = p.losses[:0]
+	for _, g := range gradients {
+		if hasLoss(g) {
+			p.losses = append(p.losses, float64(g.Loss))
+		}
+	}
+	if len(p.losses) == 0 {
+		return math.NaN()
+	}
+	return evidence.Median(p.losses)
+}
