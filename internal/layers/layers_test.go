@@ -15,7 +15,8 @@ import (
 const module = "github.com/robustgd/robustgd/"
 
 const (
-	pure   = `refusal|internal/(jsonx|limits|names|setting|simd)`
+	pure   = `refusal|internal/(jsonx|limits|names|pnorm|setting|simd)`
+	theory = `internal/(optim|bound|risk)`
 	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
 	server = `github.com/nats-io/nats-server/.*`
 )
@@ -32,8 +33,9 @@ type rule struct {
 // so it holds of indirect imports too.
 var rules = []rule{
 	{folders: pure, never: system + `|gonum.org/.*`, noClock: true},
-	{folders: `robustgd(/.*)?`, ours: pure + `|robustgd(/.*)?`, never: system, noClock: true},
-	{folders: `internal/sim/.*`, ours: pure + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
+	{folders: theory, ours: pure + `|` + theory, never: system, noClock: true},
+	{folders: `robustgd(/.*)?`, ours: pure + `|` + theory + `|robustgd(/.*)?`, never: system, noClock: true},
+	{folders: `internal/sim/.*`, ours: pure + `|` + theory + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
 	{folders: `transport(/client)?`, ours: pure + `|transport`, never: server + `|gonum.org/.*`},
 	{folders: `transport/.*`, ours: pure + `|transport(/broker/.*)?`},
 	{folders: `modelfile|internal/.*`, ours: pure, never: server},

@@ -5,10 +5,10 @@ import (
 	"math"
 	"strings"
 
+	"github.com/robustgd/robustgd/internal/bound"
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // maxRounds keeps an answer within seconds, since the certificate is run ahead step by step.

@@ -9,11 +9,11 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/bound"
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/risk"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/risk"
 )
 
 // Question describes a problem and what is asked about it. Only the smoothness and convexity are

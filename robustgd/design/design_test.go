@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/robustgd/bound"
+	"github.com/robustgd/robustgd/internal/bound"
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/design"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 func ExampleQuestion_Answer() {

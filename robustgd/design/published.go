@@ -3,9 +3,9 @@ package design
 import (
 	"fmt"
 
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/risk"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/risk"
 )
 
 // Search is the outcome of one of the paper's two grid searches.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // Curve is a named series of designs for one problem.

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/robustgd/robustgd/internal/bound"
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/bound"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // edge bounds the iterates of [AdvGD], which start there.

@@ -8,10 +8,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/sim/classify"
 	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // Fair is our own experiment. An engine trains a softmax classifier with SAPD, on handwritten digits that

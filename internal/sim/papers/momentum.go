@@ -10,9 +10,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/risk"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/risk"
 )
 
 // Objective is a function whose minimum is 0. It is used from several goroutines at once.

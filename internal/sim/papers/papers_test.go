@@ -7,8 +7,8 @@ import (
 	"math"
 	"testing"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/sim/papers"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // On a quadratic, the optimal adversary attains the best bound, which is far below the published one.

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // RobustWeights trains with SAPD for five clients in the plane, of which one lies far from the others.

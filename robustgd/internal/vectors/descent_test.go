@@ -6,11 +6,11 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/bound"
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/sim/papers"
-	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 func problem(in values) bound.Problem {
@@ -32,18 +32,18 @@ func coefficients(f bound.Form) values { return values{"A": f.Constant, "B": f.L
 
 var descentRunners = map[string]runner{
 	"acc": func(in values) values {
-		return values{"N": ledger.Accumulate(in.Float("N"), in.Float("r"), in.Float("w"), in.Float("t"))}
+		return values{"N": pnorm.Accumulate(in.Float("N"), in.Float("r"), in.Float("w"), in.Float("t"))}
 	},
 	"spent": func(in values) values {
 		out, spent := values{}, 0.0
 		for _, xi := range in.Matrix("xi") {
 			var c float64
 			for _, v := range xi {
-				c = ledger.Accumulate(c, 1, math.Abs(v), in.Float("q"))
+				c = pnorm.Accumulate(c, 1, math.Abs(v), in.Float("q"))
 			}
-			spent = ledger.Accumulate(spent, 1, c, in.Float("p"))
+			spent = pnorm.Accumulate(spent, 1, c, in.Float("p"))
 			collect(out, map[string]float64{"c": c, "spent": spent})
-			out["dq"] = ledger.ToEuclidean(len(xi), in.Float("q"))
+			out["dq"] = pnorm.ToEuclidean(len(xi), in.Float("q"))
 		}
 		return out
 	},

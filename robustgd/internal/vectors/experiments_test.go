@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/sim/papers"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 func attacked(in values, adversary string) papers.AdvGDRound {

@@ -3,11 +3,11 @@ package vectors_test
 import (
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/bound"
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/risk"
 	"github.com/robustgd/robustgd/internal/sim/papers"
-	"github.com/robustgd/robustgd/robustgd/bound"
 	"github.com/robustgd/robustgd/robustgd/internal/vectors"
-	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/risk"
 )
 
 func momentum(in values) optim.Momentum {

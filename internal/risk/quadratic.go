@@ -3,7 +3,7 @@ package risk
 import (
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // Quadratic is a momentum method on a quadratic whose Hessian has the positive eigenvalues in Spectrum.

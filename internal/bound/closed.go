@@ -3,8 +3,8 @@ package bound
 import (
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/pnorm"
 )
 
 // ClosedForm returns the paper's closed-form bound after n steps of the plain Adv-GD schedule, without
@@ -47,7 +47,7 @@ func ClosedForm(p Problem, omega, gap float64, n uint64) Form {
 	default:
 		late *= math.Pow(m/t+1, root) / (m * m)
 	}
-	form.Square = ledger.Accumulate(early, math.Pow(kappa, root), late, squareNorm)
+	form.Square = pnorm.Accumulate(early, math.Pow(kappa, root), late, squareNorm)
 	return form
 }
 

@@ -3,7 +3,7 @@ package risk
 import (
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // Noise is Gaussian gradient noise, with the tail probability at which its effect is judged.

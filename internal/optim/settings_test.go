@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 func expectKey(t *testing.T, s optim.Settings, key string) {

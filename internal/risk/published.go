@@ -3,7 +3,7 @@ package risk
 import (
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // PaperEpsilon is the share by which the paper's experiments let the squared rate exceed the best one.

@@ -3,7 +3,7 @@ package bound
 import (
 	"errors"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // Course ties a [Certificate] to the steps of an optimizer's plan.

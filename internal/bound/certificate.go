@@ -3,8 +3,8 @@ package bound
 import (
 	"math"
 
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/pnorm"
 )
 
 // Problem is what a [Certificate] supposes.
@@ -166,7 +166,7 @@ func (r *Root) step(p Problem, rate, gain, e float64) {
 	r.Start = fade(r.Start, rate)
 	r.Noise = rate*r.Noise + gain*p.Sigma*p.Sigma
 	r.Known = fade(r.Known, rootRate) + rootGain*e
-	r.Budget = ledger.Accumulate(r.Budget, rootRate, p.ToEuclidean*rootGain, linear)
+	r.Budget = pnorm.Accumulate(r.Budget, rootRate, p.ToEuclidean*rootGain, linear)
 }
 
 func (r Root) offset(p Problem) float64 { return math.Sqrt(r.Start+float64(p.Size)*r.Noise) + r.Known }
@@ -189,8 +189,8 @@ func (s *Sum) step(p Problem, rate, constant, linear, square, e float64) {
 	linearNorm, squareNorm := p.conjugates()
 	s.Fixed = fade(s.Fixed, rate) + constant + linear*e
 	s.Known = fade(s.Known, rate) + square*e*e
-	s.Linear = ledger.Accumulate(s.Linear, rate, p.ToEuclidean*linear, linearNorm)
-	s.Square = ledger.Accumulate(s.Square, rate, p.ToEuclidean*p.ToEuclidean*square, squareNorm)
+	s.Linear = pnorm.Accumulate(s.Linear, rate, p.ToEuclidean*linear, linearNorm)
+	s.Square = pnorm.Accumulate(s.Square, rate, p.ToEuclidean*p.ToEuclidean*square, squareNorm)
 }
 
 // Form returns the bound. Known errors and budgeted ones add up under the root, by Minkowski's inequality.
