@@ -10,7 +10,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/robustgd/robustgd/robustgd/optim"
+	"github.com/robustgd/robustgd/internal/optim"
 )
 
 func TestEveryMethodWithstandsTheAttack(t *testing.T) {

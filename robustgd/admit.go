@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // batch is a round that has been admitted.

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/robustgd/robustgd/internal/bound"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/bound"
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // Bounds are upper bounds on the gap f(x) − f* of [Engine.Model]. Each is NaN, with a reason, where its
@@ -81,7 +81,7 @@ func newProver(p Plan) *prover {
 		return v
 	}
 	v.declared = v.observed
-	v.declared.Sigma, v.declared.P, v.declared.ToEuclidean = setting.Or(noise, 0), p.Budget.P, ledger.ToEuclidean(size, p.Budget.Q)
+	v.declared.Sigma, v.declared.P, v.declared.ToEuclidean = setting.Or(noise, 0), p.Budget.P, pnorm.ToEuclidean(size, p.Budget.Q)
 
 	switch {
 	case p.Budget.Scale == 0:

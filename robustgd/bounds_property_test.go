@@ -9,10 +9,11 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // convexLoss is, in each coordinate, curve·t²/2 + bend·(√(1 + t²) − 1) + slope·t, where t is the offset from the fleet's minimum.
@@ -158,7 +159,7 @@ func (w *world) spend() float64 {
 	if !math.IsInf(budget.P, 0) {
 		amount *= math.Pow(max(0, 1-math.Pow(w.spent/limit, budget.P)), 1/budget.P)
 	}
-	w.spent = ledger.Accumulate(w.spent, 1, amount, budget.P)
+	w.spent = pnorm.Accumulate(w.spent, 1, amount, budget.P)
 	return amount
 }
 

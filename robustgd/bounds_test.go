@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // bounded allows both bounds for three clients whose loss is (x − 1)²/2.

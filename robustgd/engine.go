@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 

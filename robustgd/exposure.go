@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // Exposure is the most corruption that can have reached the model, as long as fewer than Limit clients lied.
@@ -17,7 +17,7 @@ type Exposure struct {
 }
 
 func (x *Exposure) add(r reading, p float64) {
-	x.Total = ledger.Accumulate(x.Total, 1, r.exposure, p)
+	x.Total = pnorm.Accumulate(x.Total, 1, r.exposure, p)
 	if x.Limit == 0 || r.liars < x.Limit {
 		x.Limit = r.liars + 1
 	}

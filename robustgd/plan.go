@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 

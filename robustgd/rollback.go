@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // Episode returns the round whose step was the first to be charged in the latest episode of corruption, and false

@@ -3,9 +3,9 @@ package robustgd
 import (
 	"fmt"
 
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // State is all that an engine or a gateway remembers, apart from its model-sized vectors.

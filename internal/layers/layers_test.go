@@ -40,7 +40,7 @@ var rules = []rule{
 	{folders: `transport/.*`, ours: pure + `|transport(/broker/.*)?`},
 	{folders: `modelfile|internal/.*`, ours: pure, never: server},
 	{folders: `config`, ours: pure + `|modelfile|transport|robustgd(/.*)?`, never: server},
-	{folders: `daemon(/.*)?`, ours: pure + `|modelfile|config|(daemon|transport|robustgd)(/.*)?`},
+	{folders: `daemon(/.*)?`, ours: pure + `|` + theory + `|modelfile|config|(daemon|transport|robustgd)(/.*)?`},
 }
 
 var clock = regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After|Tick|New)\w*\(`)

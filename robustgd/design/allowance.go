@@ -7,8 +7,8 @@ import (
 
 	"github.com/robustgd/robustgd/internal/bound"
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // maxRounds keeps an answer within seconds, since the certificate is run ahead step by step.
@@ -33,7 +33,7 @@ func (q Question) allowance(plan optim.Plan, a *Answer) (*Allowance, error) {
 	size, rounds := max(q.Size, 1), uint64(q.Rounds)
 	course, err := bound.Follow(plan, bound.Problem{
 		G: setting.Or(q.MaxGradient, 0), Size: size, Sigma: setting.Or(plan.Noise, 0),
-		P: budget.P, ToEuclidean: ledger.ToEuclidean(size, budget.Q),
+		P: budget.P, ToEuclidean: pnorm.ToEuclidean(size, budget.Q),
 	})
 	if err != nil {
 		return nil, setting.Errorf("target_gap", "has no answer: %v", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/bound"
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/robustgd/design"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
@@ -53,7 +54,7 @@ func TestThePastedConfigRunsTheDesignAndMeetsItsTarget(t *testing.T) {
 			t.Fatal(name, err)
 		}
 		plan := parsed.Models[0].Plan
-		p := bound.Problem{Size: 10, P: plan.Budget.P, ToEuclidean: ledger.ToEuclidean(10, plan.Budget.Q)}
+		p := bound.Problem{Size: 10, P: plan.Budget.P, ToEuclidean: pnorm.ToEuclidean(10, plan.Budget.Q)}
 		if plan.Optimizer.Noise != nil {
 			p.Sigma = *plan.Optimizer.Noise
 		}

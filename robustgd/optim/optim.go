@@ -40,3 +40,6 @@ type Saddle = optim.Saddle
 
 // Point is a pair of primal and dual variables of a [Saddle] problem.
 type Point = optim.Point
+
+// Statistic is a run of the model's values that is averaged and not trained, such as BatchNorm's running mean.
+type Statistic = optim.Statistic

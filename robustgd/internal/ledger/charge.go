@@ -5,6 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
 	"github.com/robustgd/robustgd/robustgd/round"
@@ -121,5 +122,5 @@ func (l *Ledger) jumpCharge(r evidence.Round, findings []evidence.Finding, full 
 	}
 	// The proof is of a Euclidean error that two rounds may share, and an even split has the least p-norm.
 	b := l.model.Budget
-	return l.jump.Examine(r, l.mean, findings) * math.Exp2(1/b.P-1) / ToEuclidean(len(l.mean), b.Q)
+	return l.jump.Examine(r, l.mean, findings) * math.Exp2(1/b.P-1) / pnorm.ToEuclidean(len(l.mean), b.Q)
 }

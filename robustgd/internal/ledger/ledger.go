@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
@@ -128,7 +129,7 @@ func (l *Ledger) accumulate(sum, fade, charge float64) float64 {
 	if charge == 0 && (sum == 0 || fade < 1 && sum < negligible*l.limit()) {
 		return 0
 	}
-	return Accumulate(sum, fade, charge, l.model.Budget.P)
+	return pnorm.Accumulate(sum, fade, charge, l.model.Budget.P)
 }
 
 // Spent is the p-norm of the charges so far.

@@ -1,18 +1,6 @@
 package ledger
 
-import (
-	"math"
-
-	"github.com/robustgd/robustgd/internal/pnorm"
-)
-
-// Accumulate is [pnorm.Accumulate].
-func Accumulate(norm, discount, term, t float64) float64 {
-	return pnorm.Accumulate(norm, discount, term, t)
-}
-
-// ToEuclidean is [pnorm.ToEuclidean].
-func ToEuclidean(size int, q float64) float64 { return pnorm.ToEuclidean(size, q) }
+import "math"
 
 // noiseNorm bounds the mean q-norm of size independent standard normal values. For q = 2 it is √size.
 func noiseNorm(size int, q float64) float64 {

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/robustgd/robustgd/internal/pnorm"
 )
 
 func TestNormsOfNoise(t *testing.T) {
@@ -19,7 +21,7 @@ func TestNormsOfNoise(t *testing.T) {
 			}
 			norm := qNorm(size, q, at)
 			mean += norm / draws
-			if euclidean := qNorm(size, 2, at); euclidean > ToEuclidean(size, q)*norm {
+			if euclidean := qNorm(size, 2, at); euclidean > pnorm.ToEuclidean(size, q)*norm {
 				t.Fatalf("q = %v: a norm of %v cannot be %v long", q, norm, euclidean)
 			}
 		}
