@@ -22,19 +22,19 @@ func (p *pipeline) Pause() bool {
 	if p.Paused() {
 		return false
 	}
-	p.pause("an operator asked for it", "When you are ready, run ")
+	p.pause("an operator asked for it", "Resume when you are ready.")
 	return true
 }
 
 func (p *pipeline) pauseIfOverspent() {
 	if p.ledger.MustPause() {
-		p.pause("corruption has exceeded the budget", "Deal with the clients that "+p.command("status")+" blames, then run ")
+		p.pause("corruption has exceeded the budget", "Deal with the clients that were charged, and then resume.", alert.Inspect)
 	}
 }
 
-func (p *pipeline) pause(reason, advice string) {
+func (p *pipeline) pause(reason, advice string, first ...alert.Remedy) {
 	p.progress.Paused = true
-	p.raise(alert.Alert{Event: alert.TrainingPaused, Message: "training is paused: " + reason, Reason: reason, Action: advice + p.command("resume") + "."})
+	p.raise(alert.Alert{Event: alert.TrainingPaused, Message: "training is paused: " + reason, Reason: reason, Action: advice, Remedies: append(first, alert.Resume)})
 }
 
 // Resume goes on after a pause, and returns false if there was none. To pause training again,

@@ -20,7 +20,7 @@ func TestPauseOnlyOnNewEvidence(t *testing.T) {
 	if err := r.Step(r.named(r.honest()...)); !errors.Is(err, robustgd.ErrPaused) || r.Pause() {
 		t.Fatalf("a step while paused gave %v", err)
 	}
-	if a := r.expect(alert.TrainingPaused, 1)[0]; !strings.Contains(a.Action, "`robustgd resume m`") {
+	if a := r.expect(alert.TrainingPaused, 1)[0]; !slices.Contains(a.Remedies, alert.Resume) {
 		t.Errorf("%+v", a)
 	}
 	if !r.Resume() || r.Resume() {

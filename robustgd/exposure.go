@@ -37,7 +37,7 @@ func (p *pipeline) exposure() (total float64, reason string) {
 	if x.Limit == 0 || p.plan.Round.Tolerate < x.Limit {
 		return x.Total, ""
 	}
-	return math.NaN(), "a round had no more than tolerate gradients, or ran under a lower tolerate; " + p.command("budget reset") + " starts it again"
+	return math.NaN(), "a round had no more than tolerate gradients, or ran under a lower tolerate; a budget reset starts it again"
 }
 
 // blockSize values of a few dozen gradients stay in the cache, so that reading a block twice costs one pass over memory.

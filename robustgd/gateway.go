@@ -202,8 +202,9 @@ func (g *Gateway) NoteUplink(trouble string) {
 		u.Lost = true
 		g.raise(alert.Alert{
 			Event: alert.UplinkLost, Message: "the uplink is lost: " + trouble, Reason: trouble,
-			Action: "What these devices know is not being learnt. Check the network, the upstream daemon and the [upstream] table; " +
-				g.command("status") + " shows the latest cause. The gateway keeps trying, and training resumes by itself.",
+			Action: "What these devices know is not being learnt. Check the network, the upstream daemon and the [upstream] table. " +
+				"The gateway keeps trying, and training resumes by itself.",
+			Remedies: []alert.Remedy{alert.Inspect},
 		})
 	}
 }
@@ -219,8 +220,9 @@ func (g *Gateway) NoteQuarantine(quarantined bool) {
 		u.Quarantined = true
 		g.raise(alert.Alert{
 			Event: alert.GatewayQuarantined, Message: "the upstream has quarantined this gateway",
-			Action: "More devices may lie here than tolerate allows for. Look at " + g.command("status") +
-				" on both daemons and mend the cause; then run `robustgd client release` for this gateway on the upstream.",
+			Action: "More devices may lie here than tolerate allows for. Read the status of both daemons, and fix the cause. " +
+				"Then release this gateway on the upstream, where it is a client.",
+			Remedies: []alert.Remedy{alert.Inspect, alert.Release},
 		})
 	}
 }

@@ -154,7 +154,10 @@ func (p *pipeline) noteStep(failure error) {
 	progress := &p.progress
 	if failure != nil {
 		if progress.Recovering == 0 {
-			p.raise(alert.Alert{Event: alert.StepRejected, Message: "a step was discarded: " + failure.Error(), Reason: failure.Error(), Action: p.rejectionAction(failure)})
+			p.raise(alert.Alert{
+				Event: alert.StepRejected, Message: "a step was discarded: " + failure.Error(), Reason: failure.Error(),
+				Action: p.rejectionAction(failure), Remedies: []alert.Remedy{alert.Inspect},
+			})
 		}
 		progress.Recovering = stepsToRecover
 		return
@@ -169,10 +172,10 @@ func (p *pipeline) noteStep(failure error) {
 
 func (p *pipeline) rejectionAction(failure error) string {
 	if errors.Is(failure, errOverflow) {
-		return "The model is as it was. Look for a client with absurd gradients in " + p.command("status") +
-			"; if there is none, lower optimizer.step. A robust aggregator or max_gradient prevents this."
+		return "The model is as it was. Look for a client with absurd gradients; if there is none, lower optimizer.step. " +
+			"A robust aggregator or max_gradient prevents this."
 	}
-	return fmt.Sprintf("The model is as it was. Check with %s that the reference %s is answering, and check its data.", p.command("status"), p.plan.Round.Reference)
+	return fmt.Sprintf("The model is as it was. Check that the reference %s is answering, and check its data.", p.plan.Round.Reference)
 }
 
 // medianLoss is the middle of the losses that clients reported, or NaN if none did.

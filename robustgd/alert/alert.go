@@ -62,17 +62,25 @@ func (e Event) Level() string {
 	}
 }
 
+// MaxNamed is the most clients that one alert names.
+const MaxNamed = 200
+
 // Alert is one change of state. Only the fields that concern its event are set.
 type Alert struct {
 	Event   Event  `json:"event"`
 	Message string `json:"msg"`
 	Round   uint64 `json:"round"`
-	Action  string `json:"action"` // what the operator should do now
+	Action  string `json:"action"` // what the operator should do now, in plain words
+
+	Remedies []Remedy `json:"-"` // the operations that Action calls for, in order
 
 	Spent    *float64 `json:"spent,omitzero"`
 	Budget   *float64 `json:"budget,omitzero"`
 	Suspects []Share  `json:"suspects,omitzero"`
 	Client   string   `json:"client,omitzero"`
+	Clients  []string `json:"clients,omitzero"` // in place of Client, where one alert reports on several; the first [MaxNamed]
+	Count    *int     `json:"count,omitzero"`   // of those clients, named or not
+	Harmed   *bool    `json:"harmed,omitzero"`  // whether the corruption can have harmed the model
 	Reason   string   `json:"reason,omitzero"`
 	Have     *int     `json:"have,omitzero"`
 	Need     *int     `json:"need,omitzero"`
