@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/robustgd/robustgd/daemon/cluster"
-	"github.com/robustgd/robustgd/daemon/logs"
-	"github.com/robustgd/robustgd/daemon/store"
 	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 

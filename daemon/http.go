@@ -5,8 +5,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/robustgd/robustgd/daemon/logs"
-	"github.com/robustgd/robustgd/daemon/web"
+	"github.com/robustgd/robustgd/daemon/internal/web"
+	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/transport"
 )
 

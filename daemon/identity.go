@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/store"
-	"github.com/robustgd/robustgd/transport/broker"
+	"github.com/robustgd/robustgd/internal/broker"
+	"github.com/robustgd/robustgd/internal/store"
 )
 
 // identity is how the daemon's listeners appear to others. A reload replaces it.

@@ -11,10 +11,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
-	"github.com/robustgd/robustgd/daemon/admin"
-	"github.com/robustgd/robustgd/daemon/logs"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/broker"
+	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/transport"
-	"github.com/robustgd/robustgd/transport/broker"
 )
 
 // flushTimeout bounds how long a server that has gone silent can hold up a model's loop.

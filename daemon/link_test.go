@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/robustgd/robustgd/daemon/logs"
+	"github.com/robustgd/robustgd/internal/logs"
 )
 
 func TestRetriesDoNotHideTheNextCause(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/transport"
 )
 

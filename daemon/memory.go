@@ -3,7 +3,7 @@ package daemon
 import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/trainer"
-	"github.com/robustgd/robustgd/transport/broker"
+	"github.com/robustgd/robustgd/internal/broker"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/internal/logs"
 )
 
 // models holds a job for each model of the config, and the trainers that are running.

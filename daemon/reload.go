@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/logs"
 	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/internal/logs"
 )
 
 // change is a new config that has passed every check, with what it took to check it.

@@ -18,7 +18,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )

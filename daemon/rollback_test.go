@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/robustgd/robustgd/daemon/admin"
-	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )

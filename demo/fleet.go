@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/sim/classify"
 	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/internal/simd"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 

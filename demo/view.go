@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/daemontest"
 )
 
 const watchdogLimit = 200 * time.Millisecond

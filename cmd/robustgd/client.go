@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/transport"
 )
 

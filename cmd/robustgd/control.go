@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 )
 
 // control carries out an action on a model, or on all, and says which it changed.

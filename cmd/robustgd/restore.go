@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 )
 
 type restoreCommand struct {

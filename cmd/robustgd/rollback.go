@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 )
 
 type rollbackCommand struct {

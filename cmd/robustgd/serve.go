@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/robustgd/robustgd/daemon"
-	"github.com/robustgd/robustgd/daemon/logs"
+	"github.com/robustgd/robustgd/internal/logs"
 )
 
 type serveCommand struct {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/transport"
 )

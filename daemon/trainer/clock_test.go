@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 

@@ -5,7 +5,7 @@ import (
 	"reflect"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/logs"
+	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 

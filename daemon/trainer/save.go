@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/robustgd/robustgd/daemon/store"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/round"
 )

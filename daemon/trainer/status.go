@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/robustgd/robustgd/daemon/admin"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/round"
 	"github.com/robustgd/robustgd/transport"

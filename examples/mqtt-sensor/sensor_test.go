@@ -16,11 +16,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/robustgd/robustgd/daemon/daemontest"
+	"github.com/robustgd/robustgd/internal/broker"
+	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
-	"github.com/robustgd/robustgd/transport/broker"
 )
 
 func TestMain(m *testing.M) { daemontest.Main(m) }

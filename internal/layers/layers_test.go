@@ -17,6 +17,7 @@ const module = "github.com/robustgd/robustgd/"
 const (
 	pure   = `refusal|internal/(jsonx|limits|names|pnorm|setting|simd)`
 	theory = `internal/(optim|bound|risk)`
+	shared = `internal/(admin|broker|broker/mqtt|cluster|daemontest|logs|store)` // the daemon's parts that commands or other tests use too
 	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
 	server = `github.com/nats-io/nats-server/.*`
 )
@@ -37,10 +38,9 @@ var rules = []rule{
 	{folders: `robustgd(/.*)?`, ours: pure + `|` + theory + `|robustgd(/.*)?`, never: system, noClock: true},
 	{folders: `internal/sim/.*`, ours: pure + `|` + theory + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
 	{folders: `transport(/client)?`, ours: pure + `|transport`, never: server + `|gonum.org/.*`},
-	{folders: `transport/.*`, ours: pure + `|transport(/broker/.*)?`},
+	{folders: `daemon(/.*)?|` + shared, ours: pure + `|` + theory + `|` + shared + `|modelfile|config|(daemon|transport|robustgd)(/.*)?`},
 	{folders: `modelfile|internal/.*`, ours: pure, never: server},
 	{folders: `config`, ours: pure + `|modelfile|transport|robustgd(/.*)?`, never: server},
-	{folders: `daemon(/.*)?`, ours: pure + `|` + theory + `|modelfile|config|(daemon|transport|robustgd)(/.*)?`},
 }
 
 var clock = regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After|Tick|New)\w*\(`)

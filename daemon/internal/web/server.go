@@ -1,0 +1,184 @@
+// Package web serves the daemon's metrics, its two probes and a read-only page.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/gzhttp"
+	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
+
+	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/transport"
+)
+
+const (
+	maxConnections = 128
+	// stuckAfter is far longer than a step or a save of the largest model.
+	stuckAfter = 2 * time.Minute
+	// checkEvery starts the clock on a loop that is stuck while nobody asks.
+	checkEvery = 15 * time.Second
+)
+
+// Daemon is what the server reports on. No method waits for a step.
+type Daemon interface {
+	Link() Link
+	// User returns the enrolment of a name. Only a public server asks.
+	User(name string) (transport.Enrolment, bool)
+}
+
+// Link is the state of the daemon's connections to NATS.
+type Link struct {
+	Up                  bool
+	Reconnects, Dropped uint64
+	LeadFailures        uint64 // a model that nobody can lead has no metrics and raises no alert, so only this shows it
+
+	Embedded      bool // only then is the rest known
+	Connections   int
+	SlowConsumers int64
+}
+
+// Model is one model's loop. The methods that return an error may take as long as a step or a write.
+type Model interface {
+	Name() string
+	CanSave() bool
+	Gauges() (trainer.Gauges, error)
+	Series() (trainer.Series, error)
+	Status() (admin.Status, error)
+	Alerts() ([]store.Alert, error)
+}
+
+// Options configure a [Server].
+type Options struct {
+	Listen  string
+	Public  bool        // ask for a credential, in place of a Host header that names loopback
+	TLS     *tls.Config // nil for none
+	Version string
+	Daemon  Daemon
+	Models  func() []Model // those that the daemon runs now, by name
+	Log     *zap.Logger    // for trouble that anyone who connects can cause
+}
+
+// Server is a bound listener.
+type Server struct {
+	options  Options
+	listener net.Listener
+
+	mu      sync.Mutex
+	watched map[Model]*watched
+}
+
+// Listen binds the address. Requests wait until [Server.Serve].
+func Listen(o Options) (*Server, error) {
+	listener, err := net.Listen("tcp", o.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("http.listen: %w", err)
+	}
+	s := newServer(o)
+	if s.listener = netutil.LimitListener(listener, maxConnections); o.TLS != nil {
+		s.listener = tls.NewListener(s.listener, o.TLS)
+	}
+	return s, nil
+}
+
+func newServer(o Options) *Server { return &Server{options: o} }
+
+// models keeps the latest answers of those that are still running.
+func (s *Server) models() (models []*watched) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	running := map[Model]*watched{}
+	for _, m := range s.options.Models() {
+		if running[m] = s.watched[m]; running[m] == nil {
+			running[m] = watch(m)
+		}
+		models = append(models, running[m])
+	}
+	s.watched = running
+	return models
+}
+
+// Addr returns the address that the server really listens on.
+func (s *Server) Addr() *net.TCPAddr { return s.listener.Addr().(*net.TCPAddr) }
+
+// Close frees the address of a server that never served.
+func (s *Server) Close() { _ = s.listener.Close() } // after Serve it is closed already
+
+// Serve answers requests until ctx ends. A listener that fails is logged, and is no reason to stop training.
+func (s *Server) Serve(ctx context.Context) {
+	server := &http.Server{
+		Handler: s.handler(), ErrorLog: zap.NewStdLog(s.options.Log.With(logs.Event("http_error"))),
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 16 << 10,
+	}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(s.listener) }()
+	for ticks := time.Tick(checkEvery); ; {
+		for _, m := range s.models() {
+			m.gauges.ask()
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		case err := <-failed:
+			s.options.Log.Error("the HTTP listener is closed until the daemon restarts: "+err.Error(), logs.Event("http_error"))
+			return
+		}
+	}
+}
+
+func (s *Server) handler() http.Handler {
+	guarded := http.NewServeMux()
+	guarded.HandleFunc("GET /metrics", s.metrics)
+	guarded.Handle("GET /page.json", gzhttp.GzipHandler(http.HandlerFunc(s.pageData)))
+	guarded.Handle("GET /", pageFiles())
+
+	all := http.NewServeMux()
+	all.Handle("GET /healthz", probe(s.health))
+	all.Handle("GET /readyz", probe(s.readiness))
+	all.Handle("/", s.authorise(guarded))
+	return s.guard(all)
+}
+
+// probe answers anyone, so its causes name no model.
+func probe(check func(context.Context) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := check(r.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	}
+}
+
+func (s *Server) health(ctx context.Context) error {
+	for _, r := range read(ctx, s.models(), (*watched).latestGauges) {
+		if r.waiting > stuckAfter {
+			return fmt.Errorf("a model's loop has not come round for %s", r.waiting.Round(time.Second))
+		}
+	}
+	return nil
+}
+
+func (s *Server) readiness(context.Context) error {
+	if !s.options.Daemon.Link().Up {
+		return errors.New("there is no connection to the NATS server")
+	}
+	for _, m := range s.models() {
+		if !m.CanSave() {
+			return errors.New("a model's state cannot be written")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// OpenStore returns where a config's models are, for when no daemon runs. Call done afterwards.
+func OpenStore(cfg *config.Config) (s store.Store, done func(), err error) {
+	if !cfg.JetStream {
+		folder := store.Folder(cfg.StateDir)
+		return folder, func() {}, folder.CheckWhole()
+	}
+	conn, err := dialExternal(cfg, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	return cluster.New(conn.nats), conn.Close, nil
+}
+
+// Restore puts a backup where a config's models are, and returns those that it held. No daemon may be running.
+func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrite bool) ([]string, error) {
+	if !cfg.JetStream {
+		return store.Folder(cfg.StateDir).Restore(backup, overwrite)
+	}
+	conn, err := dialExternal(cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := conn.request(ctx, transport.ModelsSubject, struct{}{}); !errors.Is(err, errNoDaemon) {
+		return nil, cmp.Or(err, errors.New("a daemon is running: stop all of them first, standbys too"))
+	}
+	return cluster.New(conn.nats).Restore(ctx, backup, overwrite)
+}

@@ -1,0 +1,182 @@
+package cluster_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport"
+)
+
+func TestQuarantinesAlertsAndCheckpointsMoveWithTheModel(t *testing.T) {
+	t.Parallel()
+	url := startServers(t, 1, "").url()
+	tables := strings.Replace(modelTable("m", 50), "min_clients = 5", "min_clients = 4", 1) + "budget.on_suspect = 'quarantine'\nrounds = 145\n"
+	onFiles, shared := fmt.Sprintf("state_dir = %q\n", t.TempDir())+configFor(t, "files", url, tables), configFor(t, "jetstream", url, tables)
+	backup := filepath.Join(t.TempDir(), "backup.tar.gz")
+	expectState := func(toml string) {
+		t.Helper()
+		expectCommand(t, toml, true, "quarantined", "status")
+		expectCommand(t, toml, true, "140 (before the charges)", "status", "m")
+		expectCommand(t, toml, true, "client_quarantined", "alerts")
+	}
+
+	single := daemontest.Start(t, onFiles)
+	f := startFleet(t, url, "m", 0)
+	single.Await("finished")
+	f.stop()
+	expectCommand(t, onFiles, true, "Wrote", "backup", "--out", backup)
+	raised := strings.Count(single.Log.String(), "alert_id")
+	single.Stop()
+	expectCommand(t, shared, false, "not running on any machine", "status")
+	expectCommand(t, shared, true, "Restored m", "restore", backup)
+	expectCommand(t, shared, false, "--force", "restore", backup)
+	expectCommand(t, shared, true, "at round 145", "export", "m", "--out", filepath.Join(t.TempDir(), "m.npy"))
+
+	first := daemontest.New(t, shared)
+	leader := first.Serve()
+	second := daemontest.Start(t, shared)
+	first.Await("leading")
+	second.Await("standing_by")
+	expectCommand(t, shared, true, "led by", "status")
+	expectCommand(t, shared, false, "a daemon is running", "restore", backup, "--force")
+	expectCommand(t, shared, false, `no model "other"; the daemon has m`, "status", "other")
+	if answer := daemontest.Dial(t, credentials(url, "a")).Say("other.info.a", ""); answer.Code != refusal.UnknownModel {
+		t.Fatal(answer)
+	}
+
+	_ = leader.End(syscall.SIGKILL)
+	expectState(shared) // which waits for the takeover
+	expectCommand(t, shared, true, "round 146 is open, on the model of round 140", "rollback", "m")
+	if id := second.Await("rolled_back")["alert_id"]; id != float64(raised+1) {
+		t.Fatalf("alert %v follows %d", id, raised)
+	}
+	expectCommand(t, shared, true, "Wrote", "backup", "--out", backup)
+	second.Stop()
+	expectCommand(t, onFiles, true, "Restored m", "restore", backup, "--force")
+	single.Start()
+	expectState(onFiles)
+	expectCommand(t, onFiles, true, "rolled_back", "alerts")
+}
+
+func TestModelsSpreadAndOnlyTheirLeadersHearGradients(t *testing.T) {
+	t.Parallel()
+	url, tables := startServers(t, 1, "").url(), ""
+	for i := range 4 {
+		tables += modelTable(fmt.Sprint("m", i), 1)
+	}
+	toml := configFor(t, "jetstream", url, tables)
+	first, second := daemontest.Start(t, toml), daemontest.Start(t, toml)
+	daemontest.Eventually(t, "each leads two", func() bool { return len(second.Log.Events("leading")) == 2 })
+
+	for _, d := range []*daemontest.Daemon{first, second} {
+		if verdict := d.Reload(toml + modelTable("added", 1)); verdict["event"] != "reloaded" {
+			t.Fatal(verdict)
+		}
+	}
+	p := daemontest.Dial(t, credentials(url, "a"))
+	for _, model := range []string{"m0", "m1", "m2", "m3", "added"} {
+		if answer := p.Say(model+".grad.a", "[1]"); !answer.OK {
+			t.Fatal(model, answer)
+		}
+	}
+	if handed := len(first.Log.Events("standing_by")); handed != 2 {
+		t.Fatalf("%d were handed over", handed)
+	}
+
+	// With no leader left, the server finds nobody who listens for gradients, though a daemon is there.
+	for _, d := range []*daemontest.Daemon{first, second} {
+		d.Reload(configFor(t, "jetstream", url, modelTable("m0", 1)))
+	}
+	if _, err := p.Request(transport.Grad.ClientSubject("m1", "a"), []byte("[1]"), time.Minute); !errors.Is(err, nats.ErrNoResponders) {
+		t.Fatal(err)
+	}
+}
+
+func TestAStandbyWithAWrongConfigDoesNotStart(t *testing.T) {
+	t.Parallel()
+	url := startServers(t, 1, "").url()
+	daemontest.Start(t, configFor(t, "jetstream", url, modelTable("m", 4)))
+	if err := <-daemontest.New(t, configFor(t, "jetstream", url, modelTable("m", 5))).Launch(); err == nil || !strings.Contains(err.Error(), "has 4 values, but the config's has 5") {
+		t.Fatal(err)
+	}
+}
+
+func TestAFullStoreIsAnErrorAndNothingIsPublished(t *testing.T) {
+	t.Parallel()
+	lone := startServers(t, 1, "max_file_store: 1MB")
+	connect(t, lone.url())
+	p := daemontest.Dial(t, credentials(lone.url(), "witness"))
+	published := p.Watch("m.params")
+	d := daemontest.Start(t, configFor(t, "jetstream", lone.url(), modelTable("m", 1_000_000)+"[http]\nlisten = '127.0.0.1:0'"))
+	line := d.Await("lead_failed")
+	if pending, _, _ := published.Pending(); pending > 0 || !strings.Contains(line["msg"].(string), "JetStream refused") {
+		t.Fatal(pending, line)
+	}
+	response, err := http.Get(fmt.Sprint(d.Await("http_listening")["http"], "/metrics"))
+	must(t, err)
+	defer response.Body.Close()
+	if body, err := io.ReadAll(response.Body); !regexp.MustCompile(`\nrobustgd_lead_failures_total [1-9]`).Match(body) {
+		t.Fatalf("the metrics do not show it: %v", err)
+	}
+}
+
+func TestADaemonWaitsForJetStreamAndOutlivesIt(t *testing.T) {
+	t.Parallel()
+	lone := startServers(t, 1, "")
+	lone[0].kill()
+	d := daemontest.New(t, configFor(t, "jetstream", lone.url(), modelTable("m", 3)))
+	ready := d.Launch()
+	d.Await("not_ready")
+	lone[0].start(t)
+	must(t, <-ready)
+	f := startFleet(t, lone.url(), "m", time.Millisecond)
+	f.awaitRound(t, 10)
+	lone[0].kill()
+	d.Await("deposed")
+	lone[0].start(t)
+	f.awaitRound(t, f.round()+10)
+	if f.stop(); len(f.forks) > 0 || len(d.Log.Events("model_created")) != 1 {
+		t.Fatal(f.forks)
+	}
+}
+
+func TestAFrozenLeaderWakesToSilence(t *testing.T) {
+	t.Parallel()
+	url := startServers(t, 1, "").url()
+	toml := configFor(t, "jetstream", url, "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1\n")
+	first := daemontest.New(t, toml)
+	frozen := first.Serve()
+	first.Await("leading")
+	second := daemontest.Start(t, toml)
+	p := daemontest.Dial(t, credentials(url, "a"))
+	answers, published := p.Watch("m.reply.a"), p.Watch("m.params")
+
+	must(t, frozen.Signal(syscall.SIGSTOP))
+	daemontest.Eventually(t, "the leader is missed", func() bool {
+		reply, err := p.Request("robustgd.m.info.a", nil, 100*time.Millisecond)
+		return err == nil && strings.Contains(string(reply.Data), `"busy"`) || len(second.Log.Events("leading")) > 0
+	})
+	must(t, errors.Join(p.Publish("robustgd.m.grad.a", []byte(`{"round": 0, "grad": [1]}`)), p.Flush()))
+	second.Await("leading")
+	byNewLeader := int(second.Status("m").Round) // it may have been quick enough to hear that gradient too
+	must(t, frozen.Signal(syscall.SIGCONT))
+	first.Await("deposed")
+	must(t, errors.Join(frozen.End(syscall.SIGTERM), p.Flush()))
+	acknowledged, _, _ := answers.Pending()
+	frames, _, _ := published.Pending()
+	if acknowledged != byNewLeader || frames != 1+byNewLeader {
+		t.Fatalf("%d answers and %d frames", acknowledged, frames)
+	}
+}

@@ -1,0 +1,118 @@
+package cluster_test
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/store"
+)
+
+func snapshotOf(round uint64, size int, value float64) *store.Snapshot {
+	return &store.Snapshot{Round: round, Vectors: map[string][]float64{store.ModelVector: slices.Repeat([]float64{value}, size)}}
+}
+
+// takeTerm leads model m as a daemon does, and returns what it found.
+func takeTerm(t *testing.T, conn *nats.Conn) (*cluster.Lease, *store.Snapshot) {
+	t.Helper()
+	stream := cluster.New(conn)
+	daemontest.Eventually(t, "JetStream is up", func() bool { _, err := stream.Prepare(t.Context(), false); return err == nil })
+	lease, err := cluster.NewMember(stream, func(error) {}).Await(t.Context(), "m", func() {})
+	must(t, err)
+	t.Cleanup(lease.Release)
+	snapshot, _, err := lease.Model().Load()
+	if must(t, err); snapshot != nil {
+		must(t, lease.Model().Secure())
+	}
+	return lease, snapshot
+}
+
+func purge(t *testing.T, conn *nats.Conn, subject string) {
+	js, err := jetstream.New(conn)
+	must(t, err)
+	stream, err := js.Stream(t.Context(), cluster.StreamName)
+	must(t, err)
+	must(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject("robustgd-state.m."+subject)))
+}
+
+func TestALeaderThatBelievesInItsLeaseStillCannotWrite(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, startServers(t, 1, "").url())
+	for _, size := range []int{10, 100_000} {
+		for _, write := range []func(store.Model) error{
+			func(m store.Model) error { return m.Save(snapshotOf(2, size, -1), nil) },
+			func(m store.Model) error {
+				return m.AppendAlerts([]store.Alert{{ID: 1, JSON: []byte(`{"alert_id":1}`)}})
+			},
+			func(m store.Model) error { return m.Drop(1) },
+			store.Model.Keep, store.Model.Secure,
+		} {
+			old, _ := takeTerm(t, conn)
+			must(t, errors.Join(old.Model().Save(snapshotOf(1, size, 1), nil), old.Model().Keep()))
+			purge(t, conn, "lease") // as if its clock had stood still
+			current, _ := takeTerm(t, conn)
+			if err := write(old.Model()); !errors.Is(err, store.ErrDeposed) || old.Held() {
+				t.Fatal(err)
+			}
+			current.Release()
+
+			next, found := takeTerm(t, conn)
+			kept, err := next.Model().Recall(1)
+			if alerts, _ := next.Model().Alerts(); err != nil || found.Vectors[store.ModelVector][size-1] != 1 || kept.Round != 1 || len(alerts) > 0 {
+				t.Fatal(err, found.Round, alerts)
+			}
+			next.Release()
+		}
+	}
+	// The lease, the head, and four parts each of one state and one checkpoint.
+	if left := streamInfo(t, conn).State.Msgs; left != 10 {
+		t.Fatalf("the stream holds %d messages", left)
+	}
+}
+
+func TestAWriteWhoseAnswerIsLostEndsTheTermAndCounts(t *testing.T) {
+	t.Parallel()
+	lone := startServers(t, 1, "")
+	p := startProxy(t, lone)
+	old, _ := takeTerm(t, connect(t, p.url))
+	must(t, old.Model().Create(snapshotOf(0, 10, 0)))
+	p.down.Lock()
+	err := old.Model().Save(snapshotOf(1, 10, 1), nil)
+	p.down.Unlock()
+	if again := old.Model().Save(snapshotOf(1, 10, 2), nil); !errors.Is(err, store.ErrDeposed) || !errors.Is(again, store.ErrDeposed) {
+		t.Fatal(err, again)
+	}
+	if _, found := takeTerm(t, connect(t, lone.url())); found.Vectors[store.ModelVector][0] != 1 {
+		t.Fatalf("%+v", found)
+	}
+}
+
+func TestDamageIsRefusedUntilARestore(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, startServers(t, 1, "").url())
+	stream := cluster.New(conn)
+	for _, lost := range []string{"head", "part.*.2"} {
+		lease, _ := takeTerm(t, conn)
+		must(t, errors.Join(lease.Model().Save(snapshotOf(7, 100_000, 1), nil), lease.Model().Keep()))
+		lease.Release()
+		var backup bytes.Buffer
+		must(t, store.Backup(&backup, stream, func(_ string, read func()) { read() }))
+
+		purge(t, conn, lost)
+		if found, _, err := stream.Model("m").Load(); found != nil || err == nil || !strings.Contains(err.Error(), "restore a backup") {
+			t.Fatal(lost, err)
+		}
+		_, err := stream.Restore(t.Context(), &backup, true)
+		must(t, err)
+		if found, _, err := stream.Model("m").Load(); err != nil || found.Round != 7 {
+			t.Fatal(lost, err)
+		}
+	}
+}
