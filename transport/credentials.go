@@ -23,6 +23,7 @@ const ConnectTimeout = 15 * time.Second
 type Credentials struct {
 	URL      string `json:"url"`
 	MQTT     string `json:"mqtt,omitzero"` // mqtt://host:port or mqtts://, if that listener is on
+	HTTP     string `json:"http,omitzero"` // http://host:port or https://, if that listener is on
 	User     string `json:"user,omitzero"`
 	Password string `json:"password,omitzero"`
 	CA       string `json:"ca,omitzero"` // PEM

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"math"
@@ -14,51 +15,63 @@ import (
 const (
 	// MaxValues is the size of the largest model.
 	MaxValues = limits.MaxValues
-	// MaxFrameValues is the most values in a frame of parameters.
+	// MaxFrameValues is the most values in a frame of parameters on NATS.
 	MaxFrameValues = 1 << 16
 	// FrameOverhead is the size of a frame's header and checksum.
 	FrameOverhead = headerSize + crc32.Size
 
 	magic      = "RGD1"
 	headerSize = 32
+	claimSize  = 4 // the count of examples
 
 	flagAck      = 1 << 0
 	flagFinished = 1 << 1
+	flagExamples = 1 << 2
 )
 
-// The value types of a frame.
-const (
-	typeFloat32 = 1 + iota
-	typeFloat64
-	typeFloat16
-	typeBFloat16
-)
-
-var valueTypes = map[byte]struct {
-	name  string
-	width int
-}{
-	typeFloat32: {"float32", 4}, typeFloat64: {"float64", 8}, typeFloat16: {"float16", 2}, typeBFloat16: {"bfloat16", 2},
-}
+var le = binary.LittleEndian
 
 // Frame is a run of consecutive values of a gradient or of the parameters.
 type Frame struct {
 	Round    uint64
-	AnyRound bool // a JSON gradient that names no round
-	Total    int  // values in the whole vector
-	Offset   int  // index of Values[0]
+	AnyRound bool   // a JSON gradient that names no round
+	Lineage  uint32 // the [LineageTag] of the parameters at which a gradient was taken; 0 for none
+	Total    int    // values in the whole vector
+	Offset   int    // index of Values[0]
 	Loss     float32
-	Ack      bool // the sender asks for an acknowledgement
-	Finished bool // these are the final parameters
-	Coarse   bool // the values came as float16 or bfloat16
+	Examples uint32 // how many the sender claims to have trained on; 0 for no claim
+	Ack      bool   // the sender asks for an acknowledgement
+	Finished bool   // these are the final parameters
+	Coarse   bool   // the values came with less precision than float32
 	Values   []float32
 }
 
 // NoLoss is the Loss of a frame that carries none.
 func NoLoss() float32 { return math.Float32frombits(0x7fc00000) }
 
+// LineageTag returns what stands for a [ModelInfo.Lineage] in a frame. It is 0 only for the empty string.
+func LineageTag(lineage string) uint32 {
+	if lineage == "" {
+		return 0
+	}
+	return cmp.Or(crc32.ChecksumIEEE([]byte(lineage)), 1)
+}
+
 // Append appends the frame's binary form, with float32 values, to dst.
 func (f Frame) Append(dst []byte) []byte {
+	start := len(dst)
+	dst = append(f.appendHeader(dst), simd.Bytes(f.Values)...)
+	return f.appendTrailer(dst, crc32.ChecksumIEEE(dst[start:]))
+}
+
+// Parts returns the same bytes as [Frame.Append] without copying the values, whose memory the middle part shares.
+func (f Frame) Parts() [][]byte {
+	header, values := f.appendHeader(make([]byte, 0, FrameOverhead+claimSize)), simd.Bytes(f.Values)
+	sum := crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, values)
+	return [][]byte{header[:headerSize:headerSize], values, f.appendTrailer(header[headerSize:], sum)}
+}
+
+func (f Frame) appendHeader(dst []byte) []byte {
 	var flags byte
 	if f.Ack {
 		flags |= flagAck
@@ -66,20 +79,29 @@ func (f Frame) Append(dst []byte) []byte {
 	if f.Finished {
 		flags |= flagFinished
 	}
-	le, start := binary.LittleEndian, len(dst)
+	if f.Examples > 0 {
+		flags |= flagExamples
+	}
 	dst = append(append(dst, magic...), typeFloat32, flags, 0, 0)
 	dst = le.AppendUint64(dst, f.Round)
 	dst = le.AppendUint32(dst, uint32(f.Total))
 	dst = le.AppendUint32(dst, uint32(f.Offset))
 	dst = le.AppendUint32(dst, math.Float32bits(f.Loss))
-	dst = le.AppendUint32(dst, 0)
-	dst = append(dst, simd.Bytes(f.Values)...)
-	return le.AppendUint32(dst, crc32.ChecksumIEEE(dst[start:]))
+	return le.AppendUint32(dst, f.Lineage)
+}
+
+// appendTrailer appends what follows the values. sum is the checksum up to there.
+func (f Frame) appendTrailer(dst []byte, sum uint32) []byte {
+	if f.Examples > 0 {
+		dst = le.AppendUint32(dst, f.Examples)
+		sum = crc32.Update(sum, crc32.IEEETable, dst[len(dst)-claimSize:])
+	}
+	return le.AppendUint32(dst, sum)
 }
 
 // FrameValues returns how many float32 values to put in a frame under a broker's payload limit.
 func FrameValues(maxPayload int64) int {
-	return int(min(max((maxPayload-FrameOverhead)/4, 1), MaxFrameValues))
+	return int(min(max((maxPayload-FrameOverhead-claimSize)/4, 1), MaxFrameValues))
 }
 
 // IsFrame tells a binary frame from JSON.
@@ -88,68 +110,83 @@ func IsFrame(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 // ParseFrame checks a binary frame and returns its values as finite float32, which may share data's memory.
 // Beside a refusal it returns as much of the header as it could read.
 func ParseFrame(data []byte) (Frame, *refusal.Error) {
-	var f Frame
 	if len(data) < FrameOverhead || !IsFrame(data) {
-		return f, refusal.New(refusal.Malformed, "a frame starts with %s and has at least %d bytes; this message has %d", magic, FrameOverhead, len(data))
+		return Frame{}, notAFrame(len(data))
 	}
-	le, end := binary.LittleEndian, len(data)-crc32.Size
 	// The checksum comes first, so that damage on the way is never blamed on the sender.
-	if sent, computed := le.Uint32(data[end:]), crc32.ChecksumIEEE(data[:end]); sent != computed {
-		return f, refusal.New(refusal.Checksum, "the frame ends in CRC-32 %08x, but its bytes give %08x", sent, computed)
+	end := len(data) - crc32.Size
+	if why := compareSums(data[end:], crc32.ChecksumIEEE(data[:end])); why != nil {
+		return Frame{}, why
 	}
-
-	kind, flags, payload := data[4], data[5], data[headerSize:end]
-	total, offset := uint64(le.Uint32(data[16:])), uint64(le.Uint32(data[20:]))
-	f.Round, f.Loss = le.Uint64(data[8:]), math.Float32frombits(le.Uint32(data[24:]))
-	f.Ack, f.Finished = flags&flagAck != 0, flags&flagFinished != 0
-	f.Total, f.Offset = int(min(total, MaxValues)), int(min(offset, MaxValues))
-
-	t, known := valueTypes[kind]
-	switch {
-	case !known:
-		return f, refusal.New(refusal.Malformed, "value type %d is none of 1 float32, 2 float64, 3 float16, 4 bfloat16", kind)
-	case flags&^(flagAck|flagFinished) != 0 || le.Uint16(data[6:]) != 0 || le.Uint32(data[28:]) != 0:
-		return f, refusal.New(refusal.Malformed, "flag bits 2 to 7, bytes 6 and 7, and bytes 28 to 31 must be zero")
-	case total > MaxValues:
-		return f, refusal.New(refusal.TooLarge, "the vector has %d values, and the limit is %d", total, MaxValues)
-	case len(payload) == 0 || len(payload)%t.width != 0:
-		return f, refusal.New(refusal.Malformed, "a length of %d bytes is not that of one or more %s values", len(payload), t.name)
-	case offset+uint64(len(payload)/t.width) > total:
-		return f, refusal.New(refusal.WrongSize, "a length of %d bytes makes %d %s values from index %d, but the header says that the vector has %d",
-			len(payload), len(payload)/t.width, t.name, offset, total)
-	case math.IsInf(float64(f.Loss), 0):
-		return f, refusal.New(refusal.NonFinite, "the loss is %v", f.Loss)
+	f, body, why := parseHeader(data, len(data))
+	if why != nil {
+		return f, why
 	}
-
-	values := asFloat32(kind, payload)
-	if i := simd.FirstNonFinite(values); i >= 0 {
-		if kind == typeFloat64 {
-			return f, nonFinite(f.Offset+i, simd.Values[float64](payload)[i])
-		}
-		return f, nonFinite(f.Offset+i, values[i])
+	blocks := data[headerSize:][:body.bytes(body.count)]
+	var values []float32
+	if body.decode == nil {
+		values = simd.Values[float32](blocks)
+	} else {
+		values = make([]float32, body.count)
 	}
-	f.Values, f.Coarse = values, t.width == 2
+	if why := body.fill(values, blocks, f); why != nil {
+		return f, why
+	}
+	if f.Values = values; body.claims {
+		f.Examples = le.Uint32(data[end-claimSize:])
+	}
 	return f, nil
 }
 
-func nonFinite(index int, value any) *refusal.Error {
-	return refusal.New(refusal.NonFinite, "value %d is %v, which is no finite float32", index, value)
+// frameBody describes what lies between a frame's header and its checksum.
+type frameBody struct {
+	*valueType
+	count  int  // of values
+	claims bool // a count of examples follows them
 }
 
-func asFloat32(kind byte, payload []byte) []float32 {
-	if kind == typeFloat32 {
-		return simd.Values[float32](payload)
+// parseHeader checks the header of a frame of length bytes in all.
+func parseHeader(header []byte, length int) (f Frame, body frameBody, why *refusal.Error) {
+	flags, total, offset := header[5], int64(le.Uint32(header[16:])), int64(le.Uint32(header[20:]))
+	f = Frame{
+		Round: le.Uint64(header[8:]), Lineage: le.Uint32(header[28:]), Loss: math.Float32frombits(le.Uint32(header[24:])),
+		Total: int(min(total, MaxValues)), Offset: int(min(offset, MaxValues)),
+		Ack: flags&flagAck != 0, Finished: flags&flagFinished != 0,
 	}
-	values := make([]float32, len(payload)/valueTypes[kind].width)
-	switch kind {
-	case typeFloat64:
-		simd.Narrow(values, simd.Values[float64](payload))
-	case typeFloat16:
-		simd.FromHalf(values, simd.Values[uint16](payload))
-	case typeBFloat16:
-		for i, bits := range simd.Values[uint16](payload) {
-			values[i] = math.Float32frombits(uint32(bits) << 16)
-		}
+	if body.valueType, why = findValueType(header[4]); why != nil {
+		return f, body, why
 	}
-	return values
+	size := length - FrameOverhead
+	if body.claims = flags&flagExamples != 0; body.claims {
+		size -= claimSize
+	}
+	count := int64(size/body.blockBytes) * int64(body.blockValues)
+
+	switch {
+	case flags&^(flagAck|flagFinished|flagExamples) != 0 || le.Uint16(header[6:]) != 0:
+		why = refusal.New(refusal.Malformed, "flag bits 3 to 7, and bytes 6 and 7, must be zero")
+	case total > MaxValues:
+		why = refusal.New(refusal.TooLarge, "the vector has %d values, and the limit is %d", total, MaxValues)
+	case size <= 0 || size%body.blockBytes != 0:
+		why = refusal.New(refusal.Malformed, "a length of %d bytes is not that of one or more %s values", max(size, 0), body.name)
+	case offset+count-int64(body.blockValues) >= total:
+		why = refusal.New(refusal.WrongSize, "a length of %d bytes makes %d %s values from index %d, but the header says that the vector has %d",
+			size, count, body.name, offset, total)
+	case math.IsInf(float64(f.Loss), 0):
+		why = refusal.New(refusal.NonFinite, "the loss is %v", f.Loss)
+	default:
+		body.count, f.Coarse = int(min(count, total-offset)), body.coarse
+	}
+	return f, body, why
+}
+
+func notAFrame(length int) *refusal.Error {
+	return refusal.New(refusal.Malformed, "a frame starts with %s and has at least %d bytes; this message has %d", magic, FrameOverhead, length)
+}
+
+func compareSums(trailer []byte, computed uint32) *refusal.Error {
+	if sent := le.Uint32(trailer); sent != computed {
+		return refusal.New(refusal.Checksum, "the frame ends in CRC-32 %08x, but its bytes give %08x", sent, computed)
+	}
+	return nil
 }

@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"hash/crc32"
+	"io"
+	"net/url"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/go-json-experiment/json"
 
@@ -23,6 +28,9 @@ type vector struct {
 	Ack, Finished bool
 	Round         uint64
 	Total, Offset int
+	LineageText   string `json:"lineage_text"`
+	Lineage       uint32 `json:"lineage"`
+	Examples      uint32
 	Loss          *float32
 	Values        []float32
 }
@@ -46,15 +54,16 @@ func vectors(t testing.TB) (all struct{ Valid, Invalid []vector }) {
 func TestFramesAreByteExact(t *testing.T) {
 	for _, v := range vectors(t).Valid {
 		want := Frame{Round: v.Round, Total: v.Total, Offset: v.Offset, Ack: v.Ack, Finished: v.Finished, Loss: NoLoss(), Values: v.Values}
+		want.Lineage, want.Examples = LineageTag(v.LineageText), v.Examples
 		if v.Loss != nil {
 			want.Loss = *v.Loss
 		}
 		// A message with headers starts at an odd address.
 		got, why := ParseFrame(append([]byte{0}, v.bytes()...)[1:])
-		if why != nil || !bytes.Equal(got.Append(nil), want.Append(nil)) || got.Coarse != (v.Type >= typeFloat16) {
+		if why != nil || !bytes.Equal(got.Append(nil), want.Append(nil)) || got.Coarse != (v.Type >= typeFloat16) || got.Lineage != v.Lineage {
 			t.Errorf("%s: read %+v, %v", v.Name, got, why)
 		}
-		if encoded := want.Append(nil); v.Type == typeFloat32 && !bytes.Equal(encoded, v.bytes()) {
+		if encoded := want.Append(nil); v.Type == typeFloat32 && !bytes.Equal(encoded, v.bytes()) || !bytes.Equal(slices.Concat(want.Parts()...), encoded) {
 			t.Errorf("%s: wrote %x", v.Name, encoded)
 		}
 	}
@@ -106,6 +115,10 @@ var jsonGradients = []struct {
 	{text: `[1e-60, 3e38]`, values: []float32{0, 3e38}},
 	{text: `{"grad": [1], "round": 7.0, "loss": null}`, values: []float32{1}},
 	{text: `{"num_examples": -899, "n": 1e12, "x": {"grad": [5]}, "grad": [1]}`, values: []float32{1}},
+	{text: `{"grad": [1], "lineage": null, "examples": null}`, values: []float32{1}},
+	{text: `{"grad": [1], "examples": -1}`, code: refusal.Malformed, cause: `"examples" is -1`},
+	{text: `{"grad": [1], "examples": 5e9}`, code: refusal.Malformed, cause: "to 4294967295"},
+	{text: `{"grad": [1], "lineage": [7]}`, code: refusal.Malformed, cause: `"lineage" must be`},
 	{text: `[1, NaN]`, code: refusal.NonFinite, cause: "NaN"},
 	{text: `[nan]`, code: refusal.NonFinite, cause: "nan"},
 	{text: `{"grad": [1, -Infinity]}`, code: refusal.NonFinite, cause: "-Infinity"},
@@ -138,10 +151,67 @@ func TestJSONGradients(t *testing.T) {
 	}
 }
 
+func TestJSONCarriesLineageAndExamples(t *testing.T) {
+	f, why := ParseGradient([]byte(`{"lineage": "EXAMPLE", "examples": 500.0, "grad": [1]}`))
+	if why != nil || f.Lineage != LineageTag("EXAMPLE") || f.Examples != 500 {
+		t.Errorf("read %+v, %v", f, why)
+	}
+}
+
+func TestGetQueries(t *testing.T) {
+	query, _ := url.ParseQuery("round=7&after=6&offset=2&count=3&format=json&lineage=L&next")
+	want := GetRequest{Round: new(uint64(7)), After: new(uint64(6)), Offset: 2, Count: 3, Format: "json", Lineage: "L"}
+	if got, why := ParseGetQuery(query); why != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, why)
+	}
+	for _, text := range []string{"round=", "after=-1", "count=1.5", "offset=x", "format=xml"} {
+		query, _ := url.ParseQuery(text)
+		if _, why := ParseGetQuery(query); why == nil || !strings.Contains(why.Message, strings.Split(text, "=")[0]) {
+			t.Errorf("%q gave %v", text, why)
+		}
+	}
+}
+
+// checkStream fails unless ReadFrame reads all of data, and makes the same of it as ParseFrame.
+func checkStream(t *testing.T, data []byte) {
+	t.Helper()
+	want, why := ParseFrame(data)
+	r := bytes.NewReader(data)
+	got, err := ReadFrame(iotest.HalfReader(r), len(data), func(_ Frame, count int) []float32 { return make([]float32, count) })
+	if r.Len() > 0 || (err == nil) != (why == nil) || why != nil && err.Error() != why.Error() || !bytes.Equal(got.Append(nil), want.Append(nil)) {
+		t.Fatalf("%.60x: the stream gave %v and left %d bytes; the message gave %v", data, err, r.Len(), why)
+	}
+}
+
+func TestAStreamIsReadLikeAMessage(t *testing.T) {
+	long := Frame{Total: 2*runValues + 5, Examples: 9, Values: make([]float32, 2*runValues+5)}
+	long.Values[runValues] = 3
+	checkStream(t, long.Append(nil))
+	long.Values[runValues+1] = NoLoss()
+	checkStream(t, long.Append(nil))
+	for _, v := range slices.Concat(vectors(t).Valid, vectors(t).Invalid) {
+		checkStream(t, v.bytes())
+		for i := range len(v.bytes()) {
+			damaged := v.bytes()
+			damaged[i] ^= 4
+			checkStream(t, damaged)
+		}
+	}
+	for _, v := range vectors(t).Valid {
+		data, nowhere := v.bytes(), func(Frame, int) []float32 { return nil }
+		if f, err := ReadFrame(bytes.NewReader(data), len(data), nowhere); err != nil || f.Examples != v.Examples {
+			t.Errorf("%s without its values: %+v, %v", v.Name, f, err)
+		}
+		if _, err := ReadFrame(bytes.NewReader(data[:len(data)-1]), len(data), nowhere); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("%s cut short: %v", v.Name, err)
+		}
+	}
+}
+
 func TestGetRequests(t *testing.T) {
 	for text, valid := range map[string]bool{
-		"": true, "\r\n": true, `{"round": 7, "offset": 2, "format": "json"}`: true,
-		`{"offset": -1}`: false, `{"format": "xml"}`: false, `json`: false, `{"round": 1.5}`: false,
+		"": true, "\r\n": true, `{"round": 7, "offset": 2, "count": 5, "lineage": "L", "format": "json"}`: true,
+		`{"offset": -1}`: false, `{"count": -1}`: false, `{"format": "xml"}`: false, `json`: false, `{"round": 1.5}`: false,
 	} {
 		if _, why := ParseGetRequest([]byte(text)); (why == nil) != valid {
 			t.Errorf("%q gave %v", text, why)
@@ -160,6 +230,7 @@ func FuzzParseGradient(f *testing.F) {
 		if end := len(data) - crc32.Size; IsFrame(data) && end > len(magic) { // or the fuzzer would get no further
 			data = binary.LittleEndian.AppendUint32(slices.Clone(data[:end]), crc32.ChecksumIEEE(data[:end]))
 		}
+		checkStream(t, data)
 		frame, why := ParseGradient(data)
 		_, getWhy := ParseGetRequest(data)
 		for _, why := range []*refusal.Error{why, getWhy} {

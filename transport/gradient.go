@@ -73,7 +73,12 @@ func (r *gradientReader) object() error {
 		case "grad":
 			err = r.values()
 		case "round":
-			err = r.round()
+			r.frame.AnyRound = false
+			r.frame.Round, err = r.wholeNumber("round", 1<<53)
+		case "examples":
+			err = r.examples()
+		case "lineage":
+			err = r.lineage()
 		case "loss":
 			err = r.loss()
 		default:
@@ -118,17 +123,37 @@ func (r *gradientReader) values() error {
 	return err
 }
 
-func (r *gradientReader) round() error {
+func (r *gradientReader) wholeNumber(key string, most uint64) (uint64, error) {
 	text, err := r.dec.ReadValue()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	// Languages with one number type write 7 as 7.0.
 	v, err := strconv.ParseFloat(string(text), 64)
-	if err != nil || v < 0 || v > 1<<53 || v != math.Trunc(v) {
-		return refusal.New(refusal.Malformed, `"round" is %s, but must be a whole number from 0`, excerpt(text))
+	if err != nil || v < 0 || v > float64(most) || v != math.Trunc(v) {
+		return 0, refusal.New(refusal.Malformed, `%q is %s, but must be a whole number from 0 to %d`, key, excerpt(text), most)
 	}
-	r.frame.Round, r.frame.AnyRound = uint64(v), false
+	return uint64(v), nil
+}
+
+func (r *gradientReader) examples() error {
+	if r.dec.PeekKind() == 'n' {
+		return r.dec.SkipValue()
+	}
+	n, err := r.wholeNumber("examples", math.MaxUint32)
+	r.frame.Examples = uint32(n)
+	return err
+}
+
+func (r *gradientReader) lineage() error {
+	token, err := r.dec.ReadToken()
+	switch {
+	case err != nil || token.Kind() == 'n':
+		return err
+	case token.Kind() != '"':
+		return refusal.New(refusal.Malformed, `"lineage" must be the string that info gave`)
+	}
+	r.frame.Lineage = LineageTag(token.String())
 	return nil
 }
 

@@ -2,6 +2,9 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
+	"net/url"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 
@@ -19,6 +22,8 @@ type Answer struct {
 	Round   uint64       `json:"round"`
 	// Received counts the values of the client's gradient that are held. Beside a refusal, it says where to go on.
 	Received int `json:"received,omitzero"`
+	// Lineage is the model's, beside the refusal of a message that named another.
+	Lineage string `json:"lineage,omitzero"`
 }
 
 // Refuse returns the answer that carries a refusal.
@@ -36,9 +41,12 @@ func (a Answer) Err() error {
 
 // GetRequest asks for one frame of the parameters.
 type GetRequest struct {
-	Round  *uint64 `json:"round,omitzero"` // refuse unless this is the open round
-	Offset int     `json:"offset,omitzero"`
-	Format string  `json:"format,omitzero"` // "json", or "binary" by default
+	Round   *uint64 `json:"round,omitzero"`   // the open round by default; refuse unless the daemon holds this one
+	Lineage string  `json:"lineage,omitzero"` // refuse unless this is the model's
+	Offset  int     `json:"offset,omitzero"`
+	Count   int     `json:"count,omitzero"`  // the most values wanted; 0 for as many as the transport allows
+	Format  string  `json:"format,omitzero"` // "json", or "binary" by default
+	After   *uint64 `json:"-"`               // over HTTP, wait while this round is open
 }
 
 // ParseGetRequest reads a message on a get subject.
@@ -51,13 +59,39 @@ func ParseGetRequest(data []byte) (GetRequest, *refusal.Error) {
 	case len(data) > longest:
 		return r, refusal.New(refusal.TooLarge, "the request has %d bytes, and the limit is %d", len(data), longest)
 	}
-	if err := json.Unmarshal(data, &r); err != nil || r.Offset < 0 {
-		return r, refusal.New(refusal.Malformed, `the request %s is not empty, nor JSON such as {"round": 7, "offset": 0, "format": "json"} with whole numbers from 0`, excerpt(data))
+	if err := json.Unmarshal(data, &r); err != nil || r.Offset < 0 || r.Count < 0 {
+		return r, refusal.New(refusal.Malformed, `the request %s is not empty, nor JSON such as {"round": 7, "offset": 0, "count": 10, "format": "json"} with whole numbers from 0`, excerpt(data))
 	}
+	return r, r.checkFormat()
+}
+
+// ParseGetQuery reads the query of an HTTP request for parameters.
+func ParseGetQuery(query url.Values) (r GetRequest, why *refusal.Error) {
+	number := func(key string) *uint64 {
+		if !query.Has(key) {
+			return nil
+		}
+		n, err := strconv.ParseUint(query.Get(key), 10, 64)
+		if err != nil {
+			why = refusal.New(refusal.Malformed, `%s is "%s", but must be a whole number from 0`, key, excerpt([]byte(query.Get(key))))
+		}
+		return &n
+	}
+	r = GetRequest{Round: number("round"), After: number("after"), Lineage: query.Get("lineage"), Format: query.Get("format")}
+	if n := number("offset"); n != nil {
+		r.Offset = int(min(*n, MaxValues))
+	}
+	if n := number("count"); n != nil {
+		r.Count = int(min(*n, MaxValues))
+	}
+	return r, cmp.Or(why, r.checkFormat())
+}
+
+func (r GetRequest) checkFormat() *refusal.Error {
 	if r.Format != "" && r.Format != "json" && r.Format != "binary" {
-		return r, refusal.New(refusal.Malformed, `"format" is "%s", but must be "json" or "binary"`, excerpt([]byte(r.Format)))
+		return refusal.New(refusal.Malformed, `"format" is "%s", but must be "json" or "binary"`, excerpt([]byte(r.Format)))
 	}
-	return r, nil
+	return nil
 }
 
 // JSONParams is a run of the parameters in JSON. Offset and Size are there only if it is not the whole model.
@@ -90,6 +124,8 @@ type ModelInfo struct {
 	Answered bool `json:"answered"`
 	// Lineage changes whenever a round's number may come to stand for other parameters, as at each start.
 	Lineage string `json:"lineage"`
+	// FrameValues counts the values in the frame that the params subject carries.
+	FrameValues int `json:"frame_values,omitzero"`
 }
 
 // Tensor places one named array of the model in its flat vector.

@@ -24,8 +24,9 @@
 /* Value types. RGD_FLOAT64 counts as unknown where double has 32 bits, as on AVR. */
 enum { RGD_FLOAT32 = 1, RGD_FLOAT64, RGD_FLOAT16, RGD_BFLOAT16 };
 
-/* Flags: a gradient asks for an acknowledgement; these parameters are the last. */
-enum { RGD_ACK = 1, RGD_FINISHED = 2 };
+/* Flags: a gradient asks for an acknowledgement; these parameters are the last; a gradient claims a number of
+ * examples, which makes its frame 4 bytes longer. */
+enum { RGD_ACK = 1, RGD_FINISHED = 2, RGD_EXAMPLES = 4 };
 
 /* All but RGD_NO_ROOM are what the daemon would answer. */
 typedef enum {
@@ -47,6 +48,8 @@ typedef struct {
     uint8_t type;
     uint8_t flags;
     const uint8_t *payload; /* set by rgd_check; read it with rgd_value */
+    uint32_t lineage;       /* the CRC-32 of the lineage in info, or 0 for none */
+    uint32_t examples;      /* only with RGD_EXAMPLES */
 } rgd_frame;
 
 /* Names that end in _ are internal. They test floats by their bits, so -ffast-math cannot remove a check. */
@@ -107,6 +110,9 @@ static inline unsigned rgd_width_(uint8_t type) {
     }
 }
 
+/* The bytes in a frame beside its values. */
+static inline size_t rgd_overhead_(uint8_t flags) { return flags & RGD_EXAMPLES ? RGD_OVERHEAD + 4 : RGD_OVERHEAD; }
+
 static inline uint32_t rgd_narrow_(uint64_t bits) {
     const uint64_t first_to_overflow = UINT64_C(0x47effffff0000000);
     double wide;
@@ -140,7 +146,7 @@ static inline uint32_t rgd_bits_(const rgd_frame *frame, uint32_t i) {
 
 /* Reads and checks all that lies between the magic and the checksum. */
 static inline rgd_status rgd_read_(rgd_frame *frame, const uint8_t *bytes, size_t size) {
-    const size_t payload_size = size - RGD_OVERHEAD;
+    const size_t overhead = rgd_overhead_(bytes[5]), payload_size = size > overhead ? size - overhead : 0;
     const unsigned width = rgd_width_(bytes[4]);
     const uint32_t loss = rgd_load_(bytes + 24, 4);
     uint32_t i;
@@ -150,10 +156,12 @@ static inline rgd_status rgd_read_(rgd_frame *frame, const uint8_t *bytes, size_
     frame->total = rgd_load_(bytes + 16, 4);
     frame->offset = rgd_load_(bytes + 20, 4);
     frame->loss = rgd_float_(loss);
+    frame->lineage = rgd_load_(bytes + 28, 4);
     frame->payload = bytes + RGD_HEADER_SIZE;
+    frame->examples = frame->flags & RGD_EXAMPLES ? rgd_load_(bytes + size - 8, 4) : 0;
 
-    if (width == 0 || frame->flags > (RGD_ACK | RGD_FINISHED)) return RGD_MALFORMED;
-    if (rgd_load_(bytes + 6, 2) != 0 || rgd_load_(bytes + 28, 4) != 0) return RGD_MALFORMED;
+    if (width == 0 || frame->flags > (RGD_ACK | RGD_FINISHED | RGD_EXAMPLES)) return RGD_MALFORMED;
+    if (rgd_load_(bytes + 6, 2) != 0) return RGD_MALFORMED;
     if (frame->total > RGD_MAX_VALUES) return RGD_TOO_LARGE;
     if (payload_size == 0 || payload_size % width != 0) return RGD_MALFORMED;
     if (frame->offset > frame->total || payload_size / width > frame->total - frame->offset) return RGD_WRONG_SIZE;
@@ -190,12 +198,13 @@ static inline float rgd_value(const rgd_frame *frame, uint32_t i) { return rgd_f
 static inline rgd_status rgd_pack(void *out, size_t capacity, size_t *size, const rgd_frame *frame, const void *values) {
     uint8_t *bytes = (uint8_t *)out;
     const unsigned width = rgd_width_(frame->type);
-    size_t at, payload_size;
+    const size_t overhead = rgd_overhead_(frame->flags);
+    size_t at, payload_size, end;
     rgd_frame written;
     rgd_status status;
     *size = 0;
     if (width == 0) return RGD_MALFORMED;
-    if (capacity < RGD_OVERHEAD || frame->count > (capacity - RGD_OVERHEAD) / width) return RGD_NO_ROOM;
+    if (capacity < overhead || frame->count > (capacity - overhead) / width) return RGD_NO_ROOM;
 
     memset(bytes, 0, RGD_HEADER_SIZE);
     memcpy(bytes, "RGD1", 4);
@@ -205,14 +214,17 @@ static inline rgd_status rgd_pack(void *out, size_t capacity, size_t *size, cons
     rgd_store_(bytes + 16, frame->total, 4);
     rgd_store_(bytes + 20, frame->offset, 4);
     rgd_store_(bytes + 24, rgd_native_(&frame->loss, 4), 4);
+    rgd_store_(bytes + 28, frame->lineage, 4);
     payload_size = (size_t)frame->count * width;
     for (at = 0; at < payload_size; at += width) {
         rgd_store_(bytes + RGD_HEADER_SIZE + at, rgd_native_((const uint8_t *)values + at, width), width);
     }
-    rgd_store_(bytes + RGD_HEADER_SIZE + payload_size, rgd_crc_(bytes, RGD_HEADER_SIZE + payload_size), 4);
+    end = overhead + payload_size;
+    if (frame->flags & RGD_EXAMPLES) rgd_store_(bytes + end - 8, frame->examples, 4);
+    rgd_store_(bytes + end - 4, rgd_crc_(bytes, end - 4), 4);
 
-    status = rgd_read_(&written, bytes, RGD_OVERHEAD + payload_size);
-    if (status == RGD_OK) *size = RGD_OVERHEAD + payload_size;
+    status = rgd_read_(&written, bytes, end);
+    if (status == RGD_OK) *size = end;
     return status;
 }
 

@@ -15,7 +15,8 @@ static uint32_t bits(float value) {
 
 static void pack_again(const rgd_frame *frame, size_t size) {
     const uint16_t one = 1;
-    const size_t payload = size - RGD_OVERHEAD, width = payload / frame->count;
+    const size_t payload = size - RGD_OVERHEAD - (frame->flags & RGD_EXAMPLES ? 4u : 0u),
+                 width = payload / frame->count;
     const size_t flip = *(const uint8_t *)&one ? 0 : width - 1;
     uint8_t *values = (uint8_t *)malloc(payload + 1), *out = (uint8_t *)malloc(size + 1);
     rgd_frame overlong = *frame;
