@@ -15,7 +15,7 @@ import (
 const module = "github.com/robustgd/robustgd/"
 
 const (
-	pure   = `refusal|internal/(jsonx|limits|names|pnorm|setting|simd)`
+	pure   = `refusal|internal/(codec|jsonx|limits|names|pnorm|setting|simd)`
 	theory = `internal/(optim|bound|risk)`
 	shared = `internal/(admin|broker|broker/mqtt|cluster|daemontest|logs|store)` // the daemon's parts that commands or other tests use too
 	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`

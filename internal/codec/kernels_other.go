@@ -1,0 +1,5 @@
+//go:build !amd64 && !arm64
+
+package codec
+
+func supported() []kernels { return []kernels{plain} }
