@@ -1,0 +1,132 @@
+package history
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+)
+
+// minRecords is how many clients are remembered, however small the rounds.
+const minRecords = 256
+
+// State is all that a [History] remembers. Its size does not grow with the model or with the names ever seen.
+type State struct {
+	Rounds  uint64    `cbor:"rounds"`
+	Points  []Point   `cbor:"points,omitempty"` // of the last rounds, newest first
+	Records []*Record `cbor:"records"`          // sorted by client
+}
+
+// Point is the sketch of one round's parameters.
+type Point struct {
+	_      struct{} `cbor:",toarray"`
+	Round  uint64
+	Sketch Floats
+}
+
+// Record is what is remembered of one client. Its keys are numbers because there are many of them in every save.
+type Record struct {
+	Client string `cbor:"1,keyasint"`
+	Seen   uint64 `cbor:"2,keyasint,omitempty"` // the value of Rounds at its last gradient
+	Count  uint64 `cbor:"3,keyasint,omitempty"` // gradients in Mean
+
+	Mean  Floats `cbor:"4,keyasint,omitempty"` // running mean of its clipped sketches
+	Place Floats `cbor:"5,keyasint,omitempty"` // running mean of the parameters that they were taken at
+
+	// Running means of the cosine between the moves from Mean and from Place, and of its square.
+	Cosine       float64 `cbor:"6,keyasint,omitempty"`
+	CosineSquare float64 `cbor:"7,keyasint,omitempty"`
+
+	// Distrust is the part of its weight, from 0 to 1, that the default rule takes away.
+	Distrust float64 `cbor:"8,keyasint,omitempty"`
+}
+
+// Slope is how surely the client's gradient rises along the way that the parameters move, in standard deviations.
+// That of a convex loss rises whatever the data, and a flipped one falls.
+func (r *Record) Slope() float64 {
+	if r.CosineSquare <= 0 {
+		return 0
+	}
+	return r.Cosine / math.Sqrt(r.CosineSquare*slopeRate/2)
+}
+
+// State returns the history's memory, which stays valid until the next round.
+func (h *History) State() State { return h.state }
+
+// Restore returns a History that goes on from a copy of state. A record that no History could have saved starts afresh.
+func Restore(s Settings, state State) *History {
+	h := New(s)
+	h.state.Rounds = state.Rounds
+	for _, p := range state.Points[:min(len(state.Points), s.points())] {
+		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
+			h.state.Points = append(h.state.Points, p)
+		}
+	}
+	for _, saved := range state.Records {
+		if saved == nil {
+			continue
+		}
+		r := h.record(saved.Client)
+		*r = *saved
+		r.Mean, r.Place = saved.Mean.CloneIf(s.Width()), saved.Place.CloneIf(s.Width())
+		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2
+		if r.Mean == nil || r.Place == nil || !inRange {
+			r.reset()
+		}
+	}
+	return h
+}
+
+// Records returns the clients that are remembered, sorted by name.
+func (h *History) Records() []*Record { return h.state.Records }
+
+// Find returns the client's record, or nil.
+func (h *History) Find(client string) *Record {
+	if i, known := h.search(client); known {
+		return h.state.Records[i]
+	}
+	return nil
+}
+
+// Forget drops what is known of client, so that only its future gradients can count against it.
+func (h *History) Forget(client string) {
+	if r := h.Find(client); r != nil {
+		r.reset()
+	}
+}
+
+func (r *Record) reset() { *r = Record{Client: r.Client, Seen: r.Seen} }
+
+func (h *History) search(client string) (int, bool) {
+	return slices.BinarySearchFunc(h.state.Records, client, func(r *Record, name string) int { return strings.Compare(r.Client, name) })
+}
+
+// record returns the client's record, which it opens if need be.
+func (h *History) record(client string) *Record {
+	i, known := h.search(client)
+	if !known {
+		h.state.Records = slices.Insert(h.state.Records, i, &Record{Client: client})
+	}
+	return h.state.Records[i]
+}
+
+// forgetOldest makes room when there are too many records. Clients that came only once go first,
+// so that a stream of new names cannot wipe out what is known of a regular.
+func (h *History) forgetOldest() {
+	records, limit := h.state.Records, h.settings.maxRecords()
+	if len(records) <= limit {
+		return
+	}
+	regular := func(r *Record) int {
+		if r.Count > 1 && h.state.Rounds-r.Seen < minRecords {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(records, func(a, b *Record) int {
+		return cmp.Or(cmp.Compare(regular(b), regular(a)), cmp.Compare(b.Seen, a.Seen))
+	})
+	records = slices.Delete(records, limit*7/8, len(records))
+	slices.SortFunc(records, func(a, b *Record) int { return strings.Compare(a.Client, b.Client) })
+	h.state.Records = records
+}
