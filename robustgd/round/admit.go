@@ -17,6 +17,7 @@ type Piece struct {
 	Offset   int       // index of Values[0]
 	Values   []float32 // finite; copied, not kept
 	Loss     float32   // NaN for none
+	Examples uint32    // 0 for no claim; any piece may carry it
 	Coarse   bool      // it came as float16 or bfloat16
 }
 
@@ -50,7 +51,7 @@ func (c *Collector) Offer(now time.Duration, p Piece) Outcome {
 		return Outcome{Received: t.received}
 	}
 
-	g := Gradient{Client: cl.name, Values: t.values, Round: t.round, Loss: t.loss, Coarse: t.coarse}
+	g := Gradient{Client: cl.name, Values: t.values, Round: t.round, Loss: t.loss, Examples: t.examples, Coarse: t.coarse}
 	if c.settings.NeedsLoss && math.IsNaN(float64(g.Loss)) {
 		return c.refuse(cl, 0, refusal.New(refusal.Malformed,
 			"the gradient has no loss, and this model's optimizer weighs each client by its loss"))

@@ -116,6 +116,16 @@ func TestFramesJoinInOrder(t *testing.T) {
 	}
 }
 
+func TestAnyFrameMayClaimTheExamples(t *testing.T) {
+	r := newRig(t, Settings{Size: 3, Clients: 1, MinClients: 1})
+	for offset, examples := range []uint32{0, 500, 0} {
+		r.Offer(0, Piece{Client: "a", Total: 3, Offset: offset, Values: []float32{1}, Examples: examples})
+	}
+	if got := r.Gradients()[0].Examples; got != 500 {
+		t.Fatalf("the gradient claims %d examples", got)
+	}
+}
+
 func TestAWrongGradientInManyFramesIsOneOffence(t *testing.T) {
 	r := newRig(t, Settings{Size: 4, Clients: 1, MinClients: 1})
 	for offset := range 5 {

@@ -1,6 +1,7 @@
 package round
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -19,6 +20,7 @@ type transfer struct {
 	round    uint64
 	received int
 	loss     float32
+	examples uint32
 	coarse   bool
 	lastAt   time.Duration
 }
@@ -54,6 +56,7 @@ func (t *transfer) add(now time.Duration, p Piece) {
 	if !math.IsNaN(float64(p.Loss)) {
 		t.loss = p.Loss
 	}
+	t.examples = cmp.Or(p.Examples, t.examples)
 }
 
 // finish ends a transfer whose slot passes to the round.
