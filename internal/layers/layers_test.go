@@ -33,7 +33,7 @@ type rule struct {
 // A file obeys the first rule that matches its folder. A rule allows only folders whose own rule is as strict,
 // so it holds of indirect imports too.
 var rules = []rule{
-	{folders: pure, never: system + `|gonum.org/.*`, noClock: true},
+	{folders: pure, ours: pure, never: system + `|gonum.org/.*`, noClock: true},
 	{folders: theory, ours: pure + `|` + theory, never: system, noClock: true},
 	{folders: `robustgd(/.*)?`, ours: pure + `|` + theory + `|robustgd(/.*)?`, never: system, noClock: true},
 	{folders: `internal/sim/.*`, ours: pure + `|` + theory + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
