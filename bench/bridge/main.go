@@ -5,6 +5,11 @@
 //
 // A request on standard input is a line of JSON, then a row of float32 values for each client that it names.
 // The reply is a line of JSON, then one row.
+//
+//	start      begins a model, and returns its parameters
+//	step       takes a step, and returns the new parameters
+//	preview    returns the gradient that a step would apply, and leaves the engine as it is
+//	aggregate  applies the rule alone
 package main
 
 import (
@@ -18,18 +23,25 @@ import (
 
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
 type request struct {
-	Do      string   `json:"do"`
-	Config  string   `json:"config"` // for "start": the keys of a model's table, in TOML
-	Clients []string `json:"clients"`
-	Seconds float64  `json:"seconds"` // how long to go on timing
+	Do string `json:"do"`
+
+	Config string    `json:"config"` // the keys of a model's table, in TOML
+	Seed   uint64    `json:"seed"`
+	Start  []float64 `json:"start"` // the first model; zeros if absent
+
+	Clients []string  `json:"clients"`
+	Losses  []float32 `json:"losses"`  // by client; 1 if absent
+	Seconds float64   `json:"seconds"` // how long to go on timing
 }
 
 type reply struct {
-	Quarantined []string  `json:"quarantined"`
-	StepSizes   []float64 `json:"step_sizes"`
+	Quarantined []string      `json:"quarantined"`
+	StepSizes   []float64     `json:"step_sizes"`
+	Alerts      []alert.Alert `json:"alerts"`
 	timing
 }
 
@@ -53,7 +65,7 @@ func serve(in *bufio.Reader, out io.Writer) error {
 		if err := json.Unmarshal(line, &r); err != nil {
 			return err
 		}
-		if err := m.read(in, r.Clients); err != nil {
+		if err := m.read(in, r); err != nil {
 			return err
 		}
 		answer, row, err := m.handle(r)

@@ -6,18 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 
-	"github.com/pelletier/go-toml/v2"
-
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
 // model is an engine, and a second copy of its rule that can be tried without taking a step.
 type model struct {
+	settings  robustgd.Settings
 	engine    *robustgd.Engine
+	alerts    []alert.Alert // of the last step
 	rule      *aggregate.Aggregator
 	slots     [][]float32
 	rows      [][]float32 // the slots that this request filled
@@ -26,7 +28,8 @@ type model struct {
 	result    []float32
 }
 
-func (m *model) read(in io.Reader, clients []string) error {
+func (m *model) read(in io.Reader, r request) error {
+	clients := r.Clients
 	if len(clients) > len(m.slots) {
 		return fmt.Errorf("%d gradients came for a model of %d clients", len(clients), len(m.slots))
 	}
@@ -35,14 +38,18 @@ func (m *model) read(in io.Reader, clients []string) error {
 		if _, err := io.ReadFull(in, simd.Bytes(row)); err != nil {
 			return err
 		}
-		m.gradients = append(m.gradients, robustgd.Gradient{Client: clients[i], Values: row, Loss: 1})
+		g := robustgd.Gradient{Client: clients[i], Values: row, Loss: 1}
+		if i < len(r.Losses) {
+			g.Loss = r.Losses[i]
+		}
+		m.gradients = append(m.gradients, g)
 	}
 	return nil
 }
 
 func (m *model) handle(r request) (answer reply, row []float32, err error) {
 	if r.Do == "start" {
-		return m.start(r.Config)
+		return m.start(r)
 	}
 	if m.engine == nil {
 		return answer, nil, errors.New("no model has been started")
@@ -50,8 +57,10 @@ func (m *model) handle(r request) (answer reply, row []float32, err error) {
 	switch r.Do {
 	case "step":
 		answer.timing, err = fastest(r.Seconds, func() {}, m.step)
-		answer.Quarantined = m.engine.Quarantined()
+		answer.Quarantined, answer.Alerts = m.engine.Quarantined(), m.alerts
 		return answer, m.engine.Params(), err
+	case "preview":
+		return answer, m.result, m.preview()
 	case "aggregate":
 		answer.timing, err = fastest(r.Seconds, m.copyState, m.aggregate)
 		simd.Narrow(m.result, m.wide)
@@ -60,33 +69,62 @@ func (m *model) handle(r request) (answer reply, row []float32, err error) {
 	return answer, nil, errors.New("unknown request")
 }
 
-func (m *model) start(config string) (answer reply, row []float32, err error) {
-	var s robustgd.Settings
-	if err := toml.NewDecoder(strings.NewReader(config)).DisallowUnknownFields().Decode(&s); err != nil {
+func (m *model) start(r request) (answer reply, row []float32, err error) {
+	parsed, err := config.Parse("settings", []byte("[model.bench]\n"+r.Config))
+	if err != nil {
 		return answer, nil, err
 	}
-	*m = model{}
-	if m.engine, err = robustgd.New(s, nil); err != nil {
+	s := parsed.Models[0].Settings
+	s.Seed = r.Seed
+	*m = model{settings: s}
+	if m.engine, err = robustgd.New(s, r.Start); err != nil {
 		return answer, nil, err
 	}
-	plan := m.engine.Plan()
-	if m.rule, err = aggregate.New(plan.Aggregate); err != nil {
+	if m.rule, err = aggregate.New(m.engine.Plan().Aggregate); err != nil {
 		return answer, nil, err
 	}
 	m.wide, m.result = make([]float64, s.Size), make([]float32, s.Size)
 	for range s.Clients {
 		m.slots = append(m.slots, make([]float32, s.Size))
 	}
-	for k := range plan.Rounds {
-		answer.StepSizes = append(answer.StepSizes, plan.Optimizer.StepSize(k+1))
+	for k := range uint64(s.Rounds) {
+		answer.StepSizes = append(answer.StepSizes, m.engine.Plan().Optimizer.StepSize(k+1))
 	}
 	return answer, m.engine.Params(), nil
 }
 
 func (m *model) step() error {
-	err := m.engine.Step(m.gradients)
-	m.engine.TakeAlerts()
+	err := m.engine.Step(m.answers())
+	m.alerts = m.engine.TakeAlerts()
 	return err
+}
+
+// answers returns the request's gradients as answers to the open round.
+func (m *model) answers() []robustgd.Gradient {
+	for i := range m.gradients {
+		m.gradients[i].Round = m.engine.Round()
+	}
+	return m.gradients
+}
+
+// preview steps a copy of the engine, so that an attacker's search meets the rule with its memory of each client.
+func (m *model) preview() error {
+	state, vectors := m.engine.State()
+	for key, vector := range vectors {
+		vectors[key] = slices.Clone(vector)
+	}
+	twin, _, err := robustgd.Restore(m.settings, state, vectors)
+	if err != nil {
+		return err
+	}
+	if err := twin.Step(m.answers()); err != nil {
+		return err
+	}
+	before, stepSize := m.engine.Model(), m.engine.Status().StepSize
+	for i, after := range twin.Model() {
+		m.result[i] = float32((before[i] - after) / stepSize)
+	}
+	return nil
 }
 
 func (m *model) copyState() {

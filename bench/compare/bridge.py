@@ -30,6 +30,7 @@ class Reply:
     row: Floats
     quarantined: list[str]
     step_sizes: list[float]
+    alerts: list[dict[str, Any]]
     seconds: float  # of the fastest call
     cpu_seconds: float
 
@@ -40,14 +41,23 @@ class Bridge:
     replies: IO[bytes]
     size: int = 0
 
-    def start(self, size: int, settings: Settings) -> Reply:
+    def start(self, size: int, settings: Settings, params: Floats | None = None, seed: int = 0) -> Reply:
+        """Begin a model from `params`, or from zeros."""
         self.size = size
-        return self._ask({"do": "start", "config": toml({"size": size, **settings})})
+        start = params.tolist() if params is not None and params.any() else None
+        return self._ask({"do": "start", "config": toml({"size": size, **settings}), "start": start, "seed": seed})
 
-    def step(self, rows: Floats, clients: Sequence[int] | None = None, seconds: float = 0) -> Reply:
-        """Take a step, or time steps for so many seconds. The reply's row is the new parameters."""
-        names = [client_name(i) for i in clients or range(len(rows))]
-        return self._ask({"do": "step", "clients": names, "seconds": seconds}, rows)
+    def step(self, rows: Floats, seconds: float = 0, **columns: Sequence[object]) -> Reply:
+        """Take a step, or time steps for so many seconds. The reply's row is the new parameters.
+
+        columns: `clients` and `losses`, each with an entry for every row.
+        """
+        names = [client_name(i) for i in range(len(rows))]
+        return self._ask({"do": "step", "clients": names, "seconds": seconds, **columns}, rows)
+
+    def preview(self, rows: Floats, **columns: Sequence[object]) -> Reply:
+        """Return the gradient that this step would apply, and leave the engine as it is."""
+        return self._ask({"do": "preview", **columns}, rows)
 
     def aggregate(self, rows: Floats, seconds: float = 0) -> Reply:
         """Apply the rule and leave the engine as it is."""

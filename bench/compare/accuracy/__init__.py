@@ -1,1 +1,1 @@
-"""Test accuracy under attack, on Fashion-MNIST."""
+"""Test accuracy of honest fleets and of fleets under attack, on Fashion-MNIST."""

@@ -1,72 +1,26 @@
-"""Train on Fashion-MNIST under attack, with robustgd and with the rules of ByzFL and Flower.
+"""Train on Fashion-MNIST with robustgd's engine and with the rules of ByzFL and Flower, with and without attack.
 
-Every finished run is kept in bench/.work, so the command carries on where it was stopped.
+It makes the tables of docs/accuracy.md, or with --fleet only the runs that you choose. Finished runs are kept in
+bench/.work, so the command carries on where it was stopped, and after a change to the engine repeats only robustgd's.
 """
 
 import argparse
-import hashlib
 import json
-import statistics
-from dataclasses import asdict, dataclass
-from functools import partial
+import tomllib
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from .. import page
-from ..bridge import Bridge, open_bridge
-from ..common import DOCS, RESULTS, WORK, say, versions
+from ..bridge import open_bridge
+from ..common import DOCS, RESULTS, versions
 from . import report
-from .attacks import ATTACKS, CLEAN
-from .contest import Scores, best_worst_case
-from .defences import DEFAULT, DEFENCES, OURS, PEERS, QUARANTINE, UNDEFENDED
-from .task import SPLITS, Examples
-from .train import train
+from .attacks import ATTACKS
+from .defences import DEFAULT, DEFENCES
+from .fleets import FLEETS
+from .runs import Options, Runs
 
-
-@dataclass
-class Setup:
-    rounds: int
-    seeds: int
-    search_every: int
-    versions: str
-
-
-class Runs:
-    def __init__(self, setup: Setup, folder: Path, bridge: Bridge, again: str | None) -> None:
-        self.setup, self.bridge = setup, bridge
-        self.train, self.test = Examples.read(folder, "train"), Examples.read(folder, "t10k")
-        self.file = WORK / f"accuracy-{hashlib.sha256(repr(setup).encode()).hexdigest()[:8]}.json"
-        kept: dict[str, list[float]] = json.loads(self.file.read_text()) if self.file.exists() else {}
-        self.kept = {key: seeds for key, seeds in kept.items() if again is None or again not in key}
-        self.used: dict[str, list[float]] = {}
-
-    def score(self, split: str, defence: str, attack: str) -> float:
-        key = report.key(split, defence, attack)
-        seeds = self.used[key] = self.kept.setdefault(key, [])
-        while len(seeds) < self.setup.seeds:
-            seeds.append(self.run(split, defence, attack, len(seeds)))
-            say(f"{key}, seed {len(seeds)}: {seeds[-1]:.2f} %")
-            draft = self.file.with_suffix(".new")
-            draft.write_text(json.dumps(self.kept))
-            draft.replace(self.file)
-        return statistics.mean(seeds)
-
-    def run(self, split: str, name: str, attack: str, seed: int) -> float:
-        defence, rounds = DEFENCES[name], self.setup.rounds
-        batches, server = self.train.batches(split, seed, rounds), defence.start(self.bridge, rounds)
-        models = train(self.train, batches, server, defence.momentum, ATTACKS[attack], seed, self.setup.search_every)
-        return round(self.test.accuracy(models), 3)
-
-    def compare(self, split: str) -> Scores:
-        score = partial(self.score, split)
-        default = {attack: score(DEFAULT, attack) for attack in ATTACKS}
-        # What hurts one rule most tends to hurt the next, which ends the losers' runs early.
-        attacks = sorted(ATTACKS, key=default.__getitem__)
-        scores = best_worst_case(PEERS, attacks, score)
-        scores[UNDEFENDED][CLEAN] = score(UNDEFENDED, CLEAN)
-        scores |= best_worst_case(OURS, attacks, score) | best_worst_case([QUARANTINE], attacks, score)
-        return scores | {DEFAULT: default}
+REPORTED_SEED = 1000  # the first; tuning is for the seeds below it
 
 
 def positive(text: str) -> int:
@@ -75,33 +29,70 @@ def positive(text: str) -> int:
     return value
 
 
-def main(arguments: list[str]) -> None:
+def setting(text: str) -> tuple[str, object]:
+    """Read KEY=VALUE. A value that is not TOML is text, and an empty one removes the key."""
+    key, value = map(str.strip, text.split("=", 1))
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value or None
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/compare.sh accuracy", description=__doc__)
-    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the four .gz files")
-    parser.add_argument("--rounds", type=positive, default=500)
-    parser.add_argument("--seeds", type=positive, default=3)
-    parser.add_argument("--search-every", type=positive, default=10, help="rounds between an attack's line searches")
-    parser.add_argument("--again", metavar="TEXT", help="forget kept runs with this in their name, such as robustgd")
+    add = parser.add_argument
+    add("--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the four .gz files")
+    add("--part", action="append", choices=report.PARTS, help="a table to make; all by default")
+    add("--fleet", action="append", choices=FLEETS, help="a fleet to run, in place of the tables")
+    add("--attack", action="append", choices=ATTACKS, metavar="NAME", help=f"with --fleet: {', '.join(ATTACKS)}")
+    add("--defence", action="append", choices=DEFENCES, metavar="NAME", help=f"with --fleet: {'; '.join(DEFENCES)}")
+    add("--set", action="append", type=setting, default=[], metavar="KEY=VALUE", help="a key of robustgd's model table")
+    add("--seeds", type=positive, help="how many")
+    add("--first-seed", type=int, default=0, help=f"the docs' figures start at {REPORTED_SEED}")
+    add("--again", metavar="TEXT", help="forget kept runs with this in their name")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--quick", action="store_true", help="one seed of five rounds, afresh, to show that it all works")
+    mode.add_argument("--quick", action="store_true", help="one seed of a few rounds, to show that it all works")
     mode.add_argument("--docs", action="store_true", help="rewrite docs/accuracy.md and bench/results/accuracy.json")
     args = parser.parse_args(arguments)
-    if args.quick:
-        args.rounds, args.seeds, args.again = 5, 1, ""
+
     if not (args.data / "train-images-idx3-ubyte.gz").is_file():
         parser.error(f"Fashion-MNIST is not in {args.data}: install Debian's dataset-fashion-mnist, or give --data")
+    if (args.attack or args.defence) and not args.fleet:
+        parser.error("--attack and --defence need --fleet")
+    if args.docs and (args.part or args.fleet or args.set or args.seeds or args.first_seed):
+        parser.error("--docs makes every table, with default settings and seeds of its own")
+    if args.docs:
+        args.first_seed = REPORTED_SEED
+    if args.quick:
+        args.seeds = 1
+    return args
 
-    setup = Setup(args.rounds, args.seeds, args.search_every, versions())
+
+def store(runs: Runs) -> None:
+    """Write each cell's accuracy by seed, and the seeds in which an alert named an honest client."""
+    lines = []
+    for cell, outcomes in sorted(runs.used.items()):
+        entry: dict[str, object] = {"accuracy": [outcome.accuracy for outcome in outcomes]}
+        for kind in ("suspects", "ignored"):
+            if named := {seed: names for seed, o in enumerate(outcomes, REPORTED_SEED) if (names := getattr(o, kind))}:
+                entry[kind] = named
+        lines.append(f"{json.dumps(str(cell))}: {json.dumps(entry)}")
+    setup, body = json.dumps({"first_seed": REPORTED_SEED, "versions": versions()}), ",\n".join(lines)
+    (RESULTS / "accuracy.json").write_text(f'{{"setup": {setup}, "runs": {{\n{body}\n}}}}\n')
+
+
+def main(arguments: list[str]) -> None:
+    args = parse(arguments)
     with threadpool_limits(1), open_bridge(threads=1) as bridge:
-        runs = Runs(setup, args.data, bridge, args.again)
-        scores = {split: runs.compare(split) for split in SPLITS}
-    sections = report.sections(scores, runs.used)
-    sections["setup"] = (
-        f"{len(runs.used) * setup.seeds} runs of {setup.rounds} rounds, with {setup.seeds} seeds and a line search"
-        f" every {setup.search_every} rounds. {setup.versions}."
-    )
+        runs = Runs(Options(args.data, args.first_seed, dict(args.set), args.again, args.quick), bridge)
+        if args.fleet:
+            chosen = args.defence or [DEFAULT], args.attack or list(ATTACKS)
+            sections = {fleet: report.cells(runs, args.seeds or 1, fleet, *chosen) for fleet in args.fleet}
+        else:
+            parts = {name: report.PARTS[name] for name in args.part or report.PARTS}
+            sections = {name: make(runs, args.seeds or seeds) for name, (make, seeds) in parts.items()}
+    sections["setup"] = f"{sum(map(len, runs.used.values())):,} runs. {versions()}."
     print("\n\n".join(sections.values()))
     if args.docs:
         page.fill(DOCS / "accuracy.md", sections)
-        lines = ",\n".join(f"{json.dumps(key)}: {seeds}" for key, seeds in sorted(runs.used.items()))
-        (RESULTS / "accuracy.json").write_text(f'{{"setup": {json.dumps(asdict(setup))}, "runs": {{\n{lines}\n}}}}\n')
+        store(runs)

@@ -1,70 +1,105 @@
-"""The tables of docs/accuracy.md."""
+"""The tables of docs/accuracy.md. Each asks for the runs that it needs."""
 
 import math
-import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import mean, stdev
 
 from ..page import table
-from .attacks import ATTACKS, CLEAN
-from .contest import Scores
-from .defences import DEFAULT, DEFENCES, OURS, PEERS, QUARANTINE, UNDEFENDED
-from .task import SPLITS
+from .attacks import ADAPTIVE, ATTACKS, STANDARD
+from .contest import best_worst_case
+from .defences import DEFAULT, MEAN, MEMORYLESS, PEERS, RIVAL, WEIGHTED_MEAN
+from .fleets import FLEETS, HOSPITALS, MAIN
+from .runs import Cell, Outcome, Runs
 
-Seeds = Mapping[str, list[float]]
-
-
-def key(split: str, defence: str, attack: str) -> str:
-    return f"{split} / {defence} / {attack}"
-
-
-def worst(attacks: Mapping[str, float]) -> str:
-    return min(attacks, key=attacks.__getitem__)
+HONEST_FLEETS = ("even", "dirichlet-0.1", "one-class", "two-classes", "part-time", "five", "network")
+ATTACKED_FLEETS = (MAIN, "even", "dirichlet-0.1", "part-time", "five", "ten", "network")
+RIVAL_SEEDS = 10  # where nobody lies; the other seeds are there to count rare suspects
 
 
-def best(scores: Scores, among: Iterable[str]) -> str:
-    return max(among, key=lambda defence: (min(scores[defence].values()), len(scores[defence])))
+def lead(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """Runs of one seed share their batches, so the standard error is that of the differences."""
+    gaps = [a - b for a, b in zip(ours, theirs, strict=False)]
+    error = f" ± {stdev(gaps) / math.sqrt(len(gaps)):.2f}" if len(gaps) > 1 else ""
+    return f"{mean(gaps):+.2f}{error}"
 
 
-def verdict(split: str, scores: Scores, seeds: Seeds) -> dict[str, str]:
-    def floor(defence: str) -> float:
-        return min(scores[defence].values())
-
-    def lead(defence: str, rival: str) -> str:
-        """Runs of one seed share their batches, so the error is that of the differences."""
-        ours, theirs = (seeds[key(split, name, worst(scores[name]))] for name in (defence, rival))
-        gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
-        error = f" ± {statistics.stdev(gaps) / math.sqrt(len(gaps)):.2f}" if len(gaps) > 1 else ""
-        return f"{statistics.mean(gaps):+.2f}{error}"
-
-    clean, peer, own = scores[UNDEFENDED][CLEAN], best(scores, PEERS), best(scores, OURS)
-    return {
-        "Plain mean, no attack": f"{clean:.2f}",
-        "Best peer's worst case": f"{floor(peer):.2f} ({peer})",
-        "Default's worst case": f"{floor(DEFAULT):.2f}",
-        "Default's lead over the best peer": lead(DEFAULT, peer),
-        "Worst case with quarantine": f"{floor(QUARANTINE):.2f}",
-        "Quarantine's lead over the best peer": lead(QUARANTINE, peer),
-        "Points lost: quarantine / best peer": f"{clean - floor(QUARANTINE):.2f} / {clean - floor(peer):.2f}",
-        "Best robustgd rule without quarantine": f"{floor(own):.2f} ({own.removeprefix('robustgd, ')})",
-    }
+def count(outcomes: Sequence[Outcome], holds: Callable[[Outcome], object]) -> str:
+    return f"{sum(bool(holds(outcome)) for outcome in outcomes)} of {len(outcomes)}"
 
 
-def worst_case(attacks: Mapping[str, float]) -> str:
-    bound = "" if len(attacks) == len(ATTACKS) else "≤ "
-    return f"{bound}{min(attacks.values()):.2f} ({worst(attacks)})"
+def honest(runs: Runs, seeds: int) -> str:
+    def row(fleet: str) -> list[str]:
+        plain, ours = runs.accuracies(Cell(fleet, MEAN), seeds), runs.accuracies(Cell(fleet, DEFAULT), seeds)
+        rival = runs.accuracies(Cell(fleet, RIVAL), min(seeds, RIVAL_SEEDS))
+        calm = count(runs.outcomes(Cell(fleet, DEFAULT), seeds), lambda outcome: not outcome.suspects)
+        return [FLEETS[fleet].title, f"{mean(plain):.2f}", lead(ours, plain), lead(rival, plain), calm]
+
+    return table(["Fleet", "Plain mean", DEFAULT, RIVAL, "Runs with no suspect"], map(row, HONEST_FLEETS))
 
 
-def by_attack(title: str, scores: Scores) -> str:
-    complete = [defence for defence in DEFENCES if len(scores[defence]) == len(ATTACKS)]
-    rows = ([attack, *(f"{scores[defence][attack]:.2f}" for defence in complete)] for attack in ATTACKS)
-    return table([title, *complete], rows)
+def hospitals(runs: Runs, seeds: int) -> str:
+    def row(defence: str) -> list[str]:
+        cell = Cell(HOSPITALS, defence)
+        scores, outcomes = runs.accuracies(cell, seeds), runs.outcomes(cell, seeds)
+        alerts = ["", ""]
+        if defence.startswith(DEFAULT):
+            alerts = [count(outcomes, lambda o: o.suspects), count(outcomes, lambda o: o.ignored)]
+        return [defence, f"{mean(scores):.1f}", f"{min(scores):.1f}", *alerts]
+
+    defences = WEIGHTED_MEAN, MEAN, DEFAULT, MEMORYLESS, RIVAL
+    return table(["Defence", "Mean", "Worst seed", "Runs with a suspect", "With `client_ignored`"], map(row, defences))
 
 
-def sections(scores: Mapping[str, Scores], seeds: Seeds) -> dict[str, str]:
-    verdicts = [verdict(split, scores[split], seeds) for split in SPLITS]
-    worst_cases = ([name, *(worst_case(scores[split][name]) for split in SPLITS)] for name in DEFENCES)
-    return {
-        "verdict": table(["", *SPLITS.values()], ([row, *(v[row] for v in verdicts)] for row in verdicts[0])),
-        "worst-cases": table(["Defence", *SPLITS.values()], worst_cases),
-        "attacks": "\n\n".join(by_attack(title, scores[split]) for split, title in SPLITS.items()),
-    }
+def worst(scores: Mapping[str, float]) -> str:
+    attack = min(scores, key=scores.__getitem__)
+    return f"{scores[attack]:.2f} ({attack})"
+
+
+def attacked(runs: Runs, seeds: int) -> str:
+    def row(fleet: str) -> list[str]:
+        def scores(defence: str, attacks: Iterable[str]) -> dict[str, float]:
+            return {attack: mean(runs.accuracies(Cell(fleet, defence, attack), seeds)) for attack in attacks}
+
+        def lowest(defence: str) -> list[float]:
+            return min((runs.accuracies(Cell(fleet, defence, attack), seeds) for attack in ATTACKS), key=mean)
+
+        cases = [worst(scores(defence, attacks)) for defence in (DEFAULT, RIVAL) for attacks in (STANDARD, ADAPTIVE)]
+        plain = mean(runs.accuracies(Cell(fleet, MEAN), seeds))
+        return [FLEETS[fleet].title, f"{plain:.2f}", *cases, lead(lowest(DEFAULT), lowest(RIVAL))]
+
+    columns = [f"{name}, {kind}" for name in (DEFAULT, "ByzFL") for kind in ("standard", "adaptive")]
+    return table(["Fleet", "Mean, no attack", *columns, "Lead"], map(row, ATTACKED_FLEETS))
+
+
+def peers(runs: Runs, seeds: int) -> str:
+    def score(defence: str, attack: str) -> float:
+        return mean(runs.accuracies(Cell(MAIN, defence, attack), seeds))
+
+    # What hurts one peer most tends to hurt the next, which ends the losers' runs early.
+    attacks = sorted(ATTACKS, key=lambda attack: score(RIVAL, attack))
+    scores = best_worst_case(PEERS, attacks, score)
+    ranked = sorted(scores.items(), key=lambda item: -min(item[1].values()))
+    rows = ([name, ("" if len(met) == len(attacks) else "≤ ") + worst(met)] for name, met in ranked)
+    return table(["Peer", "Worst case"], rows)
+
+
+def cells(runs: Runs, seeds: int, fleet: str, defences: Sequence[str], attacks: Sequence[str]) -> str:
+    """Show chosen runs, with the number of seeds in which an honest client was a suspect."""
+
+    def entry(defence: str, attack: str) -> str:
+        outcomes = runs.outcomes(Cell(fleet, defence, attack), seeds)
+        scores, blamed = [o.accuracy for o in outcomes], sum(bool(o.suspects) for o in outcomes)
+        return f"{mean(scores):.2f}, lowest {min(scores):.2f}" + (
+            f", {blamed} with an honest suspect" if blamed else ""
+        )
+
+    return table([fleet, *defences], ([attack, *(entry(d, attack) for d in defences)] for attack in attacks))
+
+
+# Each part's table, and its number of seeds.
+PARTS: dict[str, tuple[Callable[[Runs, int], str], int]] = {
+    "honest": (honest, 50),
+    "hospitals": (hospitals, 5),
+    "attacked": (attacked, 3),
+    "peers": (peers, 3),
+}

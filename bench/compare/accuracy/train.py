@@ -1,40 +1,55 @@
 """One training run."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from ..bridge import client_name
 from ..common import Floats
-from .attacks import Attack, View
-from .defences import Server
-from .task import CLIENTS, HONEST, SIZE, Examples, Indices
+from .attacks import ATTACKS, CLEAN, MEMORY_RATE, Attack, View
+from .data import Examples
+from .fleets import Fleet
+from .servers import Answers, Server
 
-SCORED_ROUNDS = 10  # the last model alone is as much luck as merit
+SEARCH_EVERY = 10  # rounds between an attack's line searches
 
 
-def train(
-    data: Examples, batches: Indices, server: Server, momentum: float, attack: Attack, seed: int, search_every: int
-) -> list[Floats]:
-    """Return the models of the last rounds."""
+def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack: Attack, seed: int) -> list[Floats]:
+    """Return the parameters of the last rounds. The data and the calendar depend on the seed alone."""
 
-    def sent(view: View, strength: float) -> Floats:
-        rows = view.gradients.copy()
-        rows[HONEST:] = attack.forge(view, strength)
-        return rows if len(server.admitted) == CLIENTS else rows[server.admitted]
+    def forged(answers: Answers, view: View, strength: float) -> Answers:
+        rows = answers.rows.copy()
+        rows[-fleet.tolerate :] = attack.forge(view, strength)
+        return replace(answers, rows=rows)
 
-    def harm(view: View, strength: float) -> float:
-        return float(np.linalg.norm(server.aggregate(sent(view, strength)) - view.mean))
+    def harm(answers: Answers, view: View, strength: float) -> float:
+        return float(np.linalg.norm(server.preview(forged(answers, view, strength)) - view.mean))
 
-    random = np.random.default_rng([seed, 1])
-    momenta = np.zeros((CLIENTS, SIZE), np.float32)
-    strength, models = attack.strength, []
-    for number, batch in enumerate(batches):
-        gradients = data.gradients(server.params, batch, attack.flips_labels)
+    attacked = attack is not ATTACKS[CLEAN]
+    work = fleet.work(data, np.random.default_rng(seed))
+    calendar = fleet.calendar(attacked, np.random.default_rng([seed, 2]))
+    random, size = np.random.default_rng([seed, 1]), len(server.params)
+    junk = np.random.default_rng([seed, 3]).standard_normal((fleet.tolerate, size), np.float32) / size**0.5
+    momenta, habits = np.zeros((2, fleet.clients, size), np.float32)
+    names = [client_name(i) for i in range(fleet.clients)]
+    strength, versions = attack.strength, []
+
+    for number, present in enumerate(calendar):
+        active = attack.active(number, fleet.rounds)
+        gradients, losses = work(number, server.params, attack.relabel if active else None)
         if momentum:
             gradients = momenta = momentum * momenta + (1 - momentum) * gradients
-        view = View(gradients, random)
-        if attack.directions and number % search_every == 0 and server.admitted[-1] >= HONEST:
-            strength = attack.search(partial(harm, view))
-        server.step(sent(view, strength))
-        models.append(server.params)
-    return models[-SCORED_ROUNDS:]
+        if attack.rename_every and number % attack.rename_every == 0:
+            names[-fleet.tolerate :] = (f"new-{number}-{i}" for i in range(fleet.tolerate))
+        answers = Answers([names[i] for i in present], gradients[present], losses[present])
+        if active:
+            view = View(answers.rows, habits[present] if number else answers.rows, fleet.tolerate, number, random, junk)
+            if attack.directions and number % SEARCH_EVERY == 0:
+                strength = attack.search(partial(harm, answers, view))
+            answers = forged(answers, view, strength)
+        if attacked:
+            habits += max(MEMORY_RATE, 1 / (number + 1)) * (gradients - habits)
+        server.step(answers)
+        versions.append(server.params)
+    return versions[-fleet.scored_rounds :]

@@ -1,0 +1,147 @@
+"""The fleets: who holds which examples, what they train, and what they send in a round."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ..bridge import Settings
+from ..common import Floats
+from .data import CLASSES, Examples, Indices, Random, Split, classes_each, dirichlet, even
+from .models import Logistic, Model, Network
+
+Relabel = Callable[[Indices], Indices]
+Work = Callable[[int, Floats, Relabel | None], tuple[Floats, Floats]]  # a round's gradients and losses, by client
+
+RIDGE = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet(ABC):
+    scored_rounds: ClassVar[int]  # the last model alone is as much luck as merit
+
+    title: str
+    model: Model
+    clients: int
+    tolerate: int  # the last so many clients are the attackers, if there is an attack
+    rounds: int
+    pool: int = 4  # pixels are merged in squares with this side
+    attendance: tuple[float, float] = (1, 1)  # the least and the greatest chance that a client answers a round
+
+    @abstractmethod
+    def optimizer(self) -> Settings: ...
+
+    @abstractmethod
+    def work(self, data: Examples, random: Random) -> Work:
+        """Deal out the data, and return what computes the clients' true answers."""
+
+    def examples(self) -> list[int] | None:
+        """Return each client's number of examples, if they are to count."""
+        return None
+
+    def settings(self) -> Settings:
+        return {"clients": self.clients, "tolerate": self.tolerate, "rounds": self.rounds, **self.optimizer()}
+
+    def calendar(self, attacked: bool, random: Random) -> list[Indices]:
+        """Return who answers each round: enough clients to close it, and every attacker."""
+        chances = random.permutation(np.linspace(*self.attendance, self.clients))
+        if attacked:
+            chances[-self.tolerate :] = 1
+        quorum = max((self.clients + 1) // 2, 2 * self.tolerate + 1)
+        rounds: list[Indices] = []
+        while len(rounds) < self.rounds:
+            if len(present := np.flatnonzero(random.random(self.clients) < chances)) >= quorum:
+                rounds.append(present)
+        return rounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientFleet(Fleet):
+    """Each client sends the gradient of one batch."""
+
+    scored_rounds = 10
+
+    split: Split
+    step: float = 0.5
+    batch: int = 32
+
+    def optimizer(self) -> Settings:
+        return {"optimizer.step": self.step, "optimizer.decay_after": 100}
+
+    def work(self, data: Examples, random: Random) -> Work:
+        holdings = data.deal(self.split, self.clients, random)
+        batches = np.stack([random.choice(held, (self.rounds, self.batch)) for held in holdings], axis=1)
+
+        def answer(round_number: int, params: Floats, relabel: Relabel | None) -> tuple[Floats, Floats]:
+            labels = data.labels[batches[round_number]]
+            if relabel:
+                labels[-self.tolerate :] = relabel(labels[-self.tolerate :])
+            gradients, losses = self.model.gradients(params, data.images.take(batches[round_number], axis=0), labels)
+            gradients += RIDGE * params
+            return gradients, losses
+
+        return answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hospitals(Fleet):
+    """Sites of unequal size train an epoch each and send the change. Only the largest has the last two classes."""
+
+    scored_rounds = 1
+    sizes: ClassVar = (100, 200, 500, 1_000, 3_000, 10_000)
+    rare_classes: ClassVar = 2
+    local_step: ClassVar = 0.1
+    batch: ClassVar = 32
+
+    def optimizer(self) -> Settings:
+        return {"optimizer.method": "gd", "optimizer.eta": 1.0}
+
+    def examples(self) -> list[int]:
+        return list(self.sizes)
+
+    def draw(self, data: Examples, size: int, random: Random) -> Indices:
+        """Return a site's examples. The largest has every class alike, and the others Dirichlet(0.5) shares."""
+        shares = np.ones(CLASSES)
+        if size < max(self.sizes):
+            shares = np.pad(random.dirichlet([0.5] * (CLASSES - self.rare_classes)), (0, self.rare_classes))
+        chances = shares[data.labels]
+        return random.choice(len(chances), size, replace=False, p=chances / chances.sum())
+
+    def work(self, data: Examples, random: Random) -> Work:
+        holdings = [self.draw(data, size, random) for size in self.sizes]
+
+        def epoch(held: Indices, params: Floats) -> tuple[Floats, float]:
+            local, losses, order = params.copy(), [], random.permutation(held)
+            images, labels = data.images[None, order], data.labels[None, order]
+            for first in range(0, len(order), self.batch):
+                batch = np.s_[:, first : first + self.batch]
+                [gradient], [loss] = self.model.gradients(local, images[batch], labels[batch])
+                local -= self.local_step * gradient
+                losses.append(loss)
+            return params - local, float(np.mean(losses))
+
+        def answer(round_number: int, params: Floats, relabel: Relabel | None) -> tuple[Floats, Floats]:
+            changes, losses = zip(*(epoch(held, params) for held in holdings), strict=True)
+            return np.stack(changes), np.array(losses, np.float32)
+
+        return answer
+
+
+MAIN = "full-size"
+HOSPITALS = "hospitals"
+
+_BASE = GradientFleet(title="", model=Logistic(), clients=20, tolerate=4, rounds=300, split=dirichlet(0.5))
+FLEETS: dict[str, Fleet] = {
+    MAIN: replace(_BASE, title="Dirichlet(0.5), full-size images", pool=1, rounds=500, batch=64),
+    "even": replace(_BASE, title="Even data", split=even),
+    "dirichlet-0.1": replace(_BASE, title="Dirichlet(0.1)", split=dirichlet(0.1)),
+    "one-class": replace(_BASE, title="One class a client", split=classes_each(1)),
+    "two-classes": replace(_BASE, title="Two classes a client", split=classes_each(2)),
+    "part-time": replace(_BASE, title="Present 30 to 90 % of rounds", attendance=(0.3, 0.9)),
+    "five": replace(_BASE, title="5 clients", clients=5, tolerate=1),
+    "ten": replace(_BASE, title="10 clients", clients=10, tolerate=2),
+    "network": replace(_BASE, title="A hidden layer", model=Network(24), step=0.25),
+    HOSPITALS: Hospitals(title="Six hospitals", model=Network(32), clients=6, tolerate=1, rounds=25),
+}
