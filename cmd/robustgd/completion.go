@@ -1,12 +1,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
-	"slices"
+	"io"
+	"os"
+	"strings"
 
-	"github.com/alecthomas/kong"
-	"github.com/posener/complete"
-	"github.com/willabides/kongplete"
+	"github.com/spf13/cobra"
 )
 
 type completionCommand struct {
@@ -51,40 +52,43 @@ complete -c robustgd -f -a '(__robustgd_suggest)'
 `,
 }
 
-func (c completionCommand) Run(parsed *kong.Context) error {
+func (c completionCommand) Run(ctx context.Context) error {
 	if !c.Suggest {
 		fmt.Print(completionScripts[c.Shell])
 		return nil
 	}
-	tree, err := kongplete.Command(parsed.Kong)
-	if err != nil {
-		return err
+	line := os.Getenv("COMP_LINE")
+	words := strings.Fields(line)
+	if len(words) < 2 || strings.HasSuffix(line, " ") {
+		words = append(words, "")
 	}
-	complete.New(parsed.Model.Name, withModelNames(tree, parsed.Model.Node)).Complete()
-	return nil
-}
+	words[0] = cobra.ShellCompNoDescRequestCmd
 
-// withModelNames makes every command that takes a model offer those of the config.
-func withModelNames(command complete.Command, node *kong.Node) complete.Command {
-	if len(node.Positional) > 0 && node.Positional[0].Name == "model" {
-		command.Args = complete.PredictFunc(modelNames)
-	}
-	for _, child := range node.Children {
-		if !child.Hidden {
-			command.Sub[child.Name] = withModelNames(command.Sub[child.Name], child)
+	var found strings.Builder
+	root := newRoot()
+	root.SetArgs(words)
+	root.SetOut(&found)
+	root.SetErr(io.Discard)
+	err := root.ExecuteContext(ctx)
+	typed := words[len(words)-1]
+	typed = typed[strings.IndexByte(typed, '=')+1:]
+	for word := range strings.Lines(found.String()) {
+		if strings.HasPrefix(word, typed) && !strings.HasPrefix(word, ":") { // cobra ends with a line for its own scripts
+			fmt.Print(word)
 		}
 	}
-	return command
+	return err
 }
 
-func modelNames(typed complete.Args) (names []string) {
+// modelNames returns the models of the config that a half-typed command names, or none if it cannot be read.
+func modelNames(c *cobra.Command) []string {
 	var flag configFlag
-	at := slices.IndexFunc(typed.Completed, func(word string) bool { return word == "--config" || word == "-c" })
-	if at >= 0 && at+1 < len(typed.Completed) {
-		flag.Config = typed.Completed[at+1]
+	if config := c.Flag("config"); config != nil {
+		flag.Config = config.Value.(*option).target.String()
 	}
-	if cfg, err := flag.load(); err == nil { // a Tab is no time for an error message
-		names = cfg.ModelNames()
+	cfg, err := flag.load()
+	if err != nil {
+		return nil
 	}
-	return names
+	return cfg.ModelNames()
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/alecthomas/kong"
+	"github.com/spf13/cobra"
 
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/setting"
@@ -18,7 +18,7 @@ import (
 
 // commands lists the subcommands in the order of the help text. Each lives in a file of its own.
 type commands struct {
-	Version kong.VersionFlag `help:"Print the version."`
+	Version bool `help:"Print the version."`
 
 	Demo  demoCommand  `cmd:"" help:"Watch a fleet train while under attack."`
 	Init  initCommand  `cmd:"" help:"Write a commented config, and print what to type next."`
@@ -69,15 +69,25 @@ type loggedError struct{ error }
 
 func (e loggedError) Unwrap() error { return e.error }
 
-func main() {
-	parser := kong.Must(&commands{},
-		kong.Name("robustgd"),
-		kong.Description(description),
-		wholeNumbers(),
-		kong.Vars{"version": "robustgd " + daemon.Version()},
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	all := &commands{}
+	root := declare("robustgd", description, all)
+	noCommand := root.RunE
+	root.RunE = func(c *cobra.Command, args []string) error {
+		if !all.Version {
+			return noCommand(c, args)
+		}
+		fmt.Println("robustgd", daemon.Version())
+		return nil
+	}
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetHelpFunc(printHelp)
+	return root
+}
 
-	if err := run(parser, os.Args[1:]); err != nil {
+func main() {
+	if err := run(os.Args[1:]); err != nil {
 		if _, logged := errors.AsType[loggedError](err); !logged {
 			fmt.Fprintln(os.Stderr, "robustgd:", err)
 		}
@@ -88,31 +98,22 @@ func main() {
 	}
 }
 
-func run(parser *kong.Kong, args []string) error {
+func run(args []string) error {
 	if len(args) == 0 {
 		args = []string{"--help"}
-	}
-	command, err := parser.Parse(args)
-	if err != nil {
-		return usageError{fmt.Errorf("%w (%s)", err, helpHint(err, args))}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// The first signal asks for a clean stop, and a second one ends the process.
 	context.AfterFunc(ctx, stop)
-	command.BindTo(ctx, (*context.Context)(nil))
-	return command.Run()
-}
 
-// helpHint points to the help of the command that was being typed.
-func helpHint(err error, args []string) string {
-	if parsing, ok := errors.AsType[*kong.ParseError](err); ok && parsing.Context.Selected() != nil {
-		return "see " + parsing.Context.Selected().FullPath() + " --help"
+	root := newRoot()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if _, ran := errors.AsType[runError](err); ran || err == nil {
+		return err
 	}
-	if strings.HasPrefix(args[0], "-") {
-		return "flags come after the command; see robustgd --help"
-	}
-	return "see robustgd --help"
+	return usageError{fmt.Errorf("%w (see %s --help)", err, command.CommandPath())}
 }
 
 // flagError turns a library's complaint about a setting into one about the flag of the same name.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 
@@ -42,7 +43,7 @@ type natsRule struct {
 	Deny  []string `json:"deny,omitempty"`
 }
 
-func (c permissionsCommand) Run() error {
+func (c permissionsCommand) Run(context.Context) error {
 	cfg, err := c.load()
 	if err != nil {
 		return err

@@ -15,13 +15,11 @@ type plotFlag struct {
 
 type plotPath string
 
-// Validate lets kong refuse a bad name or a missing folder before a long run.
-func (p plotPath) Validate() error {
-	if p == "" {
-		return nil
-	}
-	_, err := os.Stat(filepath.Dir(string(p)))
-	return cmp.Or(chart.CheckName(string(p)), err)
+// UnmarshalText refuses a bad name or a missing folder before a long run.
+func (p *plotPath) UnmarshalText(text []byte) error {
+	*p = plotPath(text)
+	_, err := os.Stat(filepath.Dir(string(text)))
+	return cmp.Or(chart.CheckName(string(text)), err)
 }
 
 // save draws the charts, if a plot was asked for.

@@ -14,7 +14,7 @@ import (
 
 // imagesFlag is embedded in every simulation that can learn the user's images.
 type imagesFlag struct {
-	IDX string `help:"Folder with the four .gz files of MNIST or Fashion-MNIST (default: the built-in digits)." name:"idx" placeholder:"DIR" type:"path"`
+	IDX string `help:"Folder with the four .gz files of MNIST or Fashion-MNIST (default: the built-in digits)." name:"idx" placeholder:"DIR"`
 }
 
 func (f imagesFlag) images() (train, test classify.Dataset, err error) {

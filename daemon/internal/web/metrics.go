@@ -1,14 +1,15 @@
 package web
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"net/http"
 	"runtime"
+	"slices"
+	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/VictoriaMetrics/metrics"
 
 	"github.com/robustgd/robustgd/daemon/trainer"
 	"github.com/robustgd/robustgd/refusal"
@@ -16,25 +17,27 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-// metrics makes a registry for each scrape, since what it holds depends on who asks.
+// metrics answers a scrape with the models that the caller may see.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
-	var all samples
+	all := samples{}
 	all.addDaemon(s.options.Version, s.options.Daemon.Link())
 	for _, r := range read(r.Context(), s.visible(r), (*watched).latestGauges) {
 		all.gauge("loop_busy_seconds", "How long the model's loop has kept scrapes waiting. Above 0, its other metrics are from before.",
-			r.waiting.Seconds(), prometheus.Labels{"model": r.model})
+			r.waiting.Seconds(), labels{"model": r.model})
 		if r.value != nil {
 			all.addModel(r.model, r.value)
 		}
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(all, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	// Where /proc is hidden, the process's metrics fail and the others must not.
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		fmt.Fprint(w, all[name])
+	}
+	metrics.WriteProcessMetrics(w)
+	metrics.WriteFDMetrics(w)
 }
 
-func (s *samples) addDaemon(version string, l Link) {
-	s.gauge("build_info", "Always 1.", 1, prometheus.Labels{"version": version, "goversion": runtime.Version(), "goarch": runtime.GOARCH})
+func (s samples) addDaemon(version string, l Link) {
+	s.gauge("build_info", "Always 1.", 1, labels{"version": version, "goversion": runtime.Version(), "goarch": runtime.GOARCH})
 	s.gauge("nats_up", "Whether all the daemon's connections to NATS are up.", oneIf(l.Up), nil)
 	s.counter("nats_reconnects_total", "Times that one of the daemon's connections to NATS was made again.", float64(l.Reconnects), nil)
 	s.counter("nats_dropped_messages_total", "Messages that were lost because the daemon fell behind in reading them.", float64(l.Dropped), nil)
@@ -45,9 +48,9 @@ func (s *samples) addDaemon(version string, l Link) {
 	}
 }
 
-func (s *samples) addModel(name string, g *trainer.Gauges) {
-	model := prometheus.Labels{"model": name}
-	with := func(label, value string) prometheus.Labels { return prometheus.Labels{"model": name, label: value} }
+func (s samples) addModel(name string, g *trainer.Gauges) {
+	model := labels{"model": name}
+	with := func(label, value string) labels { return labels{"model": name, label: value} }
 
 	s.counter("steps_total", "Steps that were applied.", float64(g.Applied), model)
 	s.counter("rounds_total", "Rounds that closed, whether their step was applied or rejected.", float64(g.Rounds), model)
@@ -88,31 +91,38 @@ func (s *samples) addModel(name string, g *trainer.Gauges) {
 	}
 }
 
-// samples is a collector of values that have been read already.
-type samples []prometheus.Metric
+// samples holds each metric's lines in Prometheus's text format. Prometheus's own library would bring in
+// protobuf, whose reflection makes the linker keep every method in the program.
+type samples map[string]*strings.Builder
 
-// Describe sends nothing, which is how a collector says that its metrics vary.
-func (samples) Describe(chan<- *prometheus.Desc) {}
+type labels map[string]string
 
-func (s samples) Collect(out chan<- prometheus.Metric) {
-	for _, m := range s {
-		out <- m
-	}
-}
-
-func (s *samples) counter(name, help string, value float64, labels prometheus.Labels) {
-	s.add(prometheus.CounterValue, name, help, value, labels)
+func (s samples) counter(name, help string, value float64, l labels) {
+	s.add("counter", name, help, value, l)
 }
 
 // gauge leaves out a value that is not known, since one NaN spoils every sum and mean that it is in.
-func (s *samples) gauge(name, help string, value float64, labels prometheus.Labels) {
+func (s samples) gauge(name, help string, value float64, l labels) {
 	if !math.IsNaN(value) {
-		s.add(prometheus.GaugeValue, name, help, value, labels)
+		s.add("gauge", name, help, value, l)
 	}
 }
 
-func (s *samples) add(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
-	*s = append(*s, prometheus.MustNewConstMetric(prometheus.NewDesc("robustgd_"+name, help, nil, labels), kind, value))
+func (s samples) add(kind, name, help string, value float64, l labels) {
+	name = "robustgd_" + name
+	if s[name] == nil {
+		s[name] = &strings.Builder{}
+		fmt.Fprintf(s[name], "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+	}
+	var pairs []string
+	for _, label := range slices.Sorted(maps.Keys(l)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%q", label, l[label])) // the values are names, which both languages quote alike
+	}
+	if pairs == nil {
+		fmt.Fprintln(s[name], name, value)
+	} else {
+		fmt.Fprintf(s[name], "%s{%s} %v\n", name, strings.Join(pairs, ","), value)
+	}
 }
 
 func oneIf(condition bool) float64 {

@@ -39,7 +39,11 @@ func TestMetricsFollowTraining(t *testing.T) {
 			t.Errorf("the metrics have %s", unwanted)
 		}
 	}
-	if problems, err := promlint.New(strings.NewReader(body)).Lint(); err != nil || len(problems) > 0 {
+	ours, _, hasRuntime := strings.Cut(body, "go_sched_")
+	if !hasRuntime || !strings.Contains(body, "\nprocess_start_time_seconds ") {
+		t.Error("the process's own metrics are missing")
+	}
+	if problems, err := promlint.New(strings.NewReader(ours)).Lint(); err != nil || len(problems) > 0 {
 		t.Error(problems, err)
 	}
 }
