@@ -7,12 +7,13 @@ import (
 
 	"github.com/robustgd/robustgd/internal/bound"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // Bounds are upper bounds on the gap f(x) − f* of [Engine.Model]. Each is NaN, with a reason, where its
-// proof does not hold. docs/methods.md lists what they suppose.
+// proof does not hold. docs/bounds.md lists what they suppose.
 type Bounds struct {
 	Declared       float64 `json:"declared"` // if the fleet's mean kept within the budget of the true gradient
 	DeclaredReason string  `json:"declared_reason,omitempty"`
@@ -71,7 +72,7 @@ type prover struct {
 	state                  BoundsState
 }
 
-func newProver(p Plan) *prover {
+func newProver(p Plan, optimizer *optim.Optimizer) *prover {
 	size, noise := p.Round.Size, p.Optimizer.Noise
 	v := &prover{plan: p}
 	var err error
@@ -80,6 +81,7 @@ func newProver(p Plan) *prover {
 		v.noDeclared, v.noObserved = err.Error(), err.Error()
 		return v
 	}
+	v.observed.Settle(optimizer.Linear())
 	v.declared = v.observed
 	v.declared.Sigma, v.declared.P, v.declared.ToEuclidean = setting.Or(noise, 0), p.Budget.P, pnorm.ToEuclidean(size, p.Budget.Q)
 
@@ -152,7 +154,7 @@ func (e *Engine) Bounds() Bounds {
 	switch certificate := declared.Certificate; {
 	case b.DeclaredReason != "":
 	case v.declared.Sigma > 0:
-		b.Declared, b.Confidence = certificate.Tail(v.declared.Problem, budget, v.halfTail()), 1-e.plan.Optimizer.Tail
+		b.Declared, b.Confidence = certificate.Tail(v.declared.Problem, budget, v.halfTail()*v.declared.TailShare()), 1-e.plan.Optimizer.Tail
 	default:
 		b.Declared = certificate.Gap(v.declared.Problem, budget)
 	}
@@ -170,7 +172,7 @@ func (e *Engine) whyNot(t Track) string {
 	case t.Running:
 		return ""
 	case t.Void:
-		return t.Reason + "; " + e.command("budget reset") + " starts the bound again"
+		return t.Reason + "; a budget reset starts the bound again"
 	}
 	return cmp.Or(t.Reason, reasonUnstarted)
 }

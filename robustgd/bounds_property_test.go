@@ -59,7 +59,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 
 	s.Optimizer = pick(random,
 		optim.Settings{}, optim.Settings{Omega: new(1.0), Hold: 10}, optim.Settings{MinStep: new(1e-3)}, optim.Settings{Method: optim.GD},
-		optim.Settings{Method: optim.RATMM}, optim.Settings{Method: optim.RAAGD, Slack: new(1.0)}, optim.Settings{Method: optim.AGD}, optim.Settings{SwitchAt: 15})
+		optim.Settings{Method: optim.RATMM}, optim.Settings{Method: optim.RAAGD, Slack: new(1.0)}, optim.Settings{Method: optim.AGD}, optim.Settings{SwitchAt: 15}, optim.Settings{SwitchAt: optim.Auto})
 	s.Optimizer.Convexity = floats.Min(w.mean.curve)
 	s.Optimizer.Smoothness = floats.Max(floats.AddTo(make([]float64, s.Size), w.mean.curve, w.mean.bend))
 	s.Optimizer.Noise, s.Aggregator = new(0.0), pick(random, "auto", "mean", "median")

@@ -69,7 +69,7 @@ func newEngine(p *pipeline, optimizer *optim.Optimizer) (*Engine, error) {
 	if i := simd.FirstNonFinite(p.params); i >= 0 {
 		return nil, fmt.Errorf("value %d of the model is %v, which is not finite in float32", i, optimizer.Query()[i])
 	}
-	return &Engine{pipeline: p, optimizer: optimizer, prover: newProver(p.plan)}, nil
+	return &Engine{pipeline: p, optimizer: optimizer, prover: newProver(p.plan, optimizer)}, nil
 }
 
 // State returns what [Restore] needs; the model is the vector "model". Nothing is copied,
@@ -141,7 +141,7 @@ func (e *Engine) prove(b batch, speed float64, failure error) {
 		e.prover.noteMove(0)
 	case e.prover.active():
 		e.prover.record(taken{
-			round: e.progress.Round, step: e.optimizer.Steps(), motion: e.optimizer.Last(), speed: speed,
+			round: e.progress.Round, method: e.optimizer.Linear(), step: e.optimizer.Steps(), motion: e.optimizer.Last(), speed: speed,
 			params: e.params, applied: e.applied, reading: e.reading,
 			gradients: b.gradients, norms: e.norms[:len(b.gradients)], reference: b.reference,
 			budget: e.ledger.Budget(),

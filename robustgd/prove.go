@@ -25,6 +25,7 @@ const (
 // taken is a round whose step was applied.
 type taken struct {
 	round     uint64
+	method    optim.Linear
 	step      uint64 // the optimizer's count, this step included
 	motion    optim.Motion
 	speed     float64 // the model's, before this step
@@ -47,6 +48,8 @@ type view struct {
 
 // record advances both bounds by a step.
 func (v *prover) record(t taken) {
+	v.declared.Settle(t.method)
+	v.observed.Settle(t.method)
 	if v.noDeclared == "" {
 		v.recordDeclared(t)
 	}

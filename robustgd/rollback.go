@@ -27,11 +27,10 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	if i := slices.IndexFunc(model, func(v float64) bool { return !(math.Abs(v) <= math.MaxFloat32) }); i >= 0 {
 		return fmt.Errorf("value %d in the model of round %d is not finite in float32", i, to.Round)
 	}
-	to.Optimizer.Weights = nil
-	e.optimizer, _ = optim.Restore(e.plan.Optimizer, to.Optimizer, map[string][]float64{optim.ModelKey: model})
+	e.optimizer = e.optimizer.Restart(model, to.Optimizer, 1)
 	simd.Narrow(e.params, e.optimizer.Query())
 	e.rule.Restore(to.Aggregate, vectors)
-	e.prover = newProver(e.plan)
+	e.prover = newProver(e.plan, e.optimizer)
 
 	e.reopen()
 	p := &e.progress

@@ -167,7 +167,7 @@ func (s Settings) resolveQuorum() (rule aggregate.Settings, minClients int, err 
 	return rule, minClients, nil
 }
 
-// resolveOptimizer gives a gateway the zero plan.
+// resolveOptimizer gives a gateway a plan that never moves.
 func (s Settings) resolveOptimizer(rule aggregate.Settings) (optim.Plan, error) {
 	const upstreams = "has no effect on a gateway, since the upstream %s: remove it"
 	switch {
@@ -185,7 +185,7 @@ func (s Settings) resolveOptimizer(rule aggregate.Settings) (optim.Plan, error) 
 	case rule.Rule == "krum" && !slices.Contains(rule.Before, "nnm"):
 		return optim.Plan{}, setting.Errorf("aggregator", `"krum" picks one device's gradient, which would leave the gateway as it came: add before = ["nnm"], or choose another rule`)
 	}
-	return optim.Plan{}, nil
+	return optim.Plan{Method: optim.Constant{}}, nil
 }
 
 // mixEnough raises a gateway's fewest gradients from the rule's own.

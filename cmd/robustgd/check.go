@@ -127,7 +127,7 @@ func checkModel(m config.Model) checkedModel {
 	checked := checkedModel{
 		Model: m.Name, Size: m.Size, Init: m.Init,
 		Clients: p.Round.Clients, MinClients: p.Round.MinClients, Tolerate: p.Round.Tolerate,
-		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Method, Upstream: m.Upstream.Model, Protection: p.Protection(), plan: p,
+		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Name, Upstream: m.Upstream.Model, Protection: p.Protection(), plan: p,
 	}
 	for n := uint64(1); n <= lastCheckedRound; n *= 10 {
 		row := checkedRound{Round: n, StepSize: p.Optimizer.StepSize(n), BudgetGrowth: p.Budget.Growth(n)}

@@ -11,7 +11,7 @@ import (
 
 type simulateMomentum struct {
 	Problem []string `default:"quadratic,logistic" help:"Which of the two experiments to run."`
-	Methods []string `default:"gd,agd,ra-agd-published,ra-tmm-published,ra-agd,ra-tmm" help:"Methods to compare; gd-fast, heavy-ball and tmm are also known."`
+	Methods []string `default:"gd,agd,ra-agd-published,ra-tmm-published,ra-agd,ra-tmm,ra-tmm-switch" help:"Methods to compare; gd-fast, heavy-ball and tmm are also known."`
 	Rounds  *int     `help:"Steps of each run (default 300 on the quadratic, 600 on the logistic problem)." placeholder:"N"`
 	Runs    int      `default:"50" help:"Runs of each method."`
 	Noise   float64  `default:"1" help:"Deviation of each value of the gradient."`
@@ -21,7 +21,7 @@ type simulateMomentum struct {
 }
 
 func (*simulateMomentum) Help() string {
-	return `The experiments of Can and Gürbüzbalaban, "Entropic Risk-Averse Generalized Momentum Methods". The "-published" methods come from the paper's grid searches; ra-agd and ra-tmm are what the daemon runs.
+	return `The experiments of Can and Gürbüzbalaban, "Entropic Risk-Averse Generalized Momentum Methods". The "-published" methods come from the paper's grid searches; ra-agd and ra-tmm are what the daemon runs, and ra-tmm-switch is ra-tmm with switch_at = "auto".
 
 Examples:
 

@@ -20,7 +20,7 @@ func TestTheClosedFormIsNeverBelowTheExactCoefficients(t *testing.T) {
 		p, omega := randomProblem(random), 1+float64(random.IntN(13))/4
 		schedule, c := optim.Schedule{Max: 1 / p.L, Mu: p.Mu, Omega: omega}, bound.StartDescent(1)
 		for n := uint64(1); n <= 400; n++ {
-			c.Descend(p, schedule.At(n), 0)
+			c.Descend(p, schedule.StepSize(n), 0)
 			exact, closed := c.Published.Form(), bound.ClosedForm(p, omega, 1, n)
 			if max(exact.Constant/closed.Constant, exact.Square/closed.Square) > 1+1e-9 || exact.Linear > closed.Linear+1e-12 {
 				t.Fatalf("%+v, ω = %v, step %d: %+v is below %+v", p, omega, n, closed, exact)

@@ -9,40 +9,42 @@ import (
 // Course ties a [Certificate] to the steps of an optimizer's plan.
 type Course struct {
 	Problem
-	plan     optim.Plan
-	momentum optim.Certified // zero if the plan is gradient descent throughout
+	method optim.Linear
+	proof  optim.Proof
 }
 
 // Follow returns the course of plan on problem p, whose L and Mu it takes from the plan.
 // The error says why no certificate covers the plan.
 func Follow(plan optim.Plan, p Problem) (Course, error) {
 	p.L, p.Mu = plan.L, plan.Mu
-	course, m := Course{Problem: p, plan: plan}, plan.Momentum
-	var certified bool
+	method, linear := plan.Method.(optim.Linear)
 	switch {
-	case !plan.Declared:
-		return course, errors.New("smoothness and convexity are not declared")
+	case linear && !plan.Declared:
+		return Course{}, errors.New("smoothness and convexity are not declared")
 	case len(plan.Statistics) > 0:
-		return course, errors.New("the model holds running statistics, which are averaged and not trained")
-	case plan.Method == optim.SAPD:
-		return course, errors.New("no bound under corruption is known for sapd")
-	case m.Beta == 0 && m.Gamma == 0 && m.Eta <= 1/plan.L:
-		return course, nil
+		return Course{}, errors.New("the model holds running statistics, which are averaged and not trained")
 	}
-	if course.momentum, certified = optim.Certify(plan.L, plan.Mu, m); !certified {
-		return course, errors.New("no proof covers this eta, beta and gamma; the default ones of advgd, ra-tmm, ra-agd, gd and agd have one")
-	}
-	return course, nil
+	proof, err := plan.Proof(p.L, p.Mu)
+	return Course{Problem: p, method: method, proof: proof}, err
 }
 
+// Settle takes in what a run has chosen for itself, from [optim.Optimizer.Linear].
+func (c *Course) Settle(method optim.Linear) {
+	c.method = method
+	c.proof, _ = method.Proof(c.L, c.Mu) // no choice loses the proof that Follow found
+}
+
+// TailShare is the part of the chance of failure that a bound under noise may use.
+func (c Course) TailShare() float64 { return c.proof.Share }
+
 // Accelerates reports whether the k-th step, counted from 1, is one of momentum.
-func (c Course) Accelerates(k uint64) bool { return c.momentum.K > 0 && !c.plan.Decays(k) }
+func (c Course) Accelerates(k uint64) bool { return k <= c.proof.Until }
 
 // Start begins a certificate before the k-th step. gap bounds the gap at the query point, and speed is
 // the length of the model's last move.
 func (c Course) Start(k uint64, gap, speed float64) Certificate {
 	if c.Accelerates(k) {
-		return StartMomentum(c.momentum, gap, speed)
+		return StartMomentum(c.proof.Momentum, gap, speed)
 	}
 	return StartDescent(gap)
 }
@@ -50,10 +52,10 @@ func (c Course) Start(k uint64, gap, speed float64) Certificate {
 // Advance accounts for the k-th step, whose gradient had a known error of length e. b is the budget at that step.
 func (c Course) Advance(certificate *Certificate, k uint64, e, b float64) {
 	if !c.Accelerates(k) {
-		certificate.Descend(c.Problem, c.plan.StepSize(k), e)
+		certificate.Descend(c.Problem, c.method.StepSize(k), e)
 		return
 	}
-	certificate.Accelerate(c.Problem, c.momentum, e)
+	certificate.Accelerate(c.Problem, c.proof.Momentum, e)
 	if !c.Accelerates(k + 1) {
 		certificate.Switch(c.Problem, b)
 	}
@@ -73,16 +75,16 @@ func (c Course) Ahead(gap float64, n uint64, atSwitch float64) Certificate {
 // budget at step n. share is the part of that budget that is there when momentum gives way to descent.
 func (c Course) Forecast(gap float64, n uint64, share float64) []Form {
 	forms := c.Ahead(gap, n, 0).Forms(c.Problem)
-	if c.plan.SwitchAt == 0 || n < c.plan.SwitchAt {
+	if c.proof.Until == 0 || n < c.proof.Until {
 		return forms
 	}
 	// The forms of descent start from momentum's last bound, and keep a fixed part of it.
-	handed, kept := c.Ahead(gap, c.plan.SwitchAt, 0).Root.Form(c.Problem), StartDescent(1)
+	handed, kept := c.Ahead(gap, c.proof.Until, 0).Root.Form(c.Problem), StartDescent(1)
 	kept.Root = Root{}
 	quiet := c.Problem
 	quiet.Sigma, quiet.P = 0, 1
-	for k := c.plan.SwitchAt + 1; k <= n; k++ {
-		kept.Descend(quiet, c.plan.StepSize(k), 0)
+	for k := c.proof.Until + 1; k <= n; k++ {
+		kept.Descend(quiet, c.method.StepSize(k), 0)
 	}
 	for i, part := range kept.Forms(quiet) {
 		forms[i].Linear += part.Constant * handed.Linear * share
@@ -94,7 +96,7 @@ func (c Course) Forecast(gap float64, n uint64, share float64) []Form {
 // First returns what the first step guarantees.
 func (c Course) First() optim.Guarantee {
 	if c.Accelerates(1) {
-		return c.momentum.Guarantee
+		return c.proof.Momentum.Guarantee
 	}
-	return optim.Descent(c.L, c.Mu, c.plan.StepSize(1))
+	return optim.Descent(c.L, c.Mu, c.method.StepSize(1))
 }

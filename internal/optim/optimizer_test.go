@@ -31,8 +31,9 @@ func gaussian(random *rand.Rand, size int) []float64 {
 
 func variants() map[string]optim.Settings {
 	all := map[string]optim.Settings{
-		"switch": {Step: 0.1, SwitchAt: 4, DecayAfter: new(3.0)},
-		"ball":   {Step: 0.1, Method: optim.RATMM, Radius: new(30.0)},
+		"switch":      {Step: 0.1, SwitchAt: 4, DecayAfter: new(3.0)},
+		"auto switch": {Step: 0.1, SwitchAt: optim.Auto, DecayAfter: new(3.0)},
+		"ball":        {Step: 0.1, Method: optim.RATMM, Radius: new(30.0)},
 	}
 	for _, method := range optim.Methods() {
 		all[method] = optim.Settings{Method: method, Step: 0.1}
@@ -41,17 +42,24 @@ func variants() map[string]optim.Settings {
 }
 
 // The size spans several blocks and ends within one.
-func TestStepsFollowTheFormulaAndSurviveRestarts(t *testing.T) {
+func TestLinearStepsFollowTheFormula(t *testing.T) {
 	const size = 1300
 	for name, s := range variants() {
 		plan, random := resolve(t, s), rand.New(rand.NewPCG(1, 1))
+		method, linear := plan.Method.(optim.Linear)
+		robust, saddle := plan.Method.(optim.Robust)
+		if saddle {
+			method = optim.Constant{Momentum: optim.Momentum{Eta: plan.StepSize(1)}}
+		} else if !linear {
+			continue
+		}
 		x := gaussian(random, size)
 		previous, y := slices.Clone(x), slices.Clone(x)
-		steady, stopped := optim.New(plan, slices.Clone(x)), optim.New(plan, slices.Clone(x))
+		steady := optim.New(plan, slices.Clone(x))
 		for k := uint64(1); k <= 10; k++ {
-			g, m, next, lastY := gaussian(random, size), plan.At(k), make([]float64, size), slices.Clone(y)
+			g, m, next, lastY := gaussian(random, size), method.At(k), make([]float64, size), slices.Clone(y)
 			for i := range next {
-				next[i] = x[i] + m.Beta*(x[i]-previous[i]) - m.Eta*(g[i]+plan.Robust.MuX*x[i])
+				next[i] = x[i] + m.Beta*(x[i]-previous[i]) - m.Eta*(g[i]+robust.MuX*x[i])
 			}
 			var displaced float64
 			if length := floats.Norm(next, 2); plan.Radius > 0 && length > plan.Radius {
@@ -60,7 +68,7 @@ func TestStepsFollowTheFormulaAndSurviveRestarts(t *testing.T) {
 			}
 			previous, x = x, next
 			for i := range y {
-				y[i] = x[i] + plan.At(k+1).Gamma*(x[i]-previous[i])
+				y[i] = x[i] + method.At(k+1).Gamma*(x[i]-previous[i])
 			}
 
 			steady.Step(g)
@@ -68,13 +76,43 @@ func TestStepsFollowTheFormulaAndSurviveRestarts(t *testing.T) {
 			if !floats.EqualApprox(got, slices.Concat(x, y, []float64{floats.Distance(y, lastY, 2), displaced}), 1e-12) {
 				t.Fatalf("%s departs from the formula in step %d", name, k)
 			}
+		}
+	}
+}
 
+func TestEveryMethodSurvivesRestartsToTheBit(t *testing.T) {
+	const size = 1300
+	for name, s := range variants() {
+		plan, random := resolve(t, s), rand.New(rand.NewPCG(1, 1))
+		x := gaussian(random, size)
+		steady, stopped := optim.New(plan, slices.Clone(x)), optim.New(plan, x)
+		for k := range 60 {
+			g := gaussian(random, size)
+			floats.Add(g, steady.Query())
+			steady.Step(g)
 			stopped.Step(g)
 			vectors := map[string][]float64{}
 			var restarted bool
-			if stopped, restarted = optim.Restore(plan, stopped.State(vectors), vectors); restarted || !slices.Equal(stopped.Query(), steady.Query()) {
-				t.Fatalf("%s changed in a restart after step %d", name, k)
+			stopped, restarted = optim.Restore(plan, stopped.State(vectors), vectors)
+			if restarted || !slices.Equal(stopped.Query(), steady.Query()) || !slices.Equal(stopped.Model(), steady.Model()) {
+				t.Fatalf("%s changed in a restart after step %d", name, k+1)
 			}
+		}
+	}
+}
+
+func TestAStateOfFormat1GoesOnUnderItsOwnTuningOnly(t *testing.T) {
+	momentum := optim.RiskAverse(optim.RATMM, 10, 1, optim.DefaultSlack)
+	s := optim.Settings{Smoothness: 10, Convexity: 1, SwitchAt: 7, Hold: 3, MinStep: new(0.01), Radius: new(5.0)}
+	tuning := []float64{0.1, 0.01, 1, 2, 3, momentum.Eta, momentum.Beta, momentum.Gamma, 7, 0, 0, 0, 5}
+	for changed := -1; changed < len(tuning); changed++ {
+		state := optim.State{Method: optim.RATMM, Steps: 2, Format1Tuning: slices.Clone(tuning)}
+		if changed >= 0 {
+			state.Format1Tuning[changed]++
+		}
+		o, restarted := optim.Restore(resolve(t, s), state, map[string][]float64{"model": {1}, "previous": {0}})
+		if restarted != (changed >= 0) || !restarted && o.Query()[0] != 1+momentum.Gamma {
+			t.Errorf("with number %d changed, restarted is %v and the query %v", changed, restarted, o.Query())
 		}
 	}
 }
@@ -99,10 +137,10 @@ func TestAStepThatOverflowsChangesNothing(t *testing.T) {
 
 func TestTheLimitIsOnEachValueOfBothPoints(t *testing.T) {
 	huge := slices.Repeat([]float64{3e38}, 4)
-	if !optim.New(optim.Plan{Momentum: optim.Momentum{Eta: 1}}, make([]float64, 4)).Step(huge) {
+	if !optim.New(optim.Plan{Method: optim.Constant{Momentum: optim.Momentum{Eta: 1}}}, make([]float64, 4)).Step(huge) {
 		t.Error("a model whose values all fit was refused for its length")
 	}
-	if optim.New(optim.Plan{Momentum: optim.Momentum{Eta: 1, Beta: 0.5, Gamma: 0.5}}, make([]float64, 4)).Step(huge) {
+	if optim.New(optim.Plan{Method: optim.Constant{Momentum: optim.Momentum{Eta: 1, Beta: 0.5, Gamma: 0.5}}}, make([]float64, 4)).Step(huge) {
 		t.Error("a look-ahead point of 4.5e38 was accepted")
 	}
 }
@@ -212,7 +250,7 @@ func TestAStepAllocatesNothing(t *testing.T) {
 
 func BenchmarkStep(b *testing.B) {
 	const size = 1_000_000
-	for _, method := range []string{optim.AdvGD, optim.RATMM} {
+	for _, method := range []string{optim.AdvGD, optim.RATMM, optim.Adam} {
 		b.Run(method, func(b *testing.B) {
 			o, g := optim.New(resolve(b, optim.Settings{Method: method, Step: 0.1}), make([]float64, size)), slices.Repeat([]float64{1}, size)
 			for b.Loop() {

@@ -63,9 +63,8 @@ type Chain struct {
 
 // Start begins a chain at a copy of start.
 func (s Saddle) Start(phi Coupling, start Point) *Chain {
-	plan := Plan{Method: SAPD, Robust: Robust{Saddle: s}, Momentum: Momentum{Eta: (1 - s.Theta) / s.MuX}}
 	c := &Chain{Point: Point{slices.Clone(start.X), slices.Clone(start.Y)}, saddle: s, phi: phi}
-	c.primal = New(plan, c.X)
+	c.primal = New(Plan{Method: Robust{Saddle: s}}, c.X)
 	c.inX, c.inY, c.lastInY = make([]float64, len(c.X)), make([]float64, len(c.Y)), make([]float64, len(c.Y))
 	return c
 }

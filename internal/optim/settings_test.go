@@ -45,7 +45,7 @@ func TestContradictionsNameTheirKey(t *testing.T) {
 		key string
 		s   optim.Settings
 	}{
-		{"method", optim.Settings{Method: "adam", Step: 1}},
+		{"method", optim.Settings{Method: "adamw", Step: 1}},
 		{"step", optim.Settings{}},
 		{"step", optim.Settings{Step: 1, Smoothness: 1, Convexity: 1}},
 		{"convexity", optim.Settings{Smoothness: 1}},
@@ -65,6 +65,9 @@ func TestContradictionsNameTheirKey(t *testing.T) {
 		{"beta", optim.Settings{Method: optim.TMM, Step: 1, Beta: new(1.0)}},
 		{"gamma", optim.Settings{Method: optim.HeavyBall, Step: 1, Gamma: half}},
 		{"gamma", optim.Settings{Method: optim.AGD, Step: 1, Beta: new(0.9), Gamma: half}},
+		{"beta1", optim.Settings{Step: 1, Beta1: half}},
+		{"smoothness", optim.Settings{Method: optim.Adam, Smoothness: 1, Convexity: 1}},
+		{"step", optim.Settings{Method: optim.RATMM, Step: optim.Auto}},
 		{"kl_radius", optim.Settings{Step: 1, KLRadius: half}},
 		{"theta", optim.Settings{Method: optim.SAPD, Step: 1, Theta: half}},
 		{"ridge", optim.Settings{Method: optim.SAPD, Step: 1, Ridge: new(1e-30)}},
@@ -88,7 +91,8 @@ func TestAdvGDStartsAtItsFirstStepAfterTheSwitch(t *testing.T) {
 	s := optim.Settings{Smoothness: 10, Convexity: 1}
 	alone := resolve(t, s)
 	s.SwitchAt = 50
-	if plan := resolve(t, s); plan.Method != optim.RATMM || plan.At(50).Beta == 0 || plan.At(51) != alone.At(1) || plan.At(150) != alone.At(100) {
+	at := func(p optim.Plan, k uint64) optim.Momentum { return p.Method.(optim.Linear).At(k) }
+	if plan := resolve(t, s); plan.Name != optim.RATMM || at(plan, 50).Beta == 0 || at(plan, 51) != at(alone, 1) || at(plan, 150) != at(alone, 100) {
 		t.Errorf("got %+v", plan)
 	}
 }

@@ -32,20 +32,23 @@ func sortStatistics(given []Statistic) ([]Statistic, error) {
 	return sorted, nil
 }
 
-func (p Plan) statisticsLength() (length int) {
-	for _, s := range p.Statistics {
+func statisticsLength(all []Statistic) (length int) {
+	for _, s := range all {
 		length += s.Length
 	}
 	return length
 }
 
-// clearStatistics zeroes the statistics in the block that starts at from, so that they add nothing to its length.
-func (o *Optimizer) clearStatistics(block []float64, from int) {
-	all, to := o.plan.Statistics, from+len(block)
-	i, _ := slices.BinarySearchFunc(all, from, func(s Statistic, from int) int { return cmp.Compare(s.end(), from) })
-	for ; i < len(all) && all[i].Offset < to; i++ {
-		clear(block[max(all[i].Offset, from)-from : min(all[i].end(), to)-from])
+// trainedBlocks cuts a model, less its statistics, into blocks.
+func trainedBlocks(size int, statistics []Statistic) []block {
+	blocks, from := make([]block, 0, size/blockSize+1+len(statistics)), 0
+	for _, s := range append(slices.Clip(statistics), Statistic{Offset: size}) {
+		for ; from < s.Offset; from += blockSize {
+			blocks = append(blocks, block{from, min(from+blockSize, s.Offset)})
+		}
+		from = s.end()
 	}
+	return blocks
 }
 
 // proposeStatistics computes their next values, and reports whether those fit in float32.
@@ -74,6 +77,6 @@ func (o *Optimizer) commitStatistics() {
 // queryStatistics takes the look-ahead off the statistics.
 func (o *Optimizer) queryStatistics() {
 	for _, s := range o.plan.Statistics {
-		copy(o.Query()[s.Offset:s.end()], o.model[s.Offset:])
+		copy(o.query[s.Offset:s.end()], o.model[s.Offset:])
 	}
 }

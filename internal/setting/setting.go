@@ -8,6 +8,7 @@ package setting
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -31,6 +32,9 @@ func In(table string, err error) error {
 	}
 	return err
 }
+
+// Auto stands for the text "auto" in a numeric setting whose field has the tag auto. It fits both int64 and float64.
+const Auto = math.MinInt64
 
 // Or returns the value that was set, or fallback.
 func Or[T any](set *T, fallback T) T {

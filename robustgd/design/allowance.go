@@ -39,7 +39,7 @@ func (q Question) allowance(plan optim.Plan, a *Answer) (*Allowance, error) {
 		return nil, setting.Errorf("target_gap", "has no answer: %v", err)
 	}
 	allowance := &Allowance{TargetGap: *q.TargetGap, Rounds: q.Rounds, Exponent: budget.Exponent, CleanGap: math.Inf(1)}
-	for _, form := range course.Forecast(*q.StartGap, rounds, budget.Growth(plan.SwitchAt)/budget.Growth(rounds)) {
+	for _, form := range course.Forecast(*q.StartGap, rounds, budget.Growth(uint64(q.Optimizer.SwitchAt))/budget.Growth(rounds)) {
 		allowance.CleanGap, allowance.MaxBudget = min(allowance.CleanGap, form.At(0)), max(allowance.MaxBudget, form.MaxBudget(*q.TargetGap))
 	}
 	allowance.Scale = allowance.MaxBudget / budget.Growth(rounds)
@@ -71,10 +71,10 @@ func (q Question) config(plan optim.Plan, a Answer) string {
 		}
 	}
 	s := q.Optimizer
-	if riskAverse(plan.Method) {
-		s.Slack = &plan.Slack
+	if riskAverse(plan.Name) {
+		s.Slack = new(q.slack())
 	}
-	fmt.Fprintf(&text, "[model.NAME.optimizer]\nmethod = %q\n", plan.Method)
+	fmt.Fprintf(&text, "[model.NAME.optimizer]\nmethod = %q\n", plan.Name)
 	number("smoothness", &plan.L)
 	number("convexity", &plan.Mu)
 	number("slack", s.Slack)

@@ -86,7 +86,7 @@ func (q Question) Answer() (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	a := Answer{Method: plan.Method}
+	a := Answer{Method: plan.Name}
 	if q.Published {
 		if q, plan, err = q.search(plan, &a); err != nil {
 			return Answer{}, err
@@ -112,23 +112,22 @@ func (q Question) diverges(plan optim.Plan) bool {
 	if spectrum == nil {
 		spectrum = []float64{plan.Mu, plan.L}
 	}
-	return !risk.Quadratic{Momentum: plan.At(1), Spectrum: spectrum}.Stable()
+	return !risk.Quadratic{Momentum: first(plan), Spectrum: spectrum}.Stable()
 }
 
 // describe adds the speed and the risk of plan to a.
 func (q Question) describe(plan optim.Plan, a Answer) Answer {
-	a.question, a.plan, a.Momentum, a.Tail = q, plan, plan.At(1), plan.Tail
+	a.question, a.plan, a.Momentum, a.Tail = q, plan, first(plan), plan.Tail
 	a.QuadraticRate = risk.Quadratic{Momentum: a.Momentum, Spectrum: []float64{plan.Mu, plan.L}}.Rate()
 	a.prove(plan, q.noise(plan))
 	a.Rate = a.QuadraticRate
 	if riskAverse(a.Method) && !math.IsInf(a.ProvedRate, 0) {
 		a.Rate = a.ProvedRate
 	}
-	if riskAverse(plan.Method) {
-		a.Slack = &plan.Slack
+	if riskAverse(plan.Name) {
+		a.Slack = new(q.slack())
 	}
-	if plan.Decays(math.MaxUint64) {
-		a.DecaysFrom = float64(plan.SwitchAt) + float64(plan.Schedule.Hold) + plan.Schedule.Knee()
+	if a.DecaysFrom = decaysFrom(plan); a.DecaysFrom > 0 {
 		a.Notes = append(a.Notes, "Rates and noise figures are for the first steps. Once the step decays, progress is slower and the effect of noise falls towards 0.")
 	}
 	if q.Spectrum != nil {
@@ -136,6 +135,22 @@ func (q Question) describe(plan optim.Plan, a Answer) Answer {
 	}
 	return a
 }
+
+// first returns the coefficients of a plan's first step. A valid question has only linear plans.
+func first(plan optim.Plan) optim.Momentum { return plan.Method.(optim.Linear).At(1) }
+
+// decaysFrom returns the step from which a plan's steps shrink, or 0 if they never do.
+func decaysFrom(plan optim.Plan) float64 {
+	switch m := plan.Method.(type) {
+	case optim.Schedule:
+		return float64(m.Hold) + m.Knee()
+	case optim.Switch:
+		return float64(m.After) + float64(m.Schedule.Hold) + m.Schedule.Knee()
+	}
+	return 0
+}
+
+func (q Question) slack() float64 { return setting.Or(q.Optimizer.Slack, optim.DefaultSlack) }
 
 func riskAverse(method string) bool { return method == optim.RATMM || method == optim.RAAGD }
 
@@ -156,6 +171,9 @@ func (q Question) resolve() (Question, optim.Plan, error) {
 	} else {
 		s.Smoothness, s.Convexity = cmp.Or(s.Smoothness, floats.Max(q.Spectrum)), cmp.Or(s.Convexity, floats.Min(q.Spectrum))
 		q.Size = cmp.Or(q.Size, len(q.Spectrum))
+	}
+	if s.Method == optim.Adam {
+		return q, optim.Plan{}, setting.Errorf("method", "cannot be adam, for which no rate or bound is known")
 	}
 	if s.Smoothness == 0 {
 		return q, optim.Plan{}, setting.Errorf("smoothness", "is needed, above 0, and so is the convexity; or give a spectrum")
@@ -193,6 +211,7 @@ func (q Question) check() error {
 		key, problem string
 	}{
 		{s.Method == optim.SAPD, "method", "cannot be sapd, whose step depends on the fleet: `robustgd check` prints it"},
+		{s.SwitchAt == optim.Auto, "switch_at", "must be a step, since only a run can choose one"},
 		{q.Size < 0, "size", "must be the number of values in the model, 1 or more"},
 		{q.Size == 0 && setting.Or(s.Noise, 0) > 0, "size", "is needed with a noise, whose effect grows with it"},
 		{q.Size == 0 && setting.Or(q.Budget.Q, 2) > 2, "size", "is needed with a q above 2, whose effect grows with it"},

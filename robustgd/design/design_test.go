@@ -63,8 +63,8 @@ func TestThePastedConfigRunsTheDesignAndMeetsItsTarget(t *testing.T) {
 			t.Fatal(name, err)
 		}
 		budget := func(n uint64) float64 { return plan.Budget.Scale * plan.Budget.Growth(n) }
-		gap := course.Ahead(3, 1000, budget(plan.Optimizer.SwitchAt)).Gap(course.Problem, budget(1000))
-		if plan.Optimizer.At(1) != answer.Momentum || gap > 0.01*(1+1e-9) || gap < 0.01*(1-1e-9) {
+		gap := course.Ahead(3, 1000, budget(uint64(q.Optimizer.SwitchAt))).Gap(course.Problem, budget(1000))
+		if plan.Optimizer.Method.(optim.Linear).At(1) != answer.Momentum || gap > 0.01*(1+1e-9) || gap < 0.01*(1-1e-9) {
 			t.Errorf("%s: the config runs %v to a gap of %v, but the answer was %+v", name, plan.Optimizer, gap, answer.Momentum)
 		}
 	}

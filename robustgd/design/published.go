@@ -42,8 +42,8 @@ func (q Question) search(plan optim.Plan, a *Answer) (Question, optim.Plan, erro
 		}
 		a.Published = append(a.Published, s)
 	}
-	record("general", risk.PublishedGeneral(plan.Method, plan.L, plan.Mu, epsilon, q.noise(plan)), q.Spectrum == nil)
-	record("quadratic", risk.PublishedQuadratic(plan.Method, plan.L, plan.Mu, epsilon), q.Spectrum != nil)
+	record("general", risk.PublishedGeneral(plan.Name, plan.L, plan.Mu, epsilon, q.noise(plan)), q.Spectrum == nil)
+	record("quadratic", risk.PublishedQuadratic(plan.Name, plan.L, plan.Mu, epsilon), q.Spectrum != nil)
 	if q.Size == 0 {
 		a.Notes = append(a.Notes, "The general search depends on the model's size, which was taken as 1.")
 	}

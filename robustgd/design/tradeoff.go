@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/setting"
 )
 
 // Curve is a named series of designs for one problem.
@@ -22,7 +23,7 @@ func (a Answer) Tradeoffs(progress func(share float64) error) ([]Curve, error) {
 	sigma := cmp.Or(a.question.noise(a.plan).Sigma, 1)
 	design := func(m optim.Momentum) Answer {
 		plan := a.plan
-		plan.Method, plan.Momentum, plan.SwitchAt, plan.Noise = optim.TMM, m, 0, &sigma
+		plan.Name, plan.Method, plan.Noise = optim.TMM, optim.Constant{Momentum: m}, &sigma
 		return a.question.describe(plan, Answer{})
 	}
 	l, mu := a.plan.L, a.plan.Mu
@@ -34,7 +35,7 @@ func (a Answer) Tradeoffs(progress func(share float64) error) ([]Curve, error) {
 			return nil, err
 		}
 		// The points crowd near no slack, where RA-TMM's risk falls steeply.
-		slowdown := math.Pow(max(10, 2*(1+a.plan.Slack)), share*share)
+		slowdown := math.Pow(max(10, 2*(1+setting.Or(a.Slack, 0))), share*share)
 		curves[0].Designs = append(curves[0].Designs, design(optim.RiskAverse(optim.RATMM, l, mu, slowdown-1).Momentum))
 		curves[1].Designs = append(curves[1].Designs, design(optim.RiskAverse(optim.RAAGD, l, mu, slowdown-1).Momentum))
 		curves[2].Designs = append(curves[2].Designs, design(optim.Momentum{Eta: 1 / (l * slowdown)}))

@@ -12,6 +12,7 @@ type Settings = optim.Settings
 // The values of Settings.Method.
 const (
 	AdvGD     = optim.AdvGD
+	Adam      = optim.Adam
 	RATMM     = optim.RATMM
 	RAAGD     = optim.RAAGD
 	GD        = optim.GD
@@ -20,6 +21,9 @@ const (
 	TMM       = optim.TMM
 	SAPD      = optim.SAPD
 )
+
+// Auto, as Settings.Step or Settings.SwitchAt, leaves that choice to the run.
+const Auto = optim.Auto
 
 // DefaultSlack is the default of Settings.Slack.
 const DefaultSlack = optim.DefaultSlack

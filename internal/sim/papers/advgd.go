@@ -88,7 +88,7 @@ func (e AdvGD) Run(progress Progress) ([]AdvGDRound, error) {
 
 	var history []AdvGDRound
 	for k := 1; k <= e.Rounds; k++ {
-		eta, budget := schedule.At(uint64(k)), nextBudget()
+		eta, budget := schedule.StepSize(uint64(k)), nextBudget()
 		certificate.Descend(problem, eta, 0)
 		if rival {
 			eta = math.Pow(float64(k), -power)
@@ -135,7 +135,7 @@ func (e AdvGD) victim(f Function) victim {
 		return newReach(f, e.Rounds, e.budgets())
 	}
 	// A unit step leaves the step size to the caller, so that every schedule runs on the same optimizer.
-	plan := optim.Plan{Method: optim.GD, Momentum: optim.Momentum{Eta: 1}, Radius: edge}
+	plan := optim.Plan{Method: optim.Constant{Momentum: optim.Momentum{Eta: 1}}, Radius: edge}
 	return &greedy{experiment: e, f: f, optimizer: optim.New(plan, []float64{edge})}
 }
 

@@ -37,7 +37,7 @@ func NewLogistic(key Stream, examples, size int, scale float64) *Logistic {
 	p.L = 1 + square(svd.Values(nil)[0])/float64(4*examples)
 
 	// AGD gains a factor of e every √L steps, so this many leave only rounding.
-	o := optim.New(optim.Plan{Method: optim.AGD, Momentum: optim.Tuning(optim.AGD, p.L, 1)}, make([]float64, size))
+	o := optim.New(optim.Plan{Method: optim.Constant{Momentum: optim.Tuning(optim.AGD, p.L, 1)}}, make([]float64, size))
 	gradient := make([]float64, size)
 	for range int(50 * math.Sqrt(p.L)) {
 		p.Gradient(gradient, o.Query())

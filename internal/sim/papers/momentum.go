@@ -41,19 +41,19 @@ type Spread struct {
 
 // Outcome is how one method did in a [Trial].
 type Outcome struct {
-	Method string `json:"method"`
-	optim.Momentum
-	Mean      float64   `json:"mean_gap"` // of the last round, like the next two
-	Deviation float64   `json:"deviation"`
-	Largest   float64   `json:"max_gap"`
-	ExactMean float64   `json:"exact_mean_gap,omitzero"` // known on the quadratic only, like ExactEVaR
-	ExactEVaR float64   `json:"exact_evar,omitzero"`     // in the long run, at the default tail
-	LastGaps  []float64 `json:"last_gaps"`               // rising
-	History   []Spread  `json:"history"`
+	Method         string    `json:"method"`
+	optim.Momentum           // of the first step
+	Mean           float64   `json:"mean_gap"` // of the last round, like the next two
+	Deviation      float64   `json:"deviation"`
+	Largest        float64   `json:"max_gap"`
+	ExactMean      float64   `json:"exact_mean_gap,omitzero"` // known on the quadratic and for constant steps only, like ExactEVaR
+	ExactEVaR      float64   `json:"exact_evar,omitzero"`     // in the long run, at the default tail
+	LastGaps       []float64 `json:"last_gaps"`               // rising
+	History        []Spread  `json:"history"`
 }
 
 // Run tries one method. finished is called after each run, and its error stops the trial.
-func (t Trial) Run(m optim.Momentum, finished func() error) (Outcome, error) {
+func (t Trial) Run(m optim.Linear, finished func() error) (Outcome, error) {
 	marks := checkpoints(t.Rounds, 60)
 	gaps := make([][]float64, len(marks))
 	for i := range gaps {
@@ -73,7 +73,7 @@ func (t Trial) Run(m optim.Momentum, finished func() error) (Outcome, error) {
 		return Outcome{}, err
 	}
 
-	outcome := Outcome{Momentum: m}
+	outcome := Outcome{Momentum: m.At(1)}
 	for i, round := range gaps {
 		slices.Sort(round)
 		outcome.Mean, outcome.Deviation = stat.PopMeanStdDev(round, nil)
@@ -84,8 +84,8 @@ func (t Trial) Run(m optim.Momentum, finished func() error) (Outcome, error) {
 	return outcome, nil
 }
 
-func (t Trial) once(m optim.Momentum, run int, marks []int, gaps [][]float64) error {
-	o := optim.New(optim.Plan{Method: optim.TMM, Momentum: m}, slices.Clone(t.Start))
+func (t Trial) once(m optim.Linear, run int, marks []int, gaps [][]float64) error {
+	o := optim.New(optim.Plan{Method: m}, slices.Clone(t.Start))
 	gradient := make([]float64, len(t.Start))
 	draw := uint64(run) * uint64(t.Rounds) * uint64(len(gradient))
 	for i, mark := range marks {
@@ -110,6 +110,9 @@ const (
 	PublishedRATMM = optim.RATMM + "-published"
 )
 
+// AutoSwitch names RA-TMM with switch_at = "auto" in a [Momentum] experiment.
+const AutoSwitch = optim.RATMM + "-switch"
+
 // Momentum is an experiment of Can and Gürbüzbalaban: momentum methods under gradient noise, from a start at all ones.
 type Momentum struct {
 	Problem string   // "quadratic" (10 values, κ = 17.5) or "logistic" (100 values, 1,000 examples)
@@ -122,7 +125,7 @@ type Momentum struct {
 
 // MomentumMethods lists the methods that a [Momentum] experiment can compare.
 func MomentumMethods() []string {
-	return []string{optim.GD, optim.FastGD, optim.AGD, optim.HeavyBall, optim.TMM, PublishedRAAGD, PublishedRATMM, optim.RAAGD, optim.RATMM}
+	return []string{optim.GD, optim.FastGD, optim.AGD, optim.HeavyBall, optim.TMM, PublishedRAAGD, PublishedRATMM, optim.RAAGD, optim.RATMM, AutoSwitch}
 }
 
 // Run returns an outcome for each method.
@@ -151,7 +154,7 @@ func (e Momentum) Run(progress Progress) ([]Outcome, error) {
 			return nil, err
 		}
 		outcome.Method = method
-		if bowl, ok := trial.Objective.(Bowl); ok {
+		if bowl, ok := trial.Objective.(Bowl); ok && method != AutoSwitch {
 			exact := risk.Quadratic{Momentum: outcome.Momentum, Spectrum: bowl}
 			outcome.ExactMean, _ = exact.After(trial.Rounds, trial.Start, e.Noise, 1)
 			outcome.ExactEVaR, _ = exact.EVaR(e.Noise, optim.DefaultTail)
@@ -162,7 +165,7 @@ func (e Momentum) Run(progress Progress) ([]Outcome, error) {
 }
 
 // setUp returns the trial, and a function that tunes a method for it.
-func (e Momentum) setUp() (Trial, func(method string) optim.Momentum) {
+func (e Momentum) setUp() (Trial, func(method string) optim.Linear) {
 	trial := Trial{Runs: e.Runs, Sigma: e.Noise, Noise: e.Seed + 2}
 	var l, mu float64
 	var search func(method string) risk.Search
@@ -183,15 +186,18 @@ func (e Momentum) setUp() (Trial, func(method string) optim.Momentum) {
 			return risk.PublishedGeneral(method, l, mu, risk.PaperEpsilon, risk.Noise{Size: size, Tail: paperTail})
 		}
 	}
-	return trial, func(method string) optim.Momentum {
+	return trial, func(method string) optim.Linear {
 		switch method {
 		case PublishedRAAGD:
-			return search(optim.RAAGD).Momentum
+			return optim.Constant{Momentum: search(optim.RAAGD).Momentum}
 		case PublishedRATMM:
-			return search(optim.RATMM).Momentum
+			return optim.Constant{Momentum: search(optim.RATMM).Momentum}
 		case optim.RAAGD, optim.RATMM:
-			return optim.RiskAverse(method, l, mu, optim.DefaultSlack).Momentum
+			return optim.Constant{Momentum: optim.RiskAverse(method, l, mu, optim.DefaultSlack).Momentum}
+		case AutoSwitch:
+			plan, _ := optim.Settings{Smoothness: l, Convexity: mu, SwitchAt: optim.Auto}.Resolve() // both problems have valid constants
+			return plan.Method.(optim.Linear)
 		}
-		return optim.Tuning(method, l, mu)
+		return optim.Constant{Momentum: optim.Tuning(method, l, mu)}
 	}
 }

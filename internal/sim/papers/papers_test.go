@@ -38,12 +38,33 @@ func TestNoAdversaryPassesTheBound(t *testing.T) {
 	}
 }
 
+func TestTheAutomaticSwitchStartsAsMomentumAndEndsBelowEveryMethod(t *testing.T) {
+	outcomes, err := papers.Momentum{Problem: "logistic", Runs: 2, Noise: 1, Seed: 1}.Run(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	others, momentum, switched := outcomes[:len(outcomes)-1], outcomes[len(outcomes)-2], outcomes[len(outcomes)-1]
+	for i, s := range switched.History {
+		if m := momentum.History[i]; m.Mean > 1.5*momentum.Mean && s != m {
+			t.Errorf("round %d: a gap of %v, while momentum is still falling through %v", s.Round, s.Mean, m.Mean)
+		}
+	}
+	for _, o := range others {
+		if switched.Largest > o.LastGaps[0]/5 {
+			t.Errorf("it ends at %v, and %s at %v", switched.Largest, o.Method, o.LastGaps[0])
+		}
+	}
+}
+
 func TestSimulatedGapsAgreeWithTheExactOnes(t *testing.T) {
 	outcomes, err := papers.Momentum{Problem: "quadratic", Rounds: new(80), Runs: 600, Noise: 1, Seed: 1}.Run(nil)
 	if err != nil || len(outcomes) != len(papers.MomentumMethods()) {
 		t.Fatal(outcomes, err)
 	}
 	for _, o := range outcomes {
+		if o.Method == papers.AutoSwitch {
+			continue // its steps change, so it has no exact figures
+		}
 		if math.Abs(o.Mean-o.ExactMean) > 4*o.Deviation/math.Sqrt(600) || o.LastGaps[569] > o.ExactEVaR {
 			t.Errorf("%s: mean %v against %v, 95th percentile %v against an EV@R of %v", o.Method, o.Mean, o.ExactMean, o.LastGaps[569], o.ExactEVaR)
 		}

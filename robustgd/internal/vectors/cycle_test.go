@@ -23,7 +23,7 @@ func TestHeavyBallCyclesWhereTheRiskAverseMethodsConverge(t *testing.T) {
 			o.Step([]float64{vectors.CycleGradient(o.Query()[0])})
 			path = append(path, o.Model()[0])
 		}
-		_, certified := optim.Certify(25, 1, plan.Momentum)
+		_, certified := optim.Certify(25, 1, plan.Method.(optim.Constant).Momentum)
 		if last := slices.Sorted(slices.Values(path[297:])); !floats.EqualApprox(last, want, 1e-12) || certified == (method == optim.HeavyBall) {
 			t.Errorf("%s ends on %v, and certified is %v", method, last, certified)
 		}

@@ -49,7 +49,7 @@ var descentRunners = map[string]runner{
 	},
 	"schedule": func(in values) values {
 		plan := advGD(in, in.Float("L"), in.Float("mu"))
-		out := values{"n0": plan.Schedule.Knee()}
+		out := values{"n0": plan.Method.(optim.Schedule).Knee()}
 		for _, k := range in.Vector("ks") {
 			collect(out, map[string]float64{"eta": plan.StepSize(uint64(k))})
 		}
@@ -121,7 +121,7 @@ func projected(in values) values {
 		}
 	}
 
-	clean := optim.New(optim.Plan{Momentum: optim.Tuning(optim.GD, p.L, p.Mu), Radius: plan.Radius}, in.Vector("x0"))
+	clean := optim.New(optim.Plan{Method: optim.Constant{Momentum: optim.Tuning(optim.GD, p.L, p.Mu)}, Radius: plan.Radius}, in.Vector("x0"))
 	for range 500 {
 		step(clean, make([]float64, len(centre)))
 	}

@@ -57,7 +57,7 @@ var experimentRunners = map[string]runner{
 		trial := papers.Trial{Objective: logistic, Start: slices.Repeat([]float64{1}, in.Int("d")), Rounds: in.Int("n"), Runs: in.Int("runs"), Sigma: 1, Noise: key + 2}
 		out := values{"L": logistic.L, "fstar": logistic.Minimum}
 		for _, row := range in.Matrix("params") {
-			outcome := must(trial.Run(optim.Momentum{Eta: row[0], Beta: row[1], Gamma: row[2]}, func() error { return nil }))
+			outcome := must(trial.Run(optim.Constant{Momentum: optim.Momentum{Eta: row[0], Beta: row[1], Gamma: row[2]}}, func() error { return nil }))
 			collect(out, map[string]float64{"mean_gap": outcome.Mean, "max_gap": outcome.Largest})
 		}
 		return out

@@ -42,7 +42,7 @@ var momentumRunners = map[string]runner{
 		return onEnds(in, optim.Tuning(names[in.Text("method")], in.Float("L"), in.Float("mu")))
 	},
 	"iterate": func(in values) values {
-		o, g := optim.New(optim.Plan{Momentum: momentum(in)}, in.Vector("x0")), in.Vector("x0")
+		o, g := optim.New(optim.Plan{Method: optim.Constant{Momentum: momentum(in)}}, in.Vector("x0")), in.Vector("x0")
 		for _, xi := range in.Matrix("xi") {
 			papers.Bowl(in.Vector("lam")).Gradient(g, o.Query())
 			floats.Add(g, xi)
@@ -51,7 +51,7 @@ var momentumRunners = map[string]runner{
 		return values{"x": o.Model(), "next_query": o.Query()}
 	},
 	"cycle": func(in values) values {
-		out, o := values{}, optim.New(optim.Plan{Momentum: momentum(in)}, []float64{in.Float("x0")})
+		out, o := values{}, optim.New(optim.Plan{Method: optim.Constant{Momentum: momentum(in)}}, []float64{in.Float("x0")})
 		for k := range in.Int("n") {
 			o.Step([]float64{vectors.CycleGradient(o.Query()[0])})
 			if k >= in.Int("n")-3 {
