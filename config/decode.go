@@ -54,7 +54,7 @@ func (s *source) assignTable(dst reflect.Value, table map[string]any, key []stri
 		inner := append(slices.Clip(key), name)
 		if field, known := fields[name]; known {
 			s.assign(dst.FieldByIndex(field.Index), table[name], inner)
-		} else if _, named := table[name].(map[string]any); named && dst.Kind() == reflect.Map {
+		} else if isEntry(dst.Type(), name, table[name]) {
 			entry := reflect.New(dst.Type().Elem()).Elem()
 			s.assign(entry, table[name], inner)
 			dst.SetMapIndex(reflect.ValueOf(name), entry)
@@ -62,6 +62,26 @@ func (s *source) assignTable(dst reflect.Value, table map[string]any, key []stri
 			s.fault(inner, "%s", explainUnknown(name, dst.Type()))
 		}
 	}
+}
+
+// isEntry reports whether a key is one of the user's own names, for a model or a client. A model's key that was
+// typed below its table of weights is not: it would count as the weight of a client, and so go unnoticed.
+func isEntry(table reflect.Type, name string, value any) bool {
+	if table.Kind() != reflect.Map {
+		return false
+	}
+	if isTable(table.Elem()) {
+		_, fits := value.(map[string]any)
+		return fits
+	}
+	return !takesNumber(fieldsOf(reflect.TypeFor[modelTable]())[name].Type)
+}
+
+func takesNumber(t reflect.Type) bool {
+	if t != nil && t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t != nil && (reflect.Zero(t).CanInt() || reflect.Zero(t).CanFloat())
 }
 
 func (s *source) assignList(dst reflect.Value, list []any, key []string) {
