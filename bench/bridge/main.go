@@ -8,6 +8,7 @@
 //
 //	start      begins a model, and returns its parameters
 //	step       takes a step, and returns the new parameters
+//	model      returns the model, which under some methods differs from the parameters
 //	preview    returns the gradient that a step would apply, and leaves the engine as it is
 //	aggregate  applies the rule alone
 package main

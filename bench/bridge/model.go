@@ -13,6 +13,7 @@ import (
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 // model is an engine, and a second copy of its rule that can be tried without taking a step.
@@ -59,6 +60,9 @@ func (m *model) handle(r request) (answer reply, row []float32, err error) {
 		answer.timing, err = fastest(r.Seconds, func() {}, m.step)
 		answer.Quarantined, answer.Alerts = m.engine.Quarantined(), m.alerts
 		return answer, m.engine.Params(), err
+	case "model":
+		simd.Narrow(m.result, m.engine.Model())
+		return answer, m.result, nil
 	case "preview":
 		return answer, m.result, m.preview()
 	case "aggregate":
@@ -94,35 +98,41 @@ func (m *model) start(r request) (answer reply, row []float32, err error) {
 }
 
 func (m *model) step() error {
-	err := m.engine.Step(m.answers())
+	err := m.engine.Step(m.answers(m.engine))
 	m.alerts = m.engine.TakeAlerts()
 	return err
 }
 
-// answers returns the request's gradients as answers to the open round.
-func (m *model) answers() []robustgd.Gradient {
+// answers returns the request's gradients as answers to the engine's open round.
+func (m *model) answers(engine *robustgd.Engine) []robustgd.Gradient {
 	for i := range m.gradients {
-		m.gradients[i].Round = m.engine.Round()
+		m.gradients[i].Round = engine.Round()
 	}
 	return m.gradients
 }
 
 // preview steps a copy of the engine, so that an attacker's search meets the rule with its memory of each client.
+// The copy takes a plain step of 1 from the round's parameters, so it moves by the applied gradient.
 func (m *model) preview() error {
 	state, vectors := m.engine.State()
 	for key, vector := range vectors {
 		vectors[key] = slices.Clone(vector)
 	}
-	twin, _, err := robustgd.Restore(m.settings, state, vectors)
+	params := m.engine.Params()
+	for i, v := range params {
+		vectors["model"][i] = float64(v)
+	}
+	plain := m.settings
+	plain.Optimizer = optim.Settings{Method: optim.GD, Eta: new(1.0)}
+	twin, _, err := robustgd.Restore(plain, state, vectors)
 	if err != nil {
 		return err
 	}
-	if err := twin.Step(m.answers()); err != nil {
+	if err := twin.Step(m.answers(twin)); err != nil {
 		return err
 	}
-	before, stepSize := m.engine.Model(), m.engine.Status().StepSize
 	for i, after := range twin.Model() {
-		m.result[i] = float32((before[i] - after) / stepSize)
+		m.result[i] = float32(float64(params[i]) - after)
 	}
 	return nil
 }

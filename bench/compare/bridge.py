@@ -55,6 +55,10 @@ class Bridge:
         names = [client_name(i) for i in range(len(rows))]
         return self._ask({"do": "step", "clients": names, "seconds": seconds, **columns}, rows)
 
+    def model(self) -> Floats:
+        """Return the result of training so far, which under some methods differs from the parameters."""
+        return self._ask({"do": "model"}).row
+
     def preview(self, rows: Floats, **columns: Sequence[object]) -> Reply:
         """Return the gradient that this step would apply, and leave the engine as it is."""
         return self._ask({"do": "preview", **columns}, rows)

@@ -50,7 +50,7 @@ def load(folder: Path, pool: int) -> Dataset:
 
         labels, side = values("labels-idx1", 8).astype(np.intp), SIDE // pool
         pixels = values("images-idx3", 16).reshape(len(labels), SIDE, SIDE)
-        rows = np.sum([pixels[:, i::pool] for i in range(pool)], axis=0, dtype=np.uint16)
+        rows = np.asarray(np.sum([pixels[:, i::pool] for i in range(pool)], axis=0, dtype=np.uint16))
         sums = np.sum([rows[:, :, i::pool] for i in range(pool)], axis=0, dtype=np.uint16)
         images = np.ones((len(labels), side * side + 1), np.float32)
         np.divide(sums.reshape(len(labels), -1), np.float32(255 * pool), out=images[:, :-1])

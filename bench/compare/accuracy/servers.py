@@ -34,6 +34,9 @@ class Server(Protocol):
 
     def step(self, answers: Answers) -> None: ...
 
+    def model(self) -> Floats:
+        """Return the result of training so far."""
+
 
 class Engine:
     def __init__(self, bridge: Bridge, settings: Settings, params: Floats, seed: int) -> None:
@@ -55,6 +58,9 @@ class Engine:
         self.params, self.quarantined = reply.row, reply.quarantined
         self.alerts += reply.alerts
 
+    def model(self) -> Floats:
+        return self.bridge.model()
+
 
 class Peer:
     def __init__(self, rule: Callable[[Floats], Floats], bridge: Bridge, settings: Settings, params: Floats) -> None:
@@ -67,3 +73,6 @@ class Peer:
 
     def step(self, answers: Answers) -> None:
         self.params = self.params - next(self.step_sizes) * self.rule(answers.rows).astype(np.float32)
+
+    def model(self) -> Floats:
+        return self.params

@@ -16,7 +16,7 @@ SEARCH_EVERY = 10  # rounds between an attack's line searches
 
 
 def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack: Attack, seed: int) -> list[Floats]:
-    """Return the parameters of the last rounds. The data and the calendar depend on the seed alone."""
+    """Return the models of the last rounds. The data and the calendar depend on the seed alone."""
 
     def forged(answers: Answers, view: View, strength: float) -> Answers:
         rows = answers.rows.copy()
@@ -51,5 +51,6 @@ def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack:
         if attacked:
             habits += max(MEMORY_RATE, 1 / (number + 1)) * (gradients - habits)
         server.step(answers)
-        versions.append(server.params)
-    return versions[-fleet.scored_rounds :]
+        if number >= fleet.rounds - fleet.scored_rounds:
+            versions.append(server.model())
+    return versions
