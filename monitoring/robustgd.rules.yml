@@ -45,6 +45,12 @@ groups:
         annotations:
           summary: "A client of {{ $labels.model }} is in quarantine."
           runbook: docs/alerts.md#client_quarantined
+      - alert: RobustgdClientIgnored
+        expr: robustgd_alert_active{event="client_ignored"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "A client of {{ $labels.model }} works, but is not being counted."
+          runbook: docs/alerts.md#client_ignored
       - alert: RobustgdClientLeftOut
         expr: robustgd_alert_active{event="client_left_out"} == 1
         labels: {severity: warning}

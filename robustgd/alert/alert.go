@@ -16,6 +16,9 @@ const (
 	ClientQuarantined Event = "client_quarantined"
 	ClientReleased    Event = "client_released"
 
+	ClientIgnored Event = "client_ignored"
+	ClientCounted Event = "client_counted"
+
 	ClientLeftOut  Event = "client_left_out"
 	ClientIncluded Event = "client_included"
 
@@ -54,7 +57,7 @@ func (e Event) Level() string {
 	switch e {
 	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed, CertificateExpired:
 		return "error"
-	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientLeftOut, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
+	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientIgnored, ClientLeftOut, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
 		CertificateExpiring, RolledBack:
 		return "warn"
 	default:

@@ -3,7 +3,6 @@ package round
 import (
 	"time"
 
-	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -17,6 +16,7 @@ type Collector struct {
 	round        uint64
 	started      bool // Open has been called
 	closed       bool
+	closedFull   bool       // the last round to close had no place left
 	resting      bool       // a gateway's round has had its step, and the next is not there yet
 	used         int        // the gradients of that step
 	held         []Gradient // the reference's among them
@@ -29,7 +29,9 @@ type Collector struct {
 	clock         roundClock
 
 	stalled bool
-	leftOut map[*client]struct{}
+	faulty  map[*client]struct{} // their last gradient was invalid; kept only where Spare allows for them
+	ignored map[*client]report
+	luck    luck
 	alerts  []alert.Alert
 }
 
@@ -48,7 +50,8 @@ func NewCollector(s Settings) *Collector {
 		slots:    newSlots(s),
 		closed:   true,
 		sighted:  map[*client]struct{}{},
-		leftOut:  map[*client]struct{}{},
+		faulty:   map[*client]struct{}{},
+		ignored:  map[*client]report{},
 		awaited:  map[*client]struct{}{},
 	}
 }
@@ -79,7 +82,6 @@ func (c *Collector) letGo() {
 func (c *Collector) Restrict(now time.Duration, gate Gate) {
 	if c.gate.Paused && !gate.Paused || c.gate.Finished && !gate.Finished {
 		c.clock.open(now, c.round, c.baseTimeout()) // time spent paused is nobody's delay
-		c.clock.reached = c.have() >= c.settings.MinClients
 	}
 	c.gate = gate
 	for cl := range c.awaited {
@@ -87,7 +89,8 @@ func (c *Collector) Restrict(now time.Duration, gate Gate) {
 			delete(c.awaited, cl)
 		}
 	}
-	c.closeIfComplete(now)
+	c.clock.reconsider(now)
+	c.checkQuorum(now)
 }
 
 // Round returns the round that was opened last.
@@ -109,6 +112,18 @@ func (c *Collector) TakeAlerts() []alert.Alert {
 // HasAlerts reports whether TakeAlerts would return any.
 func (c *Collector) HasAlerts() bool { return len(c.alerts) > 0 }
 
+func (c *Collector) raise(a alert.Alert) {
+	a.Round = c.round
+	c.alerts = append(c.alerts, a)
+}
+
+// Active counts what each of the collector's lasting alerts holds for now.
+func (c *Collector) Active() alert.Active {
+	a := alert.Active{alert.ClientIgnored: len(c.ignored), alert.ClientLeftOut: c.reported(leftOut)}
+	a.Set(alert.RoundStalled, c.stalled)
+	return a
+}
+
 // have counts the gradients held, without the reference's.
 func (c *Collector) have() int {
 	if c.hasReference {
@@ -128,8 +143,12 @@ func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	cl.holding, cl.heldRound = true, g.Round
 	c.sight(cl, c.clock.openedAt)
 	delete(c.awaited, cl)
-	cl.answered(now - cl.beganAt)
-	c.noteIncluded(cl)
+	delete(c.faulty, cl)
+	cl.answered(now, c.clock.reached)
+	c.noteCounted(cl)
+	if cl == c.clock.stretchedFor {
+		c.clock.reconsider(now)
+	}
 
 	switch {
 	case cl.name == c.settings.Reference:
@@ -137,26 +156,11 @@ func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	case c.have() == 1:
 		c.clock.firstAt = now
 	}
-	if !c.clock.reached && c.have() >= c.settings.MinClients {
-		c.clock.reached, c.clock.reachedAt = true, now
-		c.noteResumed()
-	}
-	c.closeIfComplete(now)
-}
-
-func (c *Collector) closeIfComplete(now time.Duration) {
-	if !c.running() || !c.clock.reached || (c.settings.Reference != "" && !c.hasReference) {
-		return
-	}
-	everyoneIn := len(c.awaited) == 0 &&
-		(!c.awaitEveryone || c.have() >= c.settings.Clients-len(c.gate.Quarantined))
-	if everyoneIn || c.have() == c.settings.Clients {
-		c.close(now)
-	}
+	c.checkQuorum(now)
 }
 
 func (c *Collector) close(now time.Duration) {
-	c.closed = true
+	c.closed, c.closedFull = true, c.have() == c.settings.Clients
 	c.clock.close(now)
 }
 
@@ -169,39 +173,18 @@ func (c *Collector) counts(cl *client, round uint64) (accepted, nextRound uint64
 	return cl.accepted, cl.nextRound
 }
 
-// Reject records a refusal that was decided before the message could become a [Piece]. offset is where in
-// its gradient the message began, or 0 if that is unknown. See [Outcome] for the result.
-func (c *Collector) Reject(name string, offset int, why *refusal.Error) Outcome {
-	return c.refuse(c.know(name), offset, why)
-}
-
-func (c *Collector) refuse(cl *client, offset int, why *refusal.Error) Outcome {
-	cl.countRefusal(why.Code)
-	out := Outcome{Refusal: why}
-	t := c.slots.transfers[cl]
-	switch {
-	case why.Code.Invalid():
-		// The later frames of a gradient that was already turned away are no new offence.
-		out.Offence = offset == 0 || t != nil
-		c.slots.abandon(cl)
-	case t != nil:
-		out.Received = t.received
-	}
-	return out
-}
-
 // know returns the record of a client, forgetting another to make room if need be.
 func (c *Collector) know(name string) *client {
 	cl, forgotten := c.roster.record(name, c.inUse)
 	if forgotten != nil {
 		delete(c.awaited, forgotten)
 		delete(c.sighted, forgotten)
+		delete(c.faulty, forgotten)
 	}
 	return cl
 }
 
 // inUse reports whether forgetting a client would lose its unfinished gradient, or leave its alert uncleared.
 func (c *Collector) inUse(cl *client) bool {
-	_, leftOut := c.leftOut[cl]
-	return leftOut || c.slots.transfers[cl] != nil
+	return c.ignored[cl] != 0 || c.slots.transfers[cl] != nil || c.slots.lent[cl] != nil
 }

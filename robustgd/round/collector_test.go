@@ -54,7 +54,7 @@ func (r *rig) finish() time.Duration {
 	r.t.Helper()
 	start := r.now
 	for !r.Closed() {
-		if r.now = r.Deadline(); r.now-start > 24*time.Hour {
+		if r.now = max(r.now, r.Deadline()); r.now-start > 24*time.Hour {
 			r.t.Fatal("the round does not close")
 		}
 		r.Tick(r.now)

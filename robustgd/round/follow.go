@@ -51,7 +51,7 @@ func (c *Collector) Follow(now time.Duration, round uint64, move Move, gate Gate
 		c.sight(cl, now)
 		delete(c.awaited, cl)
 	}
-	c.closeIfComplete(now)
+	c.checkQuorum(now)
 }
 
 // Hurry is for a round that the upstream has been past since the given time. With enough gradients it closes:
@@ -67,5 +67,6 @@ func (c *Collector) Hurry(now, since time.Duration) (giveUpAt time.Duration) {
 	case !c.running() || len(c.held)+len(c.awaited) == 0:
 		return now
 	}
-	return max(since+c.baseTimeout(), c.slowestAwaited())
+	_, due := c.slowestAwaited()
+	return max(since+c.baseTimeout(), due)
 }

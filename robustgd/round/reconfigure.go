@@ -13,6 +13,9 @@ func (c *Collector) Reconfigure(now time.Duration, s Settings) (dropped bool) {
 		c.slots.abandon(unproven)
 	}
 	old := c.settings
+	if s != old {
+		c.luck = luck{falseAlarms: -len(c.ignored)} // those may well get in now
+	}
 	c.settings, c.slots.limit = s, s.Slots()
 	if c.closed || c.resting {
 		return false
@@ -31,13 +34,8 @@ func (c *Collector) Reconfigure(now time.Duration, s Settings) (dropped bool) {
 		c.slots.release(g.Values)
 	}
 
-	k, reached := &c.clock, c.have() >= s.MinClients
-	if reached && !k.reached {
-		k.reachedAt = now
-		c.noteResumed()
-	}
-	k.reached, k.stretched = reached, 0
-	k.remindAt, k.remindEvery = now+c.baseTimeout(), c.baseTimeout()
-	c.closeIfComplete(now)
+	c.clock.reconsider(now)
+	c.clock.remindAt, c.clock.remindEvery = now+c.baseTimeout(), c.baseTimeout()
+	c.checkQuorum(now)
 	return dropped
 }

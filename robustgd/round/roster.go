@@ -2,7 +2,6 @@ package round
 
 import (
 	"container/list"
-	"time"
 
 	"github.com/robustgd/robustgd/refusal"
 )
@@ -36,13 +35,6 @@ func (cl *client) countRefusal(code refusal.Code) {
 		cl.refused = map[refusal.Code]uint64{}
 	}
 	cl.refused[code]++
-}
-
-// answered records that the client got a gradient in, and how long it took.
-func (cl *client) answered(took time.Duration) {
-	cl.misses, cl.skips = 0, 0
-	cl.took = took
-	cl.needed(took)
 }
 
 // roster is the bounded set of known clients.

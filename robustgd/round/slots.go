@@ -12,6 +12,7 @@ type slots struct {
 	limit     int // no transfer of several frames starts while this many slots are in use
 	free      [][]float32
 	transfers map[*client]*transfer
+	lent      map[*client][]float32 // slots that are being filled outside the lock, even if their transfer has been dropped
 }
 
 // transfer is a gradient that is still arriving.
@@ -35,7 +36,7 @@ func (s Settings) Slots() int {
 }
 
 func newSlots(s Settings) slots {
-	return slots{size: s.Size, limit: s.Slots(), transfers: map[*client]*transfer{}}
+	return slots{size: s.Size, limit: s.Slots(), transfers: map[*client]*transfer{}, lent: map[*client][]float32{}}
 }
 
 func (s *slots) begin(cl *client, round uint64) *transfer {
@@ -51,7 +52,7 @@ func (s *slots) begin(cl *client, round uint64) *transfer {
 }
 
 func (t *transfer) add(now time.Duration, p Piece) {
-	t.received += copy(t.values[t.received:], p.Values)
+	t.received += len(p.Values)
 	t.lastAt, t.coarse = now, t.coarse || p.Coarse
 	if !math.IsNaN(float64(p.Loss)) {
 		t.loss = p.Loss
@@ -68,9 +69,23 @@ func (s *slots) finish(cl *client) {
 // abandon drops the client's transfer, if it has one.
 func (s *slots) abandon(cl *client) {
 	if t := s.transfers[cl]; t != nil {
-		s.release(t.values)
+		if s.lent[cl] == nil {
+			s.release(t.values)
+		}
 		s.finish(cl)
 	}
+}
+
+func (s *slots) lend(cl *client) { s.lent[cl] = cl.transfer.values }
+
+// endLoan returns the client's transfer, or nil if that was dropped during the loan.
+func (s *slots) endLoan(cl *client) *transfer {
+	t, slot := s.transfers[cl], s.lent[cl]
+	delete(s.lent, cl)
+	if t == nil && slot != nil {
+		s.release(slot)
+	}
+	return t
 }
 
 func (s *slots) release(values []float32) { s.free = append(s.free, values) }
@@ -78,12 +93,18 @@ func (s *slots) release(values []float32) { s.free = append(s.free, values) }
 // makeRoom reports whether one more transfer fits beside the held gradients. If not, it evicts the
 // transfer that has been silent longest, provided that it has been so since stoppedBy.
 func (s *slots) makeRoom(stoppedBy time.Duration, held int) bool {
-	if held+len(s.transfers) < s.limit {
+	used := held + len(s.transfers)
+	for cl := range s.lent {
+		if s.transfers[cl] == nil {
+			used++
+		}
+	}
+	if used < s.limit {
 		return true
 	}
 	var oldest *client
 	for cl, t := range s.transfers {
-		if t.lastAt <= stoppedBy && (oldest == nil || t.lastAt < oldest.transfer.lastAt) {
+		if t.lastAt <= stoppedBy && s.lent[cl] == nil && (oldest == nil || t.lastAt < oldest.transfer.lastAt) {
 			oldest = cl
 		}
 	}

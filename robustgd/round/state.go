@@ -10,10 +10,13 @@ import (
 
 // State is what a collector keeps across a restart. It leaves out the open round, which clients answer again.
 type State struct {
-	Clients      []ClientState `cbor:"clients"` // latest first
-	LeftOut      []string      `cbor:"left_out,omitempty"`
-	Stalled      bool          `cbor:"stalled,omitempty"`
-	TypicalRound time.Duration `cbor:"typical_round"`
+	Clients        []ClientState `cbor:"clients"` // latest first
+	LeftOut        []string      `cbor:"left_out,omitempty"`
+	Ignored        []string      `cbor:"ignored,omitempty"`
+	IgnoredInGroup []string      `cbor:"ignored_in_group,omitempty"`
+	Faulty         []string      `cbor:"faulty,omitempty"`
+	Stalled        bool          `cbor:"stalled,omitempty"`
+	TypicalRound   time.Duration `cbor:"typical_round"`
 }
 
 // ClientState is one client's part of a [State]. Its keys are numbers because there are many of them in every save.
@@ -22,6 +25,7 @@ type ClientState struct {
 	Accepted  uint64                  `cbor:"2,keyasint,omitempty"`
 	NextRound uint64                  `cbor:"3,keyasint,omitempty"`
 	Refused   map[refusal.Code]uint64 `cbor:"4,keyasint,omitempty"`
+	Need      time.Duration           `cbor:"5,keyasint,omitempty"` // of a slow client that is awaited, so that a restart waits for it too
 }
 
 // State returns a snapshot to store with an engine that is at the given round. It holds every client whose last
@@ -32,7 +36,11 @@ func (c *Collector) State(round uint64, recent int) State {
 	s.Clients = make([]ClientState, 0, min(c.Known(), recent))
 	add := func(cl *client) {
 		accepted, nextRound := c.counts(cl, round)
-		s.Clients = append(s.Clients, ClientState{cl.name, accepted, nextRound, maps.Clone(cl.refused)})
+		saved := ClientState{Name: cl.name, Accepted: accepted, NextRound: nextRound, Refused: maps.Clone(cl.refused)}
+		if cl.need > shortestTimeout/2 && cl.timed && (cl.holding || c.awaits(cl)) {
+			saved.Need = cl.need
+		}
+		s.Clients = append(s.Clients, saved)
 	}
 
 	// Members are in the order of their last gradient, and that named a round at most MaxStaleness before its own.
@@ -47,11 +55,22 @@ func (c *Collector) State(round uint64, recent int) State {
 	for e, n := c.roster.strangers.Front(), 0; e != nil && n < recent; e, n = e.Next(), n+1 {
 		add(e.Value.(*client))
 	}
-	for cl := range c.leftOut {
-		s.LeftOut = append(s.LeftOut, cl.name)
+	for cl, how := range c.ignored {
+		names := s.reported(how)
+		*names = append(*names, cl.name)
 	}
-	slices.Sort(s.LeftOut)
+	for cl := range c.faulty {
+		s.Faulty = append(s.Faulty, cl.name)
+	}
+	for _, names := range [][]string{s.IgnoredInGroup, s.Ignored, s.LeftOut, s.Faulty} {
+		slices.Sort(names)
+	}
 	return s
+}
+
+// reported returns the list of the ignored clients that were reported in the given way.
+func (s *State) reported(how report) *[]string {
+	return [...]*[]string{inGroup: &s.IgnoredInGroup, byName: &s.Ignored, leftOut: &s.LeftOut}[how]
 }
 
 // Restore loads a snapshot into a collector that has not been opened yet.
@@ -63,8 +82,18 @@ func (c *Collector) Restore(s State) {
 		if cl.accepted > 0 {
 			c.roster.promote(cl)
 		}
+		if saved.Need > 0 {
+			cl.need, cl.timed = min(saved.Need, longestWait), true
+			c.sight(cl, 0)
+		}
 	}
-	for _, name := range s.LeftOut {
-		c.leftOut[c.know(name)] = struct{}{}
+	for _, how := range []report{inGroup, byName, leftOut} {
+		for _, name := range *s.reported(how) {
+			cl := c.know(name)
+			cl.ignored, c.ignored[cl] = true, how
+		}
+	}
+	for _, name := range s.Faulty {
+		c.faulty[c.know(name)] = struct{}{}
 	}
 }

@@ -2,15 +2,12 @@ package round
 
 import (
 	"math"
-	"slices"
 	"time"
 )
 
 const (
 	shortestTimeout = 10 * time.Second
 	longestTimeout  = time.Hour
-	// A slow client is awaited for at most this many times the median client's time.
-	patience = 10
 
 	stallRounds      = 5
 	shortestStall    = 5 * time.Minute
@@ -22,13 +19,14 @@ const (
 
 // roundClock holds the moments that the timeouts count from.
 type roundClock struct {
-	round      uint64
-	openedAt   time.Duration
-	shortSince time.Duration // what a stall counts from; on a gateway it may lie in an earlier round
-	firstAt    time.Duration // of the first gradient
-	reached    bool          // the round holds min_clients
-	reachedAt  time.Duration
-	stretched  time.Duration // the deadline, once slow clients have extended it
+	round        uint64
+	openedAt     time.Duration
+	shortSince   time.Duration // what a stall counts from; on a gateway it may lie in an earlier round
+	firstAt      time.Duration // of the first gradient
+	reached      bool          // the round holds min_clients
+	reachedAt    time.Duration
+	stretched    time.Duration // the deadline, once slow clients have extended it
+	stretchedFor *client       // the slowest of them
 
 	remindAt, remindEvery time.Duration
 	reminded              bool
@@ -39,10 +37,13 @@ type roundClock struct {
 
 func (k *roundClock) open(now time.Duration, round uint64, timeout time.Duration) {
 	k.round, k.openedAt, k.shortSince, k.firstAt, k.reachedAt = round, now, now, now, now
-	k.reached, k.reminded, k.stretched = false, false, 0
+	k.reached, k.reminded, k.stretched, k.stretchedFor = false, false, 0, nil
 	k.remindAt, k.remindEvery = now+timeout, timeout
 	k.openings[round%uint64(len(k.openings))] = now
 }
+
+// reconsider has the next tick work out again how long slow clients extend the round.
+func (k *roundClock) reconsider(now time.Duration) { k.stretched = min(k.stretched, now) }
 
 func (k *roundClock) close(now time.Duration) {
 	length := max(now-k.openedAt, 1)
@@ -77,6 +78,8 @@ func (c *Collector) Deadline() time.Duration {
 		return Never
 	case c.clock.reached:
 		return c.closesAt()
+	case c.have() >= c.need(): // a client has turned out to be faulty
+		return c.clock.openedAt
 	default:
 		return min(c.clock.remindAt, c.stallsAt())
 	}
@@ -85,13 +88,14 @@ func (c *Collector) Deadline() time.Duration {
 // Tick lets time pass, which may close the round. It reports whether the round has been short of
 // clients for so long that the caller should say so, and publish its parameters again.
 func (c *Collector) Tick(now time.Duration) (remind bool) {
+	c.checkQuorum(now)
 	if now < c.Deadline() {
 		return false
 	}
 	k := &c.clock
 	if k.reached {
 		if c.settings.Timeout == 0 {
-			k.stretched = c.slowestAwaited()
+			k.stretchedFor, k.stretched = c.slowestAwaited()
 		}
 		if now >= k.stretched {
 			c.timeOut(now)
@@ -124,28 +128,6 @@ func (c *Collector) closesAt() time.Duration {
 		return k.reachedAt + c.settings.Timeout
 	}
 	return max(k.reachedAt+min(max(2*(k.reachedAt-k.firstAt), shortestTimeout), longestTimeout), k.stretched)
-}
-
-// slowestAwaited returns when the last awaited client is due, as far as the adaptive timeout will wait for it.
-func (c *Collector) slowestAwaited() (due time.Duration) {
-	times := make([]time.Duration, 0, len(c.holders)+len(c.awaited))
-	for _, cl := range c.holders {
-		times = append(times, cl.took)
-	}
-	for cl := range c.awaited {
-		times = append(times, cl.need)
-	}
-	slices.Sort(times)
-	// The median of a full round, so that a crowd of latecomers does not count.
-	median := times[(min(len(times), c.settings.Clients)-1)/2]
-
-	for cl := range c.awaited {
-		if c.have() < c.settings.Clients || cl.name == c.settings.Reference {
-			withMargin := cl.need + cl.need/4
-			due = max(due, cl.beganAt+min(withMargin, patience*median))
-		}
-	}
-	return min(due, c.clock.reachedAt+longestTimeout)
 }
 
 func (c *Collector) stallsAt() time.Duration {

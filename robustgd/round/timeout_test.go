@@ -1,7 +1,6 @@
 package round
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -139,60 +138,6 @@ func TestTheReferenceIsAwaitedEvenByAFullRound(t *testing.T) {
 	r.expectWait(0)
 }
 
-// runSites plays sites that each answer the parameters they received last, and returns the rounds that used each.
-func runSites(r *rig, needs []time.Duration, rounds uint64) []uint64 {
-	type job struct {
-		round uint64
-		done  time.Duration // Never while the site is idle
-	}
-	jobs, used := make([]job, len(needs)), make([]uint64, len(needs))
-	for i, need := range needs {
-		jobs[i].done = need
-	}
-	for r.Round() < rounds {
-		next := 0
-		for i := range jobs {
-			if jobs[i].done < jobs[next].done {
-				next = i
-			}
-		}
-		if r.now = min(jobs[next].done, r.Deadline()); r.now < jobs[next].done {
-			r.Tick(r.now)
-		} else {
-			if r.offer(fmt.Sprint(next), jobs[next].round, 0, 1) == "" {
-				used[next]++
-			}
-			jobs[next].done = Never
-		}
-		if r.Closed() {
-			r.finish()
-		}
-		for i, j := range jobs {
-			if j.done == Never && j.round < r.Round() {
-				jobs[i] = job{r.Round(), r.now + needs[i]}
-			}
-		}
-	}
-	return used
-}
-
-func TestSitesThatTakeFromFiveToFortyMinutesAreAllUsed(t *testing.T) {
-	spread, oneSlow := make([]time.Duration, 20), slices.Repeat([]time.Duration{5 * time.Minute}, 20)
-	for i := range spread {
-		spread[i] = 5*time.Minute + 35*time.Minute*time.Duration(i)/19
-	}
-	oneSlow[19] = 40 * time.Minute
-	for name, c := range map[string]struct {
-		needs []time.Duration
-		least uint64
-	}{"spread": {spread, 50}, "one slow site, missed until its first answer": {oneSlow, 42}} {
-		r := newRig(t, Settings{Clients: 20, Tolerate: 4, MinClients: 10})
-		if used := runSites(r, c.needs, 50); slices.Min(used) < c.least || r.HasAlerts() {
-			t.Errorf("%s: used in %v of 50 rounds, with alerts %v", name, used, r.events())
-		}
-	}
-}
-
 func TestOneSlowLiarCannotStretchTheTimeoutAtWill(t *testing.T) {
 	r := newRig(t, Settings{Clients: 4, Tolerate: 1, MinClients: 3})
 	r.Open(0, 1, Gate{})
@@ -202,22 +147,101 @@ func TestOneSlowLiarCannotStretchTheTimeoutAtWill(t *testing.T) {
 	r.expect(r.offer("liar", 1, 0, 1), refusal.Stale) // seems to need five hours
 	r.now += time.Minute
 	r.send("a b c")
-	r.expectWait(9 * time.Minute)
+	r.expectWait(patience*time.Minute + 2*valueTime)
 }
 
-func TestAClientThatIsAlwaysStaleIsReportedOnce(t *testing.T) {
-	r := newRig(t, Settings{Clients: 1, MinClients: 1})
-	play := func(rounds int, stale bool) []alert.Event {
-		for range rounds {
-			r.send(map[bool]string{true: "quick", false: "slow"}[stale])
-			if r.finish(); stale {
-				r.expect(r.offer("slow", r.Round()-1, 0, 1), refusal.Stale)
-			}
+func TestALiarThatKeepsShowingLifeCannotHoldARound(t *testing.T) {
+	const size = 1_000_000
+	for name, c := range map[string]struct {
+		sign func(r *rig, second int)
+		want time.Duration
+	}{
+		"asks for the same values": {func(r *rig, _ int) { r.Fetching(r.now, "liar", 1, 1000) }, 12 * time.Second},
+		"trickles its download":    {func(r *rig, i int) { r.Fetching(r.now, "liar", 1, i+1) }, 267 * time.Second},
+		"trickles its upload":      {func(r *rig, i int) { r.offer("liar", 1, i, 1) }, 267 * time.Second},
+		"is late again and again":  {func(r *rig, _ int) { r.offer("liar", 0, 0, 1) }, 267 * time.Second},
+	} {
+		r := newRig(t, Settings{Size: size, Clients: 4, Tolerate: 1, MinClients: 3})
+		r.Open(0, 1, Gate{})
+		c.sign(r, 0)
+		r.send("a b c")
+		for second := 1; !r.Closed() && second < 1000; second++ {
+			c.sign(r, second)
+			r.now += time.Second
+			r.Tick(r.now)
 		}
-		return r.events()
+		if !r.Closed() || r.now > c.want {
+			t.Errorf("a liar that %s held the round for %v, want at most %v", name, r.now, c.want)
+		}
 	}
-	got := [][]alert.Event{play(9, true), play(30, true), play(3, false), play(30, true)}
-	if want := [][]alert.Event{nil, {alert.ClientLeftOut}, {alert.ClientIncluded}, nil}; !slices.EqualFunc(got, want, slices.Equal) {
-		t.Fatalf("alerts %v", got)
+}
+
+func TestAClientThatAnswersEveryOtherRoundSoonCostsNothing(t *testing.T) {
+	for _, fetches := range []bool{false, true} {
+		r := newRig(t, Settings{Clients: 4, MinClients: 3})
+		var waited time.Duration
+		for round := range uint64(1000) {
+			if fetches {
+				r.Fetching(r.now, "fitful", round, 1)
+			}
+			if round%2 == 0 {
+				r.send("fitful")
+			}
+			r.send("a b c")
+			waited += r.finish()
+		}
+		if waited > 2*shortestTimeout {
+			t.Errorf("fetching %v, it cost %v", fetches, waited)
+		}
 	}
+}
+
+func TestAReaderThatNeverAnswersSoonCostsNothing(t *testing.T) {
+	r := newRig(t, Settings{Clients: 4, MinClients: 3})
+	var waited time.Duration
+	for round := range uint64(1000) {
+		r.Fetching(r.now, "reader", round, 1)
+		r.now += time.Second
+		r.send("a b c")
+		waited += r.finish()
+	}
+	if waited > patience*time.Second+shortestTimeout || r.HasAlerts() {
+		t.Errorf("it cost %v, with alerts %v", waited, r.events())
+	}
+}
+
+func TestARoundStopsWaitingOnceItsSlowClientIsIn(t *testing.T) {
+	r := newRig(t, Settings{Clients: 5, MinClients: 3})
+	for _, name := range []string{"a", "b", "c", "quick", "slow"} {
+		r.Fetching(0, name, 0, 1)
+	}
+	r.now = time.Second
+	r.send("a b c quick")
+	r.now = 100 * time.Second
+	r.Tick(r.now)
+	r.send("slow")
+	r.expectWait(0)
+
+	r.now += time.Second
+	r.send("a b c")
+	r.now += 20 * time.Second
+	r.Tick(r.now)
+	r.send("slow")
+	r.expectWait(0) // quick has died, and is long overdue
+}
+
+func TestARestartStillAwaitsASlowSite(t *testing.T) {
+	s := Settings{Size: 1, Clients: 4, MinClients: 3}
+	before := newRig(t, s)
+	before.now = time.Second
+	before.send("a b c")
+	before.now = 80 * time.Second
+	before.send("slow")
+
+	r := &rig{Collector: NewCollector(s), t: t}
+	r.Restore(before.State(1, 100))
+	r.Open(0, 1, Gate{})
+	r.now = time.Second
+	r.send("a b c")
+	r.expectWait(99 * time.Second)
 }

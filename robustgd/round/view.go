@@ -20,7 +20,7 @@ type Progress struct {
 func (c *Collector) Progress(now time.Duration) Progress {
 	k := &c.clock
 	return Progress{
-		Have: c.have() + c.used, Need: c.settings.MinClients, Full: c.settings.Clients,
+		Have: c.have() + c.used, Need: c.need(), Full: c.settings.Clients,
 		Waiting: c.running() && !k.reached && (c.awaitEveryone || k.reminded || now-k.openedAt >= time.Second),
 	}
 }
@@ -68,11 +68,10 @@ func (c *Collector) Known() int { return len(c.roster.byName) }
 func (c *Collector) Records() iter.Seq2[string, Record] {
 	return func(yield func(string, Record) bool) {
 		for name, cl := range c.roster.byName {
-			r := Record{Accepted: cl.accepted, Refused: cl.refused, Awaited: c.awaits(cl)}
+			r := Record{Accepted: cl.accepted, Refused: cl.refused, LeftOut: cl.ignored, Awaited: c.awaits(cl)}
 			if cl.holding {
 				r.Accepted++
 			}
-			_, r.LeftOut = c.leftOut[cl]
 			if !yield(name, r) {
 				return
 			}
