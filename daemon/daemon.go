@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,102 +12,82 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/time/rate"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/trainer"
-	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/daemon/internal/access"
+	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/internal/logs"
-	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
 // Hooks tie a daemon to the program around it. Each may be nil.
 type Hooks struct {
-	Ready  func()           // called once clients can take part
-	Reload <-chan os.Signal // each one has the config read again
+	Ready      func()               // called once clients can take part
+	Reload     <-chan os.Signal     // each one has the config read again
+	Configured func(*config.Config) // called with each config before it comes into force
 }
 
 // daemon is what the handlers share.
 type daemon struct {
-	cfg       atomic.Pointer[config.Config] // in force
-	hooks     Hooks
-	log       *zap.Logger
-	noise     *zap.Logger   // for trouble that can repeat without end
-	strays    *rate.Limiter // for the answers that no trainer's allowance covers
-	store     store.Store
+	cfg   atomic.Pointer[config.Config] // in force
+	hooks Hooks
+	log   *zap.Logger
+	noise *zap.Logger // for trouble that can repeat without end
+
+	// The deployment, which is picked at the start.
+	leadership leadership
+	server     access.Server
+	link       *natsbus.Link
+	site       site
+
 	models    models
-	link      *link
-	access    *access // nil with an existing NATS server, whose users are its own business
-	downloads downloads
-	site      *site
-	begun     atomic.Bool // the models have their jobs
-
-	// These are nil unless the store is JetStream.
-	stream *cluster.Stream
-	member *cluster.Member
-
-	leadFailures atomic.Uint64
+	downloads natsbus.Downloads
+	helpers   sync.WaitGroup
+	fail      context.CancelCauseFunc // stops the daemon
+	begun     atomic.Bool             // the models have their jobs
 }
 
 // Run serves a config until ctx ends, and then stops cleanly.
 func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, hooks Hooks) (err error) {
-	d := &daemon{hooks: hooks, log: log, noise: logs.Throttled(log), strays: rate.NewLimiter(1000, 1000)}
-	d.cfg.Store(cfg)
-	var loaded []*trainer.Trainer
-	if !cfg.JetStream {
-		folder := store.Folder(cfg.StateDir)
-		unlock, lockErr := folder.Lock()
-		if lockErr != nil {
-			return lockErr
-		}
-		defer func() { err = errors.Join(err, unlock()) }()
-		if d.store, err = folder, folder.CheckWhole(); err == nil {
-			loaded, err = d.load(cfg, cfg.Models)
-		}
-		if err != nil {
-			return err
-		}
+	serving, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	d := &daemon{hooks: hooks, log: log, noise: logs.Throttled(log), fail: fail}
+	if err := d.checkMemory(cfg); err != nil {
+		return err
 	}
+	d.configure(cfg)
 
-	if cfg.NATS.URL == "" {
-		if d.access, err = startBroker(&d.cfg, log); err != nil {
-			return err
-		}
-		defer d.access.broker.Stop()
+	if d.leadership, err = d.pickLeadership(cfg); err != nil {
+		return err
 	}
+	defer func() { err = errors.Join(err, d.leadership.close()) }()
+	if d.server, err = access.Start(cfg, log); err != nil {
+		return err
+	}
+	defer d.server.Stop()
 	if d.site, err = d.listenHTTP(); err != nil {
 		return err
 	}
-	defer d.site.close()
-	serving, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	if d.link, err = d.connect(fail); err != nil {
+	defer d.site.Close()
+	if d.link, err = natsbus.Connect(d.server, d, d.noise, fail); err != nil {
 		return err
 	}
-	defer d.link.close()
-	if cfg.JetStream {
-		d.useJetStream()
-	}
+	defer d.link.Close()
 
-	var helpers sync.WaitGroup
-	helpers.Go(func() { d.feedWatchdog(serving) })
-	helpers.Go(func() { d.site.serve(serving) })
-	if d.member != nil {
-		helpers.Go(func() { fail(d.member.Run(serving)) })
-	}
-	if err := d.begin(serving, loaded); err != nil {
+	d.helpers.Go(func() { d.feedWatchdog(serving) })
+	d.helpers.Go(func() { d.site.Serve(serving) })
+	if err := d.begin(serving); err != nil {
 		fail(err)
 	} else {
-		helpers.Go(func() { d.watchLink(serving) })
+		d.helpers.Go(func() { d.watchLink(serving) })
 		d.serve(serving)
 	}
 
 	notifyStopping()
-	d.link.stopIntake(wholeDaemon)
-	d.downloads.dropAll()
+	d.link.StopIntake(natsbus.WholeDaemon)
+	d.downloads.DropAll()
 	err = d.models.stopAll()
-	helpers.Wait()
+	d.helpers.Wait()
 	if ctx.Err() == nil {
 		return errors.Join(context.Cause(serving), err)
 	}
@@ -114,17 +95,22 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, hooks Hooks) 
 	return err
 }
 
-// begin starts the models, which are loaded already unless they are in JetStream, and lets messages in.
-func (d *daemon) begin(ctx context.Context, loaded []*trainer.Trainer) (err error) {
-	if d.member != nil {
-		if loaded, err = d.join(ctx); err != nil {
-			return err
-		}
+func (d *daemon) configure(cfg *config.Config) {
+	if d.hooks.Configured != nil {
+		d.hooks.Configured(cfg)
 	}
-	if err := d.start(loaded); err != nil {
+	d.cfg.Store(cfg)
+}
+
+// begin starts the models, and lets messages in.
+func (d *daemon) begin(ctx context.Context) error {
+	if err := d.leadership.begin(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(d.subscribeClients(), d.subscribeOperators()); err != nil {
+	if err := errors.Join(
+		d.link.Listen(natsbus.WholeDaemon, transport.Get), d.link.Listen(natsbus.WholeDaemon, transport.Info),
+		d.link.MakeRoom(natsbus.WholeDaemon, d.cfg.Load().Models...), d.serveOperators(),
+	); err != nil {
 		return fmt.Errorf("subscribing: %w", err)
 	}
 	d.begun.Store(true)
@@ -145,24 +131,22 @@ func (d *daemon) serve(ctx context.Context) {
 	}
 }
 
-// watchLink publishes the open rounds each time that the link comes up, and says so, until ctx ends.
+// watchLink announces the open rounds each time that the link comes up, and says so, until ctx ends.
 func (d *daemon) watchLink(ctx context.Context) {
 	var reconnects uint64
 	for wasUp, first, ready := false, true, d.hooks.Ready; ; first = false {
 		before := reconnects
-		reconnects = d.Link().Reconnects
-		up := d.link.up()
+		_, reconnects = d.link.State()
+		up := d.link.Up()
 		if up && (!wasUp || reconnects != before) {
-			for _, t := range d.models.running() {
-				t.Publish()
+			for _, r := range d.models.running() {
+				r.Announce()
 			}
 			_ = d.link.Flush() // a link that is down again comes round here again
 		}
 		switch {
 		case up && !wasUp:
-			d.log.Info("ready on "+d.url(), logs.Event("ready"), zap.String("url", d.url()), d.mqttField(), d.site.field(),
-				zap.Strings("models", d.cfg.Load().ModelNames()), zap.String("version", Version()))
-			notifyStatus("ready on " + d.url())
+			d.sayReady()
 			if ready != nil {
 				ready()
 				ready = nil
@@ -176,15 +160,23 @@ func (d *daemon) watchLink(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-d.link.changed:
+		case <-d.link.Changed():
 		}
 	}
 }
 
-// url returns where clients find the broker. It holds no password.
-func (d *daemon) url() string {
-	if d.access != nil {
-		return d.access.local().URL
+// sayReady tells where programs on this machine find the daemon. The URLs hold no password.
+func (d *daemon) sayReady() {
+	local := d.server.Local()
+	url := cmp.Or(local.URL, transport.ConnectedURL(d.link.Conn()))
+	d.log.Info("ready on "+url, logs.Event("ready"), zap.String("url", url), fieldIfSet("mqtt", local.MQTT), fieldIfSet("http", d.site.URL()),
+		zap.Strings("models", d.cfg.Load().ModelNames()), zap.String("version", Version()))
+	notifyStatus("ready on " + url)
+}
+
+func fieldIfSet(key, value string) zap.Field {
+	if value == "" {
+		return zap.Skip()
 	}
-	return transport.ConnectedURL(d.link.main)
+	return zap.String(key, value)
 }

@@ -6,15 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/transport"
 )
 
 const (
@@ -22,30 +23,61 @@ const (
 	gatherFor = 10 * time.Second
 	// restFor keeps a daemon that cannot lead a model from taking it again and again.
 	restFor = 10 * time.Second
+	// placeWithin is how long a start waits for its models to lead or stand by.
+	placeWithin = 5 * time.Second
 )
 
 var errSurplus = errors.New("another daemon leads fewer models")
 
-// useJetStream has the daemon keep its models in JetStream, and run only those that it leads.
-func (d *daemon) useJetStream() {
-	stream := cluster.New(d.link.main)
-	d.store, d.stream = stream, stream
-	d.member = cluster.NewMember(stream, func(err error) {
-		d.noise.Warn(fmt.Sprintf("JetStream: %.300v", err), logs.Event("nats_error"))
-	})
+// elected is the leadership of a daemon that keeps its models in JetStream, and runs only those whose lease it holds.
+type elected struct {
+	d        *daemon
+	stream   *cluster.Stream
+	member   *cluster.Member
+	failures atomic.Uint64
 }
 
+func (e *elected) begin(ctx context.Context) error {
+	d := e.d
+	e.stream = cluster.New(d.link.Conn())
+	e.member = cluster.NewMember(e.stream, func(err error) {
+		d.noise.Warn(fmt.Sprintf("JetStream: %.300v", err), logs.Event("nats_error"))
+	})
+	d.helpers.Go(func() { d.fail(e.member.Run(ctx)) })
+	loaded, err := e.join(ctx)
+	if err != nil {
+		return err
+	}
+	return e.start(loaded)
+}
+
+// load logs nothing, since each term loads its model again.
+func (e *elected) load(cfg *config.Config, models []config.Model) ([]*runner.Runner, error) {
+	return load(cfg, models, e.stream, zap.NewNop())
+}
+
+func (e *elected) elsewhere(model string) (known, vacant bool) {
+	known, vacant = e.member.Find(model)
+	_, own := e.d.cfg.Load().Model(model)
+	return known || own, vacant
+}
+
+func (e *elected) store() store.Store     { return e.stream }
+func (e *elected) id() string             { return e.member.ID() }
+func (e *elected) health() (bool, uint64) { return e.member.Connected(), e.failures.Load() }
+func (*elected) close() error             { return nil }
+
 // join waits for JetStream, and loads every model once, so that a wrong config shows now and not at a takeover.
-func (d *daemon) join(ctx context.Context) (loaded []*trainer.Trainer, err error) {
-	cfg := d.cfg.Load()
+func (e *elected) join(ctx context.Context) (loaded []*runner.Runner, err error) {
+	d, cfg := e.d, e.d.cfg.Load()
 	if cfg.SyncAlways {
 		d.log.Warn(`sync = "always" does not reach JetStream: set sync_interval to "always" on its servers`, logs.Event("store_at_risk"))
 	}
 	var shortSince time.Time
 	for said := ""; ; {
 		var copies int
-		if copies, err = d.stream.Prepare(ctx, !shortSince.IsZero() && time.Since(shortSince) > gatherFor); err == nil {
-			loaded, err = d.load(cfg, cfg.Models)
+		if copies, err = e.stream.Prepare(ctx, !shortSince.IsZero() && time.Since(shortSince) > gatherFor); err == nil {
+			loaded, err = e.load(cfg, cfg.Models)
 		}
 		switch {
 		case err == nil && copies > 0 && copies < cluster.Replicas:
@@ -72,42 +104,43 @@ func (d *daemon) join(ctx context.Context) (loaded []*trainer.Trainer, err error
 	}
 }
 
-// standBy gives each model a job that contends for it. It waits a moment for each to lead or stand by, so that
+// start gives each model a job that contends for it. It waits a moment for each to lead or stand by, so that
 // a lone daemon is not ready before it leads.
-func (d *daemon) standBy(loaded []*trainer.Trainer) {
+func (e *elected) start(loaded []*runner.Runner) error {
 	placed := make(chan struct{}, len(loaded))
-	for _, t := range loaded {
-		name := t.Name()
-		d.models.launch(name, func(ctx context.Context) error {
-			d.contend(ctx, name, sync.OnceFunc(func() { placed <- struct{}{} }))
+	for _, r := range loaded {
+		name := r.Name()
+		e.d.models.launch(name, func(ctx context.Context) error {
+			e.contend(ctx, name, sync.OnceFunc(func() { placed <- struct{}{} }))
 			return nil
 		})
 	}
-	timeout := time.After(flushTimeout)
+	timeout := time.After(placeWithin)
 	for range loaded {
 		select {
 		case <-placed:
 		case <-timeout:
-			return
+			return nil
 		}
 	}
+	return nil
 }
 
 // contend leads a model whenever this daemon can, until ctx ends. It calls placed once it leads or stands by.
-func (d *daemon) contend(ctx context.Context, name string, placed func()) {
-	log := d.log.With(zap.String("model", name))
-	defer d.member.Leave(name)
+func (e *elected) contend(ctx context.Context, name string, placed func()) {
+	log := e.d.log.With(zap.String("model", name))
+	defer e.member.Leave(name)
 	waiting := sync.OnceFunc(func() {
 		log.Info(name+" is another daemon's to lead, and this one stands by", logs.Event("standing_by"))
 		placed()
 	})
 	for {
-		lease, err := d.member.Await(ctx, name, waiting)
+		lease, err := e.member.Await(ctx, name, waiting)
 		if err != nil {
 			return
 		}
 		waiting = placed
-		err = d.lead(ctx, name, lease, placed)
+		err = e.lead(ctx, name, lease, placed)
 		lease.Release()
 		switch {
 		case ctx.Err() != nil:
@@ -117,7 +150,7 @@ func (d *daemon) contend(ctx context.Context, name string, placed func()) {
 		case errors.Is(err, store.ErrUnreachable), errors.Is(err, cluster.ErrTaken):
 			log.Warn(fmt.Sprintf("no longer leading %s: %v", name, err), logs.Event("deposed"))
 		default:
-			d.leadFailures.Add(1)
+			e.failures.Add(1)
 			log.Error(fmt.Sprintf("cannot lead %s, and will try again in %s: %v", name, restFor, err), logs.Event("lead_failed"))
 			placed()
 			select {
@@ -129,16 +162,16 @@ func (d *daemon) contend(ctx context.Context, name string, placed func()) {
 }
 
 // lead runs a model for one term, and returns why that ended.
-func (d *daemon) lead(ctx context.Context, name string, lease *cluster.Lease, leading func()) error {
-	cfg := d.cfg.Load()
+func (e *elected) lead(ctx context.Context, name string, lease *cluster.Lease, leading func()) error {
+	d, cfg := e.d, e.d.cfg.Load()
 	model, stays := cfg.Model(name)
 	if !stays { // a reload has removed it, and is about to end this job
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	t, err := trainer.Load(cfg, model, lease.Model(), d.log)
+	r, err := runner.Load(cfg, model, lease.Model(), d.log)
 	if err == nil {
-		err = d.enlist(t, leasedBus{d.link, lease})
+		err = d.enlist(r, lease)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(lease.Context()), err)
@@ -148,16 +181,14 @@ func (d *daemon) lead(ctx context.Context, name string, lease *cluster.Lease, le
 	training, stopTraining := context.WithCancel(lease.Context())
 	defer running.Wait()
 	defer stopTraining()
-	defer d.link.stopIntake(name)
-	running.Go(func() { _ = d.train(training, t) }) // every round is committed already, so the last save holds only counts
-	d.refresh(t)
-	if err := errors.Join(
-		d.link.listen(name, transport.Grad, d.handler(transport.Grad)), d.link.makeRoom(name, roundBytes(model)), d.subscribeModelOperators(name),
-	); err != nil {
+	defer d.link.StopIntake(name)
+	running.Go(func() { _ = d.train(training, r) }) // every round is committed already, so the last save holds only counts
+	d.refresh(r)
+	if err := errors.Join(d.takeMessages(name), d.link.MakeRoom(name, model)); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
 	}
-	if d.link.up() { // or else the reconnect publishes
-		t.Publish()
+	if d.link.Up() { // or else the reconnect announces
+		r.Announce()
 	}
 	d.log.Info("leading "+name, logs.Event("leading"), zap.String("model", name), zap.Uint64("term", lease.Term()))
 	leading()
@@ -170,17 +201,4 @@ func (d *daemon) lead(ctx context.Context, name string, lease *cluster.Lease, le
 	case <-lease.Context().Done():
 		return context.Cause(lease.Context())
 	}
-}
-
-// leasedBus falls silent with its lease, so that a deposed leader neither publishes nor answers.
-type leasedBus struct {
-	*link
-	lease *cluster.Lease
-}
-
-func (b leasedBus) Publish(subject string, data []byte) error {
-	if !b.lease.Held() {
-		return store.ErrDeposed
-	}
-	return b.link.Publish(subject, data)
 }

@@ -12,22 +12,19 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/access"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/refusal"
 )
 
-// models holds a job for each model of the config, and the trainers that are running.
+// models holds a job for each model of the config, and the runners of those that this daemon leads.
 type models struct {
 	jobs map[string]job // only Run's goroutine touches these
 
-	trainers   sync.Map   // of running, by name
+	runners    sync.Map   // by name
 	refreshing sync.Mutex // so that an older config never overtakes a newer one
-}
-
-// running is a trainer with the bus that speaks for its model.
-type running struct {
-	*trainer.Trainer
-	bus trainer.Bus
 }
 
 // job is a goroutine that looks after one model.
@@ -62,95 +59,87 @@ func (m *models) stop(names []string) (err error) {
 
 func (m *models) stopAll() error { return m.stop(slices.Sorted(maps.Keys(m.jobs))) }
 
-func (m *models) find(name string) (running, bool) {
-	found, _ := m.trainers.Load(name)
-	r, ok := found.(running)
+func (m *models) find(name string) (*runner.Runner, bool) {
+	found, _ := m.runners.Load(name)
+	r, ok := found.(*runner.Runner)
 	return r, ok
 }
 
-// running lists the trainers by name.
-func (m *models) running() (all []running) {
-	for _, r := range m.trainers.Range {
-		all = append(all, r.(running))
+// running lists the runners by name.
+func (m *models) running() (all []*runner.Runner) {
+	for _, r := range m.runners.Range {
+		all = append(all, r.(*runner.Runner))
 	}
-	slices.SortFunc(all, func(a, b running) int { return strings.Compare(a.Name(), b.Name()) })
+	slices.SortFunc(all, func(a, b *runner.Runner) int { return strings.Compare(a.Name(), b.Name()) })
 	return all
 }
 
-// still implements [store.Still].
-func (m *models) still(name string, read func()) {
-	if t, ok := m.find(name); ok {
-		t.Still(read)
+// betweenSaves implements [store.BetweenSaves].
+func (m *models) betweenSaves(name string, read func()) {
+	if r, ok := m.find(name); ok {
+		r.BetweenSaves(read)
 	} else {
 		read()
 	}
 }
 
-// load prepares models without changing anything, so that a config is taken whole or not at all.
-func (d *daemon) load(cfg *config.Config, models []config.Model) (loaded []*trainer.Trainer, err error) {
-	log := d.log
-	if d.member != nil { // each term loads its model again
-		log = zap.NewNop()
+// Find implements [runner.Directory].
+func (d *daemon) Find(model string) (*runner.Runner, bool) { return d.models.find(model) }
+
+// Absent implements [runner.Directory].
+func (d *daemon) Absent(model string) (why *refusal.Error, ours bool) {
+	switch known, vacant := d.leadership.elsewhere(model); {
+	case vacant:
+		return refusal.New(refusal.Busy, "%s is between two leaders; try again", model), true
+	case known:
+		return refusal.New(refusal.Busy, "another daemon leads %s; ask that one", model), false
 	}
+	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", ")), true
+}
+
+// load prepares models without changing anything, so that a config is taken whole or not at all.
+func load(cfg *config.Config, models []config.Model, from store.Store, log *zap.Logger) (loaded []*runner.Runner, err error) {
 	for _, model := range models {
-		t, err := trainer.Load(cfg, model, d.store.Model(model.Name), log)
+		r, err := runner.Load(cfg, model, from.Model(model.Name), log)
 		if err != nil {
 			return nil, err
 		}
-		loaded = append(loaded, t)
+		loaded = append(loaded, r)
 	}
 	return loaded, nil
 }
 
-// start gives each loaded model its job.
-func (d *daemon) start(loaded []*trainer.Trainer) error {
-	if d.member != nil {
-		d.standBy(loaded)
-		return nil
-	}
-	for _, t := range loaded {
-		if err := d.enlist(t, d.link); err != nil {
-			return err
-		}
-		d.models.launch(t.Name(), func(ctx context.Context) error { return d.train(ctx, t) })
-	}
-	return nil
-}
-
 // enlist opens a model's round, and has its messages brought to it. Call train next.
-func (d *daemon) enlist(t *trainer.Trainer, bus trainer.Bus) error {
-	if d.site != nil {
-		t.Measure()
+func (d *daemon) enlist(r *runner.Runner, lease runner.Lease) error {
+	err := r.Start(d.link, lease)
+	if err == nil {
+		d.models.runners.Store(r.Name(), r)
 	}
-	if err := t.Start(bus); err != nil {
-		return err
-	}
-	d.models.trainers.Store(t.Name(), running{t, bus})
-	return nil
+	return err
 }
 
-func (d *daemon) train(ctx context.Context, t *trainer.Trainer) error {
-	defer d.models.trainers.Delete(t.Name())
-	return t.Run(ctx)
+func (d *daemon) train(ctx context.Context, r *runner.Runner) error {
+	defer d.models.runners.Delete(r.Name())
+	return r.Run(ctx)
 }
 
-// refresh brings a trainer up to date with the config in force, and with the certificate.
-func (d *daemon) refresh(t *trainer.Trainer) {
+// refresh brings a runner up to date with the config in force, and with the certificate.
+func (d *daemon) refresh(r *runner.Runner) {
 	d.models.refreshing.Lock()
 	defer d.models.refreshing.Unlock()
 	cfg := d.cfg.Load()
-	if model, ok := cfg.Model(t.Name()); ok {
-		if err := t.Reconfigure(cfg, model); err != nil && !errors.Is(err, trainer.ErrStopped) {
+	if model, ok := cfg.Model(r.Name()); ok {
+		if err := r.Reconfigure(cfg, model); err != nil && !errors.Is(err, runner.ErrStopped) {
 			d.log.Error(err.Error(), logs.Event("reload_failed"))
 		}
 	}
-	if standing, known := d.judgeCertificate(); known {
-		t.NoteCertificate(standing)
+	if standing, known := access.JudgeCertificate(d.server, cfg.NATS); known {
+		r.NoteCertificate(standing)
 	}
 }
 
 func (d *daemon) refreshAll() {
-	for _, t := range d.models.running() {
-		d.refresh(t.Trainer)
+	for _, r := range d.models.running() {
+		d.refresh(r)
 	}
 }

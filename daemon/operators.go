@@ -1,63 +1,45 @@
 package daemon
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/nats-io/nats.go"
-
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/natsbus"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
-	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
 
 type none struct{}
 
-// errNotMine leaves a request unanswered.
-var errNotMine = errors.New("it is another daemon's to answer")
-
-// subscribeOperators answers the requests of monitors and admins. Of several daemons, each answers those that
-// concern no one model, so that a frozen one holds up no command.
-func (d *daemon) subscribeOperators() (err error) {
-	if d.member == nil {
-		err = d.subscribeModelOperators(wholeDaemon)
-	}
-	return errors.Join(err,
-		d.link.subscribe(wholeDaemon, transport.ModelsSubject, func(msg *nats.Msg) {
-			answer(d, d.link, noRound, msg, func(none) (any, error) { return d.modelsFor(msg.Reply) })
+// serveOperators answers the requests of monitors and admins that concern no one model. Of several daemons each
+// does, so that a frozen one holds up no command.
+func (d *daemon) serveOperators() error {
+	return errors.Join(
+		natsbus.Serve(d.link, transport.ModelsSubject, func(asker string, _ none) (any, error) { return d.modelsFor(asker) }),
+		natsbus.Serve(d.link, transport.ClientsSubject, func(_ string, r admin.ClientsRequest) (any, error) { return d.server.Enrol(r) }),
+		natsbus.Serve(d.link, transport.BackupSubject, func(string, none) (any, error) {
+			return d.downloads.Offer(func() (natsbus.Content, error) {
+				return natsbus.Content{Write: func(w io.Writer) error { return store.Backup(w, d.leadership.store(), d.models.betweenSaves) }}, nil
+			})
 		}),
-		serve(d, transport.BackupSubject, func(none) (any, error) {
-			return d.downloads.offer(func(w io.Writer) error { return store.Backup(w, d.store, d.models.still) }), nil
-		}),
-		serve(d, transport.DownloadSubject, func(r admin.Download) (any, error) {
-			if d.member != nil && d.downloads.find(r.ID) == nil {
-				return nil, errNotMine
+		natsbus.Serve(d.link, transport.DownloadSubject, func(_ string, r admin.Download) (any, error) {
+			piece, err := d.downloads.Piece(r, d.link.MaxPayload())
+			if errors.Is(err, natsbus.ErrNoDownload) && d.leadership.id() != "" {
+				err = natsbus.ErrNotMine
 			}
-			return d.downloads.piece(r, d.link.MaxPayload())
-		}),
-		serve(d, transport.ClientsSubject, func(r admin.ClientsRequest) (any, error) {
-			if d.access == nil {
-				return nil, errors.New("with nats.url, users belong to that server; `robustgd permissions` prints what to give them")
-			}
-			return d.access.act(r)
+			return piece, err
 		}),
 	)
 }
 
-// modelsFor lists the models that the owner of an inbox may ask about, since no other user can read the answer.
-func (d *daemon) modelsFor(inbox string) (admin.Models, error) {
-	var user transport.Enrolment
-	if owner, _ := transport.InboxOwner(inbox); d.access != nil {
-		user, _ = d.access.broker.User(owner)
-	}
+// modelsFor lists the models that a user may ask about.
+func (d *daemon) modelsFor(name string) (admin.Models, error) {
+	user, _ := d.server.User(name)
 	names := slices.DeleteFunc(d.cfg.Load().ModelNames(), func(name string) bool { return !user.Covers(name) })
 	if len(names) == 0 {
 		return admin.Models{}, fmt.Errorf("%s is kept to %s, and the daemon has no such model any more", user.Name, strings.Join(user.Models, ", "))
@@ -65,70 +47,26 @@ func (d *daemon) modelsFor(inbox string) (admin.Models, error) {
 	return admin.Models{Models: names}, nil
 }
 
-// subscribeModelOperators answers the requests about one model, or about any.
-func (d *daemon) subscribeModelOperators(scope string) error {
+// takeMessages subscribes to what only a model's leader takes, for one model or for any: gradients, and operators' requests.
+func (d *daemon) takeMessages(scope string) error {
 	return errors.Join(
-		serveModel(d, scope, transport.Status, func(t *trainer.Trainer, _ none) (any, error) {
-			status, err := t.Status()
-			if d.member != nil {
-				status.Leader = d.member.ID()
-			}
+		d.link.Listen(scope, transport.Grad),
+		natsbus.ServeModel(d.link, scope, transport.Status, func(r *runner.Runner, _ none) (any, error) {
+			status, err := r.Status()
+			status.Leader = d.leadership.id()
 			return status, err
 		}),
-		serveModel(d, scope, transport.History, func(t *trainer.Trainer, r admin.HistoryRequest) (any, error) { return t.History(r.After) }),
-		serveModel(d, scope, transport.Control, func(t *trainer.Trainer, r admin.ControlRequest) (any, error) { return t.Control(r) }),
-		serveModel(d, scope, transport.Export, func(t *trainer.Trainer, _ none) (any, error) {
-			unit, err := t.Export()
-			if err != nil {
-				return nil, err
-			}
-			download := d.downloads.offer(func(w io.Writer) error {
-				_, err := w.Write(unit)
-				return err
+		natsbus.ServeModel(d.link, scope, transport.History, func(r *runner.Runner, request admin.HistoryRequest) (any, error) {
+			return r.History(request.After, d.link.MaxPayload()/2)
+		}),
+		natsbus.ServeModel(d.link, scope, transport.Control, func(r *runner.Runner, request admin.ControlRequest) (any, error) {
+			return r.Control(request)
+		}),
+		natsbus.ServeModel(d.link, scope, transport.Export, func(r *runner.Runner, _ none) (any, error) {
+			return d.downloads.Offer(func() (natsbus.Content, error) {
+				unit, err := r.Export()
+				return natsbus.Bytes(unit), err
 			})
-			download.Size = int64(len(unit))
-			return download, nil
 		}),
 	)
-}
-
-func serve[Request any](d *daemon, subject string, handle func(Request) (any, error)) error {
-	return d.link.subscribe(wholeDaemon, subject, func(msg *nats.Msg) { answer(d, d.link, noRound, msg, handle) })
-}
-
-func serveModel[Request any](d *daemon, scope string, kind transport.Kind, handle func(*trainer.Trainer, Request) (any, error)) error {
-	return d.link.subscribe(scope, kind.Subject(scope), func(msg *nats.Msg) {
-		model, _ := transport.Names(msg.Subject)
-		if t, ok := d.models.find(model); ok {
-			answer(d, t.bus, t.Round, msg, func(r Request) (any, error) { return handle(t.Trainer, r) })
-		} else if why, inbox := d.absent(model), d.inbox(msg.Reply, ""); why != nil && inbox != "" {
-			refuse(d.link, inbox, noRound(), why)
-		}
-	})
-}
-
-// answer replies to a JSON request with handle's result: bytes as they are, and anything else as JSON.
-func answer[Request any](d *daemon, bus trainer.Bus, round func() uint64, msg *nats.Msg, handle func(Request) (any, error)) {
-	inbox := d.inbox(msg.Reply, "")
-	if inbox == "" {
-		return
-	}
-	var request Request
-	if len(bytes.TrimSpace(msg.Data)) > 0 {
-		if err := json.Unmarshal(msg.Data, &request); err != nil {
-			refuse(bus, inbox, round(), refusal.New(refusal.Malformed, "the request is neither empty nor the JSON object that this subject takes"))
-			return
-		}
-	}
-	result, err := handle(request)
-	if err == nil {
-		data, isBytes := result.([]byte)
-		if !isBytes {
-			data = jsonx.Marshal(result)
-		}
-		err = bus.Publish(inbox, data)
-	}
-	if err != nil && !errors.Is(err, errNotMine) {
-		refuse(bus, inbox, round(), refusal.From(err))
-	}
 }

@@ -10,16 +10,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/natsbus"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/logs"
 )
 
 // change is a new config that has passed every check, with what it took to check it.
 type change struct {
-	cfg      *config.Config
-	waiting  []string // keys that keep their old values until a restart
-	added    []*trainer.Trainer
-	identity *identity
+	cfg         *config.Config
+	waiting     []string // keys that keep their old values until a restart
+	added       []*runner.Runner
+	applyAccess func() error
 }
 
 // reload reads the config again. If anything in it is wrong, none of it is applied.
@@ -49,11 +50,14 @@ func (d *daemon) prepare() (c change, err error) {
 		return c, err
 	}
 	c.cfg, c.waiting = old.Reloaded(written)
+	if err := d.checkMemory(c.cfg); err != nil {
+		return c, err
+	}
 
 	var added []config.Model
 	for _, model := range c.cfg.Models {
 		was, known := old.Model(model.Name)
-		t, isRunning := d.models.find(model.Name)
+		r, isRunning := d.models.find(model.Name)
 		switch {
 		case !known:
 			added = append(added, model)
@@ -62,9 +66,9 @@ func (d *daemon) prepare() (c change, err error) {
 		case was.Upstream != model.Upstream:
 			err = errors.New("its upstream table has changed, which takes a restart")
 		case isRunning:
-			err = t.Check(model)
+			err = r.Check(model)
 		case model.Init != "": // a standby would otherwise learn of other tensors only at a takeover
-			if _, err := d.load(c.cfg, []config.Model{model}); err != nil {
+			if _, err := d.leadership.load(c.cfg, []config.Model{model}); err != nil {
 				return c, err
 			}
 		}
@@ -72,15 +76,16 @@ func (d *daemon) prepare() (c change, err error) {
 			return c, fmt.Errorf("model %s: %w", model.Name, err)
 		}
 	}
-	if c.added, err = d.load(c.cfg, added); err == nil && d.access != nil {
-		c.identity, err = newIdentity(c.cfg)
+	if c.added, err = d.leadership.load(c.cfg, added); err == nil {
+		c.applyAccess, err = d.server.Prepare(c.cfg)
 	}
 	return c, err
 }
 
 func (d *daemon) apply(c change) error {
-	d.cfg.Store(c.cfg)
-	err := errors.Join(d.fitIntake(c.cfg), d.start(c.added))
+	d.configure(c.cfg)
+	accessErr := c.applyAccess()
+	err := errors.Join(d.link.MakeRoom(natsbus.WholeDaemon, c.cfg.Models...), d.leadership.start(c.added))
 	if err != nil { // a model that could not start is new again at the next reload
 		partial := *c.cfg
 		partial.Models = slices.DeleteFunc(slices.Clone(partial.Models), func(m config.Model) bool {
@@ -93,13 +98,11 @@ func (d *daemon) apply(c change) error {
 		_, stays := c.cfg.Model(name)
 		return stays
 	})
-	if err = errors.Join(err, d.models.stop(removed)); d.access != nil {
-		err = errors.Join(err, d.access.present(c.identity))
-	}
+	err = errors.Join(err, d.models.stop(removed), accessErr)
 	d.refreshAll()
 	for _, added := range c.added {
-		if t, ok := d.models.find(added.Name()); ok {
-			t.Publish()
+		if r, ok := d.models.find(added.Name()); ok {
+			r.Announce()
 		}
 	}
 	return err

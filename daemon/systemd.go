@@ -32,8 +32,8 @@ func (d *daemon) feedWatchdog(ctx context.Context) {
 			return
 		case <-ticks:
 		}
-		for _, t := range d.models.running() {
-			_ = t.Ping() // one that has stopped is not stuck
+		for _, r := range d.models.running() {
+			_ = r.Ping() // one that has stopped is not stuck
 		}
 		notify(systemd.SdNotifyWatchdog)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -41,7 +42,7 @@ type checkReport struct {
 	Config      string         `json:"config"`
 	StateDir    string         `json:"state_dir"`
 	Broker      string         `json:"broker"`
-	MemoryBytes int64          `json:"memory_bytes"` // whatever the tolerated clients do
+	MemoryBytes int64          `json:"memory_bytes"` // whatever clients do
 	UsualBytes  int64          `json:"usual_memory_bytes"`
 	Models      []checkedModel `json:"models"`
 }
@@ -78,7 +79,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if err := checkAgainstDaemon(ctx, cfg); err != nil {
+	if err := errors.Join(daemon.CheckMemory(cfg), checkAgainstDaemon(ctx, cfg)); err != nil {
 		return usageError{err}
 	}
 	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS)}

@@ -29,10 +29,9 @@ func (c serveCommand) Run(ctx context.Context) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 
-	daemon.TuneCollector()
 	cfg, err := c.load()
 	if err == nil {
-		err = daemon.Run(ctx, cfg, log, daemon.Hooks{Ready: daemon.ShedStartup, Reload: hangups})
+		err = daemon.Run(ctx, cfg, log, daemon.Hooks{Reload: hangups, Configured: daemon.FitCollector})
 	}
 	if err != nil {
 		log.Error(err.Error(), logs.Event("failed"))

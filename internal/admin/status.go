@@ -26,7 +26,7 @@ type Status struct {
 	Need       int      `json:"need"`
 	Full       int      `json:"full"`
 	WaitingFor []string `json:"waiting_for"`
-	// WriteError is set while the state cannot be saved, and so no round is published.
+	// WriteError is set while the state cannot be saved, and so no round is published; or while the alert history cannot.
 	WriteError string `json:"write_error,omitzero"`
 	// Upstream is set on a gateway, whose steps are the rounds that it has aggregated.
 	Upstream *Upstream `json:"upstream,omitzero"`

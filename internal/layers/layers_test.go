@@ -38,6 +38,7 @@ var rules = []rule{
 	{folders: `robustgd(/.*)?`, ours: pure + `|` + theory + `|robustgd(/.*)?`, never: system, noClock: true},
 	{folders: `internal/sim/.*`, ours: pure + `|` + theory + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
 	{folders: `transport(/client)?`, ours: pure + `|transport`, never: server + `|gonum.org/.*`},
+	{folders: `daemon/internal/(model|params)`, ours: pure + `|` + theory + `|internal/(admin|codec|store)|daemon/internal/params|modelfile|config|transport|robustgd(/.*)?`, never: `(net|os|log|github.com/nats-io)(/.*)?`, noClock: true},
 	{folders: `daemon(/.*)?|` + shared, ours: pure + `|` + theory + `|` + shared + `|modelfile|config|(daemon|transport|robustgd)(/.*)?`},
 	{folders: `modelfile|internal/.*`, ours: pure, never: server},
 	{folders: `config`, ours: pure + `|modelfile|transport|robustgd(/.*)?`, never: server},

@@ -22,11 +22,11 @@ const backupMark = "robustgd-backup.json"
 // accessFiles are a folder's files that belong to no model or client.
 var accessFiles = []string{"admin.json", "authority.json", "ca.pem"}
 
-// Still runs read at a moment when nothing in this process saves the model.
-type Still func(model string, read func())
+// BetweenSaves runs read at a moment when nothing in this process saves the model.
+type BetweenSaves func(model string, read func())
 
 // Backup writes all that a store holds. It has one snapshot in memory at a time.
-func Backup(w io.Writer, from Store, still Still) error {
+func Backup(w io.Writer, from Store, betweenSaves BetweenSaves) error {
 	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	a := archive{tar.NewWriter(compressed)}
 	if err := a.addBytes(backupMark, formatLine()); err != nil {
@@ -45,7 +45,7 @@ func Backup(w io.Writer, from Store, still Still) error {
 		return errors.New("there is no state to back up: no model has run yet")
 	}
 	for _, name := range models {
-		if err := a.addModel(name, from.Model(name), still); err != nil {
+		if err := a.addModel(name, from.Model(name), betweenSaves); err != nil {
 			return fmt.Errorf("model %s: %w", name, err)
 		}
 	}
@@ -103,11 +103,11 @@ func (a archive) addAccess(f Folder) error {
 	return nil
 }
 
-func (a archive) addModel(name string, m Model, still Still) (err error) {
+func (a archive) addModel(name string, m Model, betweenSaves BetweenSaves) (err error) {
 	var snapshot *Snapshot
 	var alerts []Alert
 	var checkpoints []Checkpoint
-	still(name, func() {
+	betweenSaves(name, func() {
 		var errs [3]error
 		snapshot, _, errs[0] = m.Load()
 		alerts, errs[1] = m.Alerts()

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 )
 
 // patience is how long a request waits for the loops. It is below the second that Kubernetes gives a probe.
@@ -14,16 +14,16 @@ const patience = 750 * time.Millisecond
 // watched is a model with the latest answers of its loop.
 type watched struct {
 	Model
-	gauges latest[trainer.Gauges]
+	gauges latest[runner.Gauges]
 	panel  latest[panel]
 }
 
 func watch(m Model) *watched {
-	return &watched{Model: m, gauges: latest[trainer.Gauges]{fetch: m.Gauges}, panel: latest[panel]{fetch: panels(m), goodFor: panelGoodFor}}
+	return &watched{Model: m, gauges: latest[runner.Gauges]{fetch: m.Gauges}, panel: latest[panel]{fetch: panels(m), goodFor: panelGoodFor}}
 }
 
-func (m *watched) latestGauges() *latest[trainer.Gauges] { return &m.gauges }
-func (m *watched) latestPanel() *latest[panel]           { return &m.panel }
+func (m *watched) latestGauges() *latest[runner.Gauges] { return &m.gauges }
+func (m *watched) latestPanel() *latest[panel]          { return &m.panel }
 
 // latest stands between requests and a loop that may be slow. However many of them come, the loop has
 // one question to answer, which stays asked when they give up.

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 )
 
 // slowLoop answers one question for each value that it is sent, as its number of steps.
@@ -22,7 +22,7 @@ type slowLoop struct {
 
 func (l *slowLoop) Name() string { return l.name }
 
-func (l *slowLoop) Gauges() (g trainer.Gauges, _ error) {
+func (l *slowLoop) Gauges() (g runner.Gauges, _ error) {
 	l.questions.Add(1)
 	g.Applied = <-l.steps
 	return g, nil

@@ -11,7 +11,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/transport"
@@ -48,7 +48,7 @@ func (s samples) addDaemon(version string, l Link) {
 	}
 }
 
-func (s samples) addModel(name string, g *trainer.Gauges) {
+func (s samples) addModel(name string, g *runner.Gauges) {
 	model := labels{"model": name}
 	with := func(label, value string) labels { return labels{"model": name, label: value} }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -33,10 +33,10 @@ func pageFiles() http.Handler {
 
 // panel is all that the page shows of one model.
 type panel struct {
-	Status admin.Status   `json:"status"`
-	Order  []string       `json:"order"` // of the status's clients, from the one that most needs a look
-	Active []activeAlert  `json:"active"`
-	Series trainer.Series `json:"series"`
+	Status admin.Status  `json:"status"`
+	Order  []string      `json:"order"` // of the status's clients, from the one that most needs a look
+	Active []activeAlert `json:"active"`
+	Series runner.Series `json:"series"`
 
 	Alerts      []jsontext.Value `json:"alerts"` // oldest first
 	AlertsError string           `json:"alerts_error,omitzero"`

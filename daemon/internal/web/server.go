@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
 
-	"github.com/robustgd/robustgd/daemon/trainer"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
@@ -52,8 +52,8 @@ type Link struct {
 type Model interface {
 	Name() string
 	CanSave() bool
-	Gauges() (trainer.Gauges, error)
-	Series() (trainer.Series, error)
+	Gauges() (runner.Gauges, error)
+	Series() (runner.Series, error)
 	Status() (admin.Status, error)
 	Alerts() ([]store.Alert, error)
 }

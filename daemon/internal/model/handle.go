@@ -1,0 +1,189 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// offence counts one client's invalid gradients.
+type offence struct {
+	times int
+	cause string
+}
+
+// Throttle comes before a message is parsed. If its sender is past its allowance, it returns the refusal to put in
+// the message, and whether the message should be handled at all.
+func (m *Model) Throttle(now time.Duration, client string) (why *refusal.Error, handle bool) {
+	switch m.allowance.standing(client, now) {
+	case ignored:
+		m.ignored++
+		return nil, false
+	case overdrawn:
+		return refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", client), true
+	default:
+		return nil, true
+	}
+}
+
+// Handle takes a message. One that must wait for a step is answered later, in an [Output].
+func (m *Model) Handle(now time.Duration, msg Message) Reply {
+	if m.mustWait(msg) {
+		if m.queue.push(msg) {
+			return Reply{}
+		}
+		msg.Refusal = refusal.New(refusal.Busy, "too many messages are waiting for the step of round %d; try again", m.shown.round)
+	}
+	return m.answer(now, msg)
+}
+
+func (m *Model) betweenRounds() bool { return m.phase == Stepping || m.phase == Saving }
+
+// mustWait holds back all but the rest of a download, and questions while saves are failing.
+func (m *Model) mustWait(msg Message) bool {
+	continues := msg.Kind == transport.Get && msg.Get.Offset > 0 && msg.Get.Round != nil && *msg.Get.Round <= m.shown.round
+	return m.betweenRounds() && !continues && (msg.Kind == transport.Grad || m.failure == nil)
+}
+
+// enter begins a phase in which messages are taken, and gives those that were waiting their turn.
+func (m *Model) enter(now time.Duration, phase Phase) {
+	m.phase = phase
+	m.noteClosed()
+	for !m.betweenRounds() && !m.queue.empty() {
+		m.answerQueued(now, m.queue.pop())
+	}
+}
+
+// answerQueued weighs a question against the allowance again: it is small while it waits, but its answer is not.
+func (m *Model) answerQueued(now time.Duration, msg Message) {
+	if msg.Kind != transport.Grad {
+		why, handle := m.Throttle(now, msg.Client)
+		if !handle {
+			return
+		}
+		if why != nil {
+			msg.Refusal = why
+		}
+	}
+	if reply := m.answer(now, msg); reply.To != nil {
+		m.out.Replies = append(m.out.Replies, reply)
+	}
+}
+
+// answer acts on a message whose turn has come, and charges its sender.
+func (m *Model) answer(now time.Duration, msg Message) (reply Reply) {
+	cost := msg.Bytes
+	switch {
+	case m.shown.lineage == "":
+		reply = m.refuse(msg, refusal.New(refusal.Busy, "%v; try again", robustgd.ErrNoParams))
+	case msg.Kind == transport.Grad:
+		if reply = m.offer(now, msg); reply.Answer.Code == "" {
+			cost = 4 * len(msg.Frame.Values) // JSON and float64 are no dearer when they are of use
+		}
+	case msg.Refusal != nil:
+		reply = m.refuse(msg, msg.Refusal)
+	case msg.Kind == transport.Get:
+		reply = m.get(msg)
+		cost += 4 * reply.Get.Count
+	default:
+		const tensorCost = 96 // about its bytes in JSON
+		reply = Reply{To: msg.From, Info: m.info(now, msg.Client)}
+		cost += tensorCost * len(reply.Info.Tensors)
+	}
+	m.allowance.charge(msg.Client, messageCost+cost, now)
+	return reply
+}
+
+// offer passes a frame of a gradient to the round.
+func (m *Model) offer(now time.Duration, msg Message) Reply {
+	f := msg.Frame
+	switch {
+	case f.Lineage != 0 && f.Lineage != m.shown.lineageTag && msg.Refusal == nil:
+		m.collector.Reject(msg.Client, f.Offset, errOtherLineage)
+		return m.refuse(msg, errOtherLineage)
+	case msg.Refusal != nil:
+		return m.acknowledge(msg, m.collector.Reject(msg.Client, f.Offset, msg.Refusal))
+	}
+	if f.Offset == 0 {
+		m.params.Reading(msg.Client, nil)
+	}
+	return m.acknowledge(msg, m.collector.Offer(now, pieceOf(msg)))
+}
+
+func pieceOf(msg Message) round.Piece {
+	f := msg.Frame
+	return round.Piece{
+		Client: msg.Client, Round: f.Round, AnyRound: f.AnyRound, Total: f.Total, Offset: f.Offset,
+		Values: f.Values, Loss: f.Loss, Coarse: f.Coarse, Examples: f.Examples,
+	}
+}
+
+// acknowledge reports what the round made of a frame. A frame that was taken gets a reply only if it asked for one.
+func (m *Model) acknowledge(msg Message, out round.Outcome) (reply Reply) {
+	m.noteClosed()
+	if out.Offence && len(m.offences) < round.MaxKnownClients {
+		if m.offences == nil {
+			m.offences = map[string]offence{}
+		}
+		m.offences[msg.Client] = offence{m.offences[msg.Client].times + 1, out.Refusal.Error()}
+	}
+	switch {
+	case out.Refusal != nil:
+		reply = m.refuse(msg, out.Refusal)
+	case msg.Frame.Ack:
+		reply = Reply{To: msg.From, Answer: transport.Answer{OK: true, Round: m.shown.round}}
+	}
+	reply.Answer.Received = out.Received
+	return reply
+}
+
+func (m *Model) reportOffences() {
+	if len(m.offences) == 0 {
+		return
+	}
+	for _, client := range slices.Sorted(maps.Keys(m.offences)) {
+		m.learner.NoteInvalid(client, m.offences[client].times, m.offences[client].cause)
+	}
+	m.offences = nil
+}
+
+// get answers a request for parameters.
+func (m *Model) get(msg Message) Reply {
+	get, number, size := msg.Get, m.shown.round, m.config.Size
+	if get.Round != nil {
+		number = *get.Round
+	}
+	switch {
+	case get.Lineage != "" && get.Lineage != m.shown.lineage:
+		return m.refuse(msg, errOtherLineage)
+	case number > m.shown.round:
+		return m.refuse(msg, refusal.New(refusal.Future, "there is no round %d yet, and round %d is open", number, m.shown.round))
+	case get.Offset >= size:
+		return m.refuse(msg, refusal.New(refusal.WrongSize, "offset %d is beyond the model's %d values", get.Offset, size))
+	}
+	held := m.params.Find(number)
+	if held == nil {
+		return m.refuse(msg, refusal.New(refusal.Stale, "the parameters of round %d are gone, and round %d is open", number, m.shown.round))
+	}
+	if get.Count = min(get.Count, size-get.Offset); get.Count < size {
+		m.params.Reading(msg.Client, held)
+	}
+	return Reply{To: msg.From, Params: held, Get: get}
+}
+
+var errOtherLineage = refusal.New(refusal.Stale, "the model has another lineage now, as after a restart; get the parameters again")
+
+func (m *Model) refuse(msg Message, why *refusal.Error) Reply {
+	m.refusals.add(msg.Client, why)
+	m.refused[why.Code]++
+	reply := Reply{To: msg.From, Answer: transport.Refuse(m.shown.round, why)}
+	if why == errOtherLineage {
+		reply.Answer.Lineage = m.shown.lineage
+	}
+	return reply
+}

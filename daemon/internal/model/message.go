@@ -1,0 +1,34 @@
+package model
+
+import (
+	"github.com/robustgd/robustgd/daemon/internal/params"
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// Message is what a client sent, as an adapter has parsed it.
+type Message struct {
+	Kind   transport.Kind // Grad, Get or Info
+	Client string
+	From   Sender
+	Bytes  int // on the wire
+
+	Frame   transport.Frame      // of a Grad; its values are not used after Handle returns
+	Get     transport.GetRequest // with a Count of at least 1
+	Refusal *refusal.Error       // why it could not be parsed, or was not
+}
+
+// Sender is an adapter's way back to a client. The model only passes it on.
+type Sender interface {
+	// Send must not wait for the client. It takes over the reply's Params.
+	Send(Reply)
+}
+
+// Reply answers a message with parameters, or information, or else an Answer. The zero Reply is no reply.
+type Reply struct {
+	To     Sender
+	Answer transport.Answer
+	Info   *transport.ModelInfo
+	Params *params.Round // to be released
+	Get    transport.GetRequest
+}

@@ -1,0 +1,173 @@
+package natsbus
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+
+	"github.com/robustgd/robustgd/daemon/internal/model"
+	"github.com/robustgd/robustgd/daemon/internal/params"
+	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// Listen takes what the clients of a scope send on one kind of subject to their models.
+func (l *Link) Listen(scope string, kind transport.Kind) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.server.listen(l, scope, kind, func(subject, reply string, data []byte) bool { return l.route(kind, subject, reply, data) })
+}
+
+func (l *Link) route(kind transport.Kind, subject, reply string, data []byte) (flooding bool) {
+	name, client := transport.Names(subject)
+	named, inbox := transport.ValidName(name) && transport.ValidName(client), l.inbox(reply, client)
+	switch r, running := l.models.Find(name); {
+	case named && running:
+		return l.pass(r, model.Message{Kind: kind, Client: client, From: &sender{l, name, client, inbox}}, data)
+	case !l.strays.Allow():
+		return true
+	case named:
+		if why, ours := l.models.Absent(name); ours {
+			l.refuse(cmp.Or(inbox, transport.Reply.ClientSubject(name, client)), 0, why)
+		}
+	case inbox != "":
+		var round uint64
+		if running {
+			round = r.Round()
+		}
+		l.refuse(inbox, round, refusal.New(refusal.Malformed, "model and client names are %s", transport.NameRule))
+	}
+	return false
+}
+
+// pass parses a message for its model, unless its sender is past its allowance.
+func (l *Link) pass(r *runner.Runner, msg model.Message, data []byte) (flooding bool) {
+	throttled, handle := r.Throttle(msg.Client)
+	switch msg.Bytes = len(data); {
+	case !handle:
+		return true
+	case throttled != nil:
+		msg.Bytes, msg.Refusal = 0, throttled
+	case msg.Kind == transport.Grad:
+		msg.Frame, msg.Refusal = transport.ParseGradient(data)
+	case msg.Kind == transport.Get:
+		msg.Get, msg.Refusal = transport.ParseGetRequest(data)
+		most := l.frameValues(r.Size())
+		if msg.Get.Format == "json" {
+			most = l.jsonValues()
+		}
+		msg.Get.Count = min(cmp.Or(msg.Get.Count, most), most)
+	}
+	r.Handle(msg)
+	return throttled != nil
+}
+
+// inbox returns a message's reply-to if the daemon may answer there, or else "". NATS does not check a
+// reply-to against its sender's permissions, so a client could otherwise have the daemon publish anywhere.
+func (l *Link) inbox(reply, sender string) string {
+	const longest = 256
+	owner, ok := transport.InboxOwner(reply)
+	if !ok || len(reply) > longest || strings.ContainsAny(reply, "*>") {
+		return ""
+	}
+	if owner != sender {
+		// Relays and operators ask under other names than their own. A client's inboxes get only its own answers.
+		if user, enrolled := l.server.User(owner); enrolled && user.Role == transport.RoleClient {
+			return ""
+		}
+	}
+	return reply
+}
+
+// sender is the way back to the client that sent a message.
+type sender struct {
+	link          *Link
+	model, client string
+	inbox         string // where the answer goes in place of the client's reply subject; may be empty
+}
+
+// Send implements [model.Sender].
+func (s *sender) Send(reply model.Reply) {
+	l, subject := s.link, s.inbox
+	if subject == "" {
+		subject = transport.Reply.ClientSubject(s.model, s.client)
+	}
+	switch {
+	case reply.Params != nil:
+		l.sendParams(subject, reply.Params, reply.Get)
+		reply.Params.Release()
+	case reply.Info != nil:
+		l.sendInfo(subject, reply.Info)
+	default:
+		l.send(subject, jsonx.Marshal(reply.Answer))
+	}
+}
+
+var scratches = sync.Pool{New: func() any { return new([]byte) }}
+
+func (l *Link) sendParams(subject string, r *params.Round, get transport.GetRequest) {
+	if get.Format == "json" {
+		l.send(subject, r.JSON(get.Offset, get.Count))
+		return
+	}
+	scratch := scratches.Get().(*[]byte)
+	defer scratches.Put(scratch)
+	l.send(subject, r.Frame(scratch, get.Offset, get.Count))
+}
+
+func (l *Link) sendInfo(subject string, info *transport.ModelInfo) {
+	info.FrameValues = min(l.frameValues(info.Size), info.Size)
+	data := jsonx.Marshal(info)
+	if limit := l.MaxPayload(); int64(len(data)) > limit { // or the client would ask for ever
+		l.refuse(subject, info.Round, refusal.New(refusal.TooLarge, "the list of the model's %d tensors takes %d bytes, and a message may have %d; "+
+			"save the init file with fewer tensors or shorter names", len(info.Tensors), len(data), limit))
+		return
+	}
+	l.send(subject, data)
+}
+
+func (l *Link) refuse(subject string, round uint64, why *refusal.Error) {
+	l.send(subject, jsonx.Marshal(transport.Refuse(round, why)))
+}
+
+// send loses a message while the link is down. Its receiver asks again.
+func (l *Link) send(subject string, data []byte) { _ = l.main.Publish(subject, data) }
+
+// Announce implements [runner.Bus].
+func (l *Link) Announce(name string, r *params.Round) {
+	size := len(r.Values)
+	l.sendParams(transport.Params.Subject(name), r, transport.GetRequest{Count: l.frameValues(size)})
+	if subject := transport.ParamsJSON.Subject(name); size <= l.jsonValues() && l.server.HasSubscribers(subject) {
+		l.send(subject, r.JSON(0, size))
+	}
+}
+
+// Alert implements [runner.Bus].
+func (l *Link) Alert(name string, alerts []store.Alert) error {
+	for _, a := range alerts {
+		if err := l.main.Publish(transport.Alerts.Subject(name), a.JSON); err != nil {
+			return err
+		}
+	}
+	return l.Flush()
+}
+
+// frameValues returns how many of a model's parameters go into a frame: all, if they may. Otherwise a frame with its
+// subject fits the 64 KiB that a NATS server reads at once, which spares the server a buffer and a copy for each.
+func (l *Link) frameValues(size int) int {
+	const inOneRead = 16_000
+	most := transport.FrameValues(l.MaxPayload())
+	if size <= most {
+		return most
+	}
+	return min(most, inOneRead)
+}
+
+// jsonValues returns how many parameters are sure to fit one JSON message.
+func (l *Link) jsonValues() int {
+	const longestNumber, envelope = len("-340282350000000000000,"), 128
+	return int(min(max((l.MaxPayload()-envelope)/int64(longestNumber), 1), transport.MaxJSONValues))
+}

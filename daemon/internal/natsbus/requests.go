@@ -1,0 +1,73 @@
+package natsbus
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/refusal"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// ErrNotMine leaves a request unanswered.
+var ErrNotMine = errors.New("it is another daemon's to answer")
+
+// Serve answers the operators' JSON requests on a subject with handle's result: bytes as they are, and anything else
+// as JSON. asker is the user in whose inboxes the answer goes, so no other can read it.
+func Serve[Request any](l *Link, subject string, handle func(asker string, request Request) (any, error)) error {
+	return l.subscribe(WholeDaemon, subject, func(msg *nats.Msg) {
+		asker, _ := transport.InboxOwner(msg.Reply)
+		answer(l, msg, func() uint64 { return 0 }, func(request Request) (any, error) { return handle(asker, request) })
+	})
+}
+
+// ServeModel is [Serve] for requests about the model of a scope.
+func ServeModel[Request any](l *Link, scope string, kind transport.Kind, handle func(*runner.Runner, Request) (any, error)) error {
+	return l.subscribe(scope, kind.Subject(scope), func(msg *nats.Msg) {
+		name, _ := transport.Names(msg.Subject)
+		r, running := l.models.Find(name)
+		if !running {
+			why, ours := l.models.Absent(name)
+			if inbox := l.inbox(msg.Reply, ""); ours && inbox != "" {
+				l.refuse(inbox, 0, why)
+			}
+			return
+		}
+		answer(l, msg, r.Round, func(request Request) (any, error) {
+			result, err := handle(r, request)
+			if !r.Leads() {
+				return nil, ErrNotMine
+			}
+			return result, err
+		})
+	})
+}
+
+func answer[Request any](l *Link, msg *nats.Msg, round func() uint64, handle func(Request) (any, error)) {
+	inbox := l.inbox(msg.Reply, "")
+	if inbox == "" {
+		return
+	}
+	var request Request
+	if len(bytes.TrimSpace(msg.Data)) > 0 {
+		if err := json.Unmarshal(msg.Data, &request); err != nil {
+			l.refuse(inbox, round(), refusal.New(refusal.Malformed, "the request is neither empty nor the JSON object that this subject takes"))
+			return
+		}
+	}
+	result, err := handle(request)
+	if err == nil {
+		data, isBytes := result.([]byte)
+		if !isBytes {
+			data = jsonx.Marshal(result)
+		}
+		err = l.main.Publish(inbox, data)
+	}
+	if err != nil && !errors.Is(err, ErrNotMine) {
+		l.refuse(inbox, round(), refusal.From(err))
+	}
+}

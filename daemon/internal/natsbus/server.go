@@ -1,0 +1,70 @@
+package natsbus
+
+import (
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/broker"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// floodPause is how long the connection of a flooding client is left unread after each message.
+const floodPause = 2 * time.Millisecond
+
+// Server is the NATS server that a [Link] leads to: [Embedded] or [Existing].
+type Server interface {
+	// User returns the enrolment of a name.
+	User(name string) (transport.Enrolment, bool)
+	// HasSubscribers may say true when it cannot know.
+	HasSubscribers(subject string) bool
+
+	dialling() (url string, options []nats.Option, err error)
+	// listen takes what the clients of a scope send on one kind of subject. The link's lock is held.
+	listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error
+}
+
+// A clientHandler may use data only until it returns. It reports whether the sender is flooding.
+type clientHandler func(subject, reply string, data []byte) (flooding bool)
+
+// Embedded is the broker inside the daemon. It holds back each sender by itself, so no message waits in between.
+type Embedded struct{ *broker.Broker }
+
+func (e Embedded) dialling() (string, []nats.Option, error) { return "", e.DaemonOptions(), nil }
+
+func (e Embedded) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
+	stop, err := e.Tap(kind.ClientSubject(scope, "*"), func(subject, reply string, data []byte) {
+		if handle(subject, reply, data) {
+			time.Sleep(floodPause)
+		}
+	})
+	l.taps = append(l.taps, stop)
+	return err
+}
+
+// Existing is the server of nats.url. Each kind of message has a connection of its own, so that a flood delays no answer.
+type Existing struct{ Settings config.NATS }
+
+// User knows nobody, since the users are that server's business.
+func (Existing) User(string) (transport.Enrolment, bool) { return transport.Enrolment{}, false }
+
+// HasSubscribers cannot know.
+func (Existing) HasSubscribers(string) bool { return true }
+
+func (e Existing) dialling() (string, []nats.Option, error) {
+	options, err := admin.ExternalOptions(e.Settings)
+	return e.Settings.URL, options, err
+}
+
+func (Existing) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
+	if l.lanes[kind] == nil {
+		nc, err := l.dial()
+		if err != nil {
+			return err
+		}
+		l.lanes[kind] = nc
+	}
+	return l.add(l.lanes[kind], scope, kind.ClientSubject(scope, "*"), func(m *nats.Msg) { handle(m.Subject, m.Reply, m.Data) })
+}

@@ -1,0 +1,149 @@
+package runner
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/internal/model"
+	"github.com/robustgd/robustgd/daemon/internal/uplink"
+	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/modelfile"
+)
+
+// Load prepares a model from its stored state, or from the config if it has none. It changes no file,
+// so a daemon can load every model before it commits to starting.
+func Load(cfg *config.Config, m config.Model, stored store.Model, log *zap.Logger) (*Runner, error) {
+	named := log.With(zap.String("model", m.Name))
+	r := &Runner{
+		name: m.Name, size: m.Size, log: named, started: time.Now(),
+		wake: make(chan struct{}, 1), calls: make(chan func()), stopped: make(chan struct{}),
+		saver:       saver{store: stored, wear: store.NewWear(len(cfg.Models)), always: cfg.SyncAlways},
+		outbox:      &outbox{model: m.Name, store: stored, log: log},
+		checkpoints: checkpoints{store: stored, log: named, space: checkpointSpace(cfg, m)},
+	}
+	err := m.CheckSubjects(cfg.NATS)
+	if err == nil {
+		err = r.load(m)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("model %s: %w", m.Name, err)
+	}
+	r.meter.totals.Applied = r.model.Learner().Vitals().Steps
+	return r, nil
+}
+
+func (r *Runner) load(m config.Model) error {
+	snapshot, damage, err := r.saver.store.Load()
+	if err != nil {
+		return err
+	}
+	if snapshot == nil {
+		return r.begin(m)
+	}
+	layout, err := layoutFor(m, snapshot.Layout)
+	if built := r.build(m, model.Origin{Layout: layout, Saved: snapshot}); built != nil {
+		err = built // another size says more than other tensors
+	}
+	if err != nil {
+		return fmt.Errorf("%w; mend the config, or move %s away to train from the start", err, r.saver.store.Location())
+	}
+	if err := r.outbox.restore(snapshot); err != nil {
+		return err
+	}
+	for _, cause := range damage {
+		r.log.Error(fmt.Sprintf("passed over the damaged state file %s. Going on from round %d, the newest whole copy; "+
+			"unless a crash or power cut interrupted that write, check the disk", cause, snapshot.Round), logs.Event("state_damaged"))
+	}
+	r.write(r.model.TakeOutput().Log)
+	r.saver.mustSync = r.outbox.writeFailed
+	return nil
+}
+
+func (r *Runner) begin(m config.Model) (err error) {
+	from := model.Origin{Layout: modelfile.Flat(m.Size)}
+	if m.Init != "" {
+		if from.Values, from.Layout, err = modelfile.Read(m.Init); err != nil {
+			return err
+		}
+	}
+	if err := binary.Read(rand.Reader, binary.LittleEndian, &m.Seed); err != nil {
+		return err
+	}
+	r.saver.isNew = true
+	return r.build(m, from)
+}
+
+// build picks the kind of model.
+func (r *Runner) build(m config.Model, from model.Origin) error {
+	if !m.Gateway {
+		t, err := model.NewTrainer(m, from)
+		r.model, r.tier = t.Model, trainer{r, t}
+		return err
+	}
+	machine, err := model.NewGateway(m, from)
+	g := &gateway{runner: r, model: machine}
+	g.uplink = uplink.New(m.Upstream, m.Size, g, r.wakeLoop)
+	r.model, r.tier = machine.Model, g
+	return err
+}
+
+// layoutFor returns the layout of a stored model. The init file may name the tensors of a model that had none,
+// but not contradict them.
+func layoutFor(m config.Model, stored modelfile.Layout) (modelfile.Layout, error) {
+	if m.Init == "" {
+		return stored, nil
+	}
+	configured, err := modelfile.Inspect(m.Init)
+	same := func(a, b modelfile.Tensor) bool { return a.Name == b.Name && slices.Equal(a.Shape, b.Shape) }
+	switch {
+	case err != nil || slices.EqualFunc(stored.Tensors, configured.Tensors, same):
+		return stored, err
+	case slices.EqualFunc(stored.Tensors, modelfile.Flat(m.Size).Tensors, same):
+		_, configured, err = modelfile.Read(m.Init)
+		return configured, err
+	default:
+		return stored, fmt.Errorf("the tensors of %s have other names or shapes than those of the stored model", m.Init)
+	}
+}
+
+// Start opens the loaded round, and makes its state durable. Call it once, before anything but Name.
+func (r *Runner) Start(bus Bus, lease Lease) error {
+	r.bus, r.lease = bus, lease
+	r.model.Open(r.now())
+	if err := r.secure(); err != nil {
+		return fmt.Errorf("model %s: %w", r.name, err)
+	}
+	r.checkpoints.find(r.model.Learner())
+	r.checkpoints.keepIfDue(r.now(), r.model.Learner(), &r.saver.wear)
+	return nil
+}
+
+func (r *Runner) secure() error {
+	stored, round := r.saver.store, r.model.Learner().Round()
+	if r.saver.isNew {
+		err := stored.Create(r.model.Snapshot(0).Snapshot)
+		if err == nil {
+			r.log.Info(fmt.Sprintf("%s has no stored state, so it starts anew in %s", r.name, stored.Location()), logs.Event("model_created"), zap.Uint64("round", round))
+		}
+		return err
+	}
+	if err := stored.Secure(); err != nil {
+		return err
+	}
+	r.log.Info(fmt.Sprintf("%s goes on from round %d", r.name, round), logs.Event("model_loaded"), zap.Uint64("round", round))
+	if round == stored.Newest().Round {
+		return nil
+	}
+	err := r.store(recentClients) // a new optimizer has opened this round
+	if err == nil {
+		r.model.Saved(r.now())
+	}
+	return err
+}

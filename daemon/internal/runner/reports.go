@@ -1,0 +1,117 @@
+package runner
+
+import (
+	"time"
+
+	"github.com/robustgd/robustgd/daemon/internal/model"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/alert"
+)
+
+// Gauges is a reading of one model. Its cost does not grow with the model or the fleet.
+type Gauges struct {
+	model.Gauges
+	Totals
+	LastAlert uint64
+	SinceStep time.Duration // since the last step, or else the start
+}
+
+// Totals only rise while the process runs, wherever the model is put back to.
+type Totals struct {
+	Applied   uint64 // steps, with those of the stored state that the process started from
+	Rounds    uint64
+	Gradients uint64
+	StepTime  time.Duration
+}
+
+// meter counts the steps.
+type meter struct {
+	totals Totals
+	stepAt time.Duration
+	series series
+}
+
+func (m *meter) noteStep(began, ended time.Duration, gradients int, before, after robustgd.Vitals) {
+	m.stepAt = ended
+	m.totals.Applied += after.Steps - before.Steps
+	m.totals.Rounds++
+	m.totals.Gradients += uint64(gradients)
+	m.totals.StepTime += ended - began
+	m.series.add(Point{Vitals: Vitals(after), at: ended})
+}
+
+// read runs f between steps, under the model's lock.
+func (r *Runner) read(f func(now time.Duration)) error {
+	return r.onLoop(func() error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		f(r.now())
+		return nil
+	})
+}
+
+// Status waits for a step that is under way.
+func (r *Runner) Status() (s admin.Status, err error) {
+	err = r.read(func(now time.Duration) {
+		s = r.model.Status(now)
+		s.Checkpoints = r.checkpoints.list(r.model.Learner())
+		if s.WriteError == "" && r.outbox.historyErr != nil {
+			s.WriteError = r.outbox.historyErr.Error()
+		}
+	})
+	return s, err
+}
+
+// Gauges waits for a step that is under way.
+func (r *Runner) Gauges() (g Gauges, err error) {
+	err = r.read(func(now time.Duration) {
+		g = Gauges{Gauges: r.model.Gauges(now), Totals: r.meter.totals, LastAlert: r.outbox.lastID, SinceStep: now - r.meter.stepAt}
+		g.Active.Set(alert.StateWriteFailed, r.outbox.writeFailed)
+		g.Active.Set(alert.CertificateExpiring, r.outbox.certificate == alert.CertificateExpiring)
+		g.Active.Set(alert.CertificateExpired, r.outbox.certificate == alert.CertificateExpired)
+	})
+	return g, err
+}
+
+// Series waits for a step that is under way.
+func (r *Runner) Series() (s Series, err error) {
+	err = r.read(func(now time.Duration) { s = r.meter.series.snapshot(now) })
+	return s, err
+}
+
+// Alerts returns all the alerts that are kept, oldest first.
+func (r *Runner) Alerts() ([]store.Alert, error) { return r.outbox.all() }
+
+// History returns the alerts whose ids are above id, in about so many bytes.
+func (r *Runner) History(id uint64, room int64) (admin.HistoryPage, error) {
+	alerts, err := r.Alerts()
+	if len(alerts) > 0 && id > alerts[len(alerts)-1].ID { // a restore has taken the ids back, and a follower would miss the next ones
+		id = 0
+	}
+	var page admin.HistoryPage
+	for _, a := range after(alerts, id) {
+		if page.More = room < 0; page.More {
+			break
+		}
+		page.Alerts, room = append(page.Alerts, a.JSON), room-int64(len(a.JSON))
+	}
+	return page, err
+}
+
+// Export returns the model as a unit of the store's format.
+func (r *Runner) Export() (unit []byte, err error) {
+	err = r.onLoop(func() error {
+		learner := r.model.Learner()
+		state, _ := learner.State()
+		if state.Upstream.IsGateway && !state.Upstream.HasParams {
+			return robustgd.ErrNoParams
+		}
+		snapshot := store.Snapshot{Round: learner.Round(), Layout: r.model.Layout(), Vectors: map[string][]float64{store.ModelVector: learner.Model()}}
+		snapshot.Engine.Upstream = state.Upstream
+		unit, err = snapshot.Bytes()
+		return err
+	})
+	return unit, err
+}
