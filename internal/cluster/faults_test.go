@@ -28,11 +28,11 @@ var (
 // sizes has a model whose state fits the head, and one whose state takes several parts.
 var sizes = map[string]int{"small": 50, "large": 20_000}
 
-// machine is a daemon's process behind its proxy.
+// machine is a daemon's process behind its links.
 type machine struct {
 	*daemontest.Daemon
 	process *daemontest.Process
-	proxy   *proxy
+	links   links
 }
 
 // leaderOf returns who has logged the highest term of a model, and that line.
@@ -66,18 +66,9 @@ func inject(t *testing.T, n int, rng *rand.Rand, leader *machine, nodes servers,
 	}
 	// With answers alone held back, the leader's last write commits unknown to it. Without a reset, what was
 	// held back arrives after the takeover.
-	p, both, reset := leader.proxy, rng.IntN(3) > 0, rng.IntN(2) == 0
-	if p.down.Lock(); both {
-		p.up.Lock()
-	}
-	return "cut the leader off", func() {
-		if reset {
-			p.reset()
-		}
-		if p.down.Unlock(); both {
-			p.up.Unlock()
-		}
-	}
+	both, reset := rng.IntN(3) > 0, rng.IntN(2) == 0
+	leader.links.hold(both)
+	return "cut the leader off", func() { leader.links.release(reset) }
 }
 
 // witness shows a fleet every frame that one server passes on, also those that clients skip.
@@ -135,8 +126,8 @@ func TestFaultsNeitherForkNorChangeARun(t *testing.T) {
 
 	var machines []*machine
 	for range 3 {
-		p := startProxy(t, nodes)
-		d := daemontest.New(t, configFor(t, "jetstream", p.url, tables(nil)))
+		p := startLinks(t, nodes)
+		d := daemontest.New(t, configFor(t, "jetstream", p.url(), tables(nil)))
 		machines = append(machines, &machine{d, d.Serve(), p})
 	}
 	if copies := streamInfo(t, conn).Config.Replicas; copies != 3 {

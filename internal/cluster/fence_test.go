@@ -80,12 +80,12 @@ func TestALeaderThatBelievesInItsLeaseStillCannotWrite(t *testing.T) {
 func TestAWriteWhoseAnswerIsLostEndsTheTermAndCounts(t *testing.T) {
 	t.Parallel()
 	lone := startServers(t, 1, "")
-	p := startProxy(t, lone)
-	old, _ := takeTerm(t, connect(t, p.url))
+	p := startLinks(t, lone)
+	old, _ := takeTerm(t, connect(t, p.url()))
 	must(t, old.Model().Create(snapshotOf(0, 10, 0)))
-	p.down.Lock()
+	p.hold(false)
 	err := old.Model().Save(snapshotOf(1, 10, 1), nil)
-	p.down.Unlock()
+	p.release(false)
 	if again := old.Model().Save(snapshotOf(1, 10, 2), nil); !errors.Is(err, store.ErrDeposed) || !errors.Is(again, store.ErrDeposed) {
 		t.Fatal(err, again)
 	}
