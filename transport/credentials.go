@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -29,6 +30,12 @@ type Credentials struct {
 	CA       string `json:"ca,omitzero"` // PEM
 	// Pin is the [Fingerprint] of the one certificate to accept, whoever issued it and whatever it names.
 	Pin string `json:"pin,omitzero"`
+
+	// The rest are added by hand, for a NATS server or a proxy that asks for them.
+	Cert           string `json:"cert,omitzero"`            // a client certificate, as PEM
+	Key            string `json:"key,omitzero"`             // its private key, as PEM
+	NATSCreds      string `json:"nats_creds,omitzero"`      // the text of a .creds file, which logs in instead of the password
+	HandshakeFirst bool   `json:"handshake_first,omitzero"` // the server greets only after the TLS handshake
 }
 
 // ReadCredentials reads a file that holds the output of `robustgd client add`.
@@ -40,7 +47,7 @@ func ReadCredentials(path string) (Credentials, error) {
 	}
 	// PowerShell's > writes UTF-16. Either error could quote the password, so it is left out.
 	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || json.Unmarshal(data, &c) != nil || c.URL == "" {
+	if err != nil || json.Unmarshal(data, &c) != nil || c.URL == "" && c.HTTP == "" {
 		return c, fmt.Errorf(`%s is not what "robustgd client add" prints: JSON with "url", "user" and "password"`, path)
 	}
 	return c, nil
@@ -50,27 +57,52 @@ func ReadCredentials(path string) (Credentials, error) {
 func (c Credentials) Options() ([]nats.Option, error) {
 	var options []nats.Option
 	if c.User != "" {
-		options = append(options, nats.UserInfo(c.User, c.Password), nats.CustomInboxPrefix(InboxPrefix(c.User)))
+		options = append(options, nats.CustomInboxPrefix(InboxPrefix(c.User)))
 	}
+	if c.NATSCreds != "" {
+		if _, err := nkeys.ParseDecoratedUserNKey([]byte(c.NATSCreds)); err != nil {
+			return nil, errors.New(`the credentials' "nats_creds" must be the text of a NATS .creds file`)
+		}
+		options = append(options, nats.UserCredentialBytes([]byte(c.NATSCreds)))
+	} else if c.User != "" {
+		options = append(options, nats.UserInfo(c.User, c.Password))
+	}
+	if c.HandshakeFirst {
+		options = append(options, nats.TLSHandshakeFirst())
+	}
+	if c.CA == "" && c.Pin == "" && c.Cert == "" && c.Key == "" {
+		return options, nil
+	}
+	config, err := c.TLS(x509.NewCertPool())
+	return append(options, nats.Secure(config)), err
+}
+
+// TLS returns this user's TLS settings. A CA in the credentials is added to roots; without one, the system's are trusted.
+func (c Credentials) TLS(roots *x509.CertPool) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	switch {
 	case c.Pin != "":
-		options = append(options, nats.Secure(&tls.Config{
-			InsecureSkipVerify: true, // the pin is the stricter test
-			VerifyConnection: func(state tls.ConnectionState) error {
-				if Fingerprint(state.PeerCertificates[0].Raw) != c.Pin {
-					return errors.New("the server's certificate is not the pinned one")
-				}
-				return nil
-			},
-		}))
+		config.InsecureSkipVerify = true // the pin is the stricter test
+		config.VerifyConnection = func(state tls.ConnectionState) error {
+			if Fingerprint(state.PeerCertificates[0].Raw) != c.Pin {
+				return errors.New("the server's certificate is not the pinned one")
+			}
+			return nil
+		}
 	case c.CA != "":
-		roots := x509.NewCertPool()
 		if !roots.AppendCertsFromPEM([]byte(c.CA)) {
 			return nil, errors.New(`the credentials' "ca" holds no PEM certificate`)
 		}
-		options = append(options, nats.ClientTLSConfig(nil, func() (*x509.CertPool, error) { return roots, nil }))
+		config.RootCAs = roots
 	}
-	return options, nil
+	if c.Cert != "" || c.Key != "" {
+		pair, err := tls.X509KeyPair([]byte(c.Cert), []byte(c.Key))
+		if err != nil {
+			return nil, fmt.Errorf(`the credentials' "cert" and "key" must be a certificate and its key, as PEM text: %w`, err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
 }
 
 // Fingerprint returns the SHA-256 of a DER certificate, in hexadecimal.

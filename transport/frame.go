@@ -44,6 +44,7 @@ type Frame struct {
 	Finished bool   // these are the final parameters
 	Coarse   bool   // the values came with less precision than float32
 	Values   []float32
+	Checksum uint32 // of a binary frame that was read; writing ignores it
 }
 
 // NoLoss is the Loss of a frame that carries none.
@@ -132,7 +133,8 @@ func ParseFrame(data []byte) (Frame, *refusal.Error) {
 	if why := body.fill(values, blocks, f); why != nil {
 		return f, why
 	}
-	if f.Values = values; body.claims {
+	f.Values, f.Checksum = values, le.Uint32(data[end:])
+	if body.claims {
 		f.Examples = le.Uint32(data[end-claimSize:])
 	}
 	return f, nil

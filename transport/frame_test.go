@@ -178,7 +178,8 @@ func checkStream(t *testing.T, data []byte) {
 	want, why := ParseFrame(data)
 	r := bytes.NewReader(data)
 	got, err := ReadFrame(iotest.HalfReader(r), len(data), func(_ Frame, count int) []float32 { return make([]float32, count) })
-	if r.Len() > 0 || (err == nil) != (why == nil) || why != nil && err.Error() != why.Error() || !bytes.Equal(got.Append(nil), want.Append(nil)) {
+	if r.Len() > 0 || (err == nil) != (why == nil) || why != nil && err.Error() != why.Error() || !bytes.Equal(got.Append(nil), want.Append(nil)) ||
+		why == nil && got.Checksum != want.Checksum {
 		t.Fatalf("%.60x: the stream gave %v and left %d bytes; the message gave %v", data, err, r.Len(), why)
 	}
 }

@@ -24,6 +24,8 @@ type Answer struct {
 	Received int `json:"received,omitzero"`
 	// Lineage is the model's, beside the refusal of a message that named another.
 	Lineage string `json:"lineage,omitzero"`
+	// Warning tells a client that it is not being counted, and why.
+	Warning string `json:"warning,omitzero"`
 }
 
 // Refuse returns the answer that carries a refusal.

@@ -37,9 +37,9 @@ func ReadFrame(r io.Reader, length int, place func(header Frame, count int) []fl
 		f.Examples = le.Uint32(edge[:])
 	}
 	in.skipAllBut(crc32.Size)
-	computed := in.sum
+	f.Checksum = in.sum
 	in.read(edge[:crc32.Size])
-	if damage := compareSums(edge[:], computed); damage != nil {
+	if damage := compareSums(edge[:], f.Checksum); damage != nil {
 		f, why = Frame{}, damage
 	}
 	if why != nil {
