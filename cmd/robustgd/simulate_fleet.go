@@ -25,7 +25,7 @@ type simulateFleet struct {
 	Hidden     int     `group:"Data" help:"Units in a hidden layer for the images; 0 is logistic regression." placeholder:"N"`
 	Ridge      float64 `default:"1e-4" group:"Data" help:"Ridge penalty for the images."`
 	Size       int     `group:"Data" help:"Values in a synthetic task's model (default 50)." placeholder:"N"`
-	Partition  string  `default:"even" enum:"even,dirichlet,one-class" group:"Data" help:"How the classes are dealt out: ${enum}."`
+	Partition  string  `default:"even" enum:"even,dirichlet,one-class,two-classes" group:"Data" help:"How the classes are dealt out: ${enum}."`
 	Alpha      float64 `default:"0.5" group:"Data" help:"Of the Dirichlet partition; smaller is more uneven."`
 	Drift      int     `group:"Data" help:"Rounds over which the data changes completely." placeholder:"N"`
 

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/internal/sim/classify"
@@ -66,10 +67,28 @@ func (t Classification) Deal(s Scenario, random *rand.Rand) (Problem, error) {
 		p.shares, err = t.Train.Dirichlet(s.Devices, s.Alpha, random)
 	case OneClass:
 		p.shares, err = t.Train.OneClass(s.Devices, random)
+	case TwoClasses:
+		p.shares = twoClasses(t.Train, s.Devices)
 	default:
 		err = unknownPartition(s.Partition)
 	}
+	if err == nil && slices.ContainsFunc(p.shares, func(share []int) bool { return len(share) == 0 }) {
+		err = setting.Errorf("partition", "%s leaves a device without examples", s.Partition)
+	}
 	return p, err
+}
+
+// twoClasses gives each device all the examples of two classes.
+func twoClasses(data classify.Dataset, devices int) [][]int {
+	shares := make([][]int, devices)
+	for device := range shares {
+		for i, label := range data.Labels {
+			if label == device%data.Classes || label == secondClass(device, data.Classes) {
+				shares[device] = append(shares[device], i)
+			}
+		}
+	}
+	return shares
 }
 
 func (p *classificationProblem) Start() []float64 { return p.start }

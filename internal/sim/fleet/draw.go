@@ -3,13 +3,14 @@ package fleet
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/robustgd/robustgd/internal/sim/classify"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
-const surveyRounds = 300
+const surveyRounds, federatedRounds = 300, 100
 
 // trial is one run of a survey.
 type trial struct {
@@ -68,9 +69,11 @@ func (d drawer) synthetic(size, clients int) trial {
 func (d drawer) small() trial  { return d.synthetic(d.count(2, 20), d.count(3, 30)) }
 func (d drawer) medium() trial { return d.synthetic(d.count(21, 2000), d.count(3, 30)) }
 
-func (d drawer) images(hidden int) trial {
+func (d drawer) images(hidden int) trial { return d.imagesFor(hidden, d.count(3, 20)) }
+
+func (d drawer) imagesFor(hidden, clients int) trial {
 	// The curvature grows with an image's squared length, and so with its pixels.
-	return d.fleet(Classification{Train: d.train, Test: d.test, Hidden: hidden, Ridge: 1e-4}, 4/math.Sqrt(float64(d.train.Features)), d.count(3, 20))
+	return d.fleet(Classification{Train: d.train, Test: d.test, Hidden: hidden, Ridge: 1e-4}, 4/math.Sqrt(float64(d.train.Features)), clients)
 }
 
 func (d drawer) larger() trial {
@@ -79,6 +82,55 @@ func (d drawer) larger() trial {
 	}
 	return d.images(pick(d, 0, 0, 16))
 }
+
+// mixed draws a synthetic task or, one time in four, images.
+func (d drawer) mixed(clients int) trial {
+	if d.IntN(4) == 0 {
+		return d.imagesFor(pick(d, 0, 0, 16), clients)
+	}
+	return d.synthetic(d.count(2, 500), clients)
+}
+
+// dealt returns a drawer of fleets whose data is dealt out in the given way.
+func dealt(partition string) func(drawer) trial {
+	return func(d drawer) trial {
+		t := d.mixed(d.count(3, 30))
+		t.Partition, t.Alpha = partition, 0.1
+		return t
+	}
+}
+
+func (d drawer) few() trial { return d.mixed(3 + d.IntN(4)) }
+
+// partTime draws a fleet whose devices are often away, or are sampled from a larger one.
+func (d drawer) partTime() trial {
+	t := d.mixed(d.count(5, 30))
+	if t.Absence = d.between(0.2, 0.5); d.IntN(2) == 0 {
+		t.Devices = t.Model.Clients * d.count(2, 5)
+	}
+	return t
+}
+
+// federated returns a drawer of fleets under federated averaging, in which odd changes from one site to half of them.
+func federated(odd func(drawer, *Site)) func(drawer) trial {
+	return func(d drawer) trial {
+		t := d.mixed(d.count(3, 12))
+		usual := Site{Steps: d.count(1, 3), StepSize: t.Model.Optimizer.Step / d.between(1, 20)}
+		t.Devices, t.Model.MaxStaleness, t.Model.Rounds = t.Model.Clients, 0, federatedRounds
+		t.Partition = pick(d, Even, Even, Dirichlet)
+		t.Model.Optimizer = optim.Settings{Method: optim.GD, Step: 1}
+		t.Sites = slices.Repeat([]Site{usual}, t.Devices)
+		for _, i := range d.Perm(t.Devices)[:d.count(1, t.Devices/2)] {
+			odd(d, &t.Sites[i])
+		}
+		return t
+	}
+}
+
+func (d drawer) largeSite(s *Site)  { s.Steps *= d.count(3, 20) }
+func (d drawer) tinySite(s *Site)   { s.StepSize /= d.between(3, 1000) }
+func (d drawer) sparseSite(s *Site) { s.Keep = d.between(0.01, 0.3) }
+func (d drawer) noisedSite(s *Site) { s.Noise = d.between(0.1, 10) }
 
 func (d drawer) agreeing() trial {
 	t := d.fleet(Synthetic{Quadratic, d.count(2, 2000)}, 0.8, d.count(3, 30))
@@ -94,7 +146,7 @@ func (d drawer) stream() trial {
 
 func (d drawer) long() trial {
 	t := d.synthetic(d.count(2, 50), d.count(3, 10))
-	t.Model.Rounds, t.Batch = 100_000, min(t.Batch, 4)
+	t.Model.Rounds, t.Batch = 30_000, min(t.Batch, 4)
 	return t
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -51,12 +52,15 @@ func (s *simulation) point() Point {
 	return Point{Rounds: status.Round, Accuracy: s.problem.Accuracy(s.scratch, s.drift()), Spent: status.Spent, Budget: status.Budget}
 }
 
-func (r *Result) note(alerts []alert.Alert) {
+// note takes in what a round has brought. The verdicts name every suspect at once, which alerts on a large incident do not.
+func (r *Result) note(round uint64, alerts []alert.Alert, verdicts map[string]robustgd.Verdict) {
 	for _, a := range alerts {
 		r.Alerts[a.Event]++
-		if _, known := r.Named[a.Client]; a.Event == alert.ClientSuspect && !known {
-			r.Named[a.Client] = Naming{Round: a.Round, Reason: a.Reason}
-			r.Suspects = append(r.Suspects, a.Client)
+	}
+	for client, verdict := range verdicts {
+		if _, known := r.Named[client]; verdict.Suspect && !known {
+			r.Named[client] = Naming{Round: round, Reason: verdict.Reason}
+			r.Suspects = append(r.Suspects, client)
 		}
 	}
 }

@@ -17,16 +17,17 @@ import (
 const awaySpell = 20 // rounds, on average
 
 type device struct {
-	name     string
-	index    int
-	batch    int
-	hostile  bool
-	away     bool
-	next     uint64 // the earliest round that its next gradient may be for
-	taken    uint64 // the round that gradient is for
-	loss     float32
-	gradient []float32
-	first    []float32 // what a stuck sensor repeats
+	name      string
+	index     int
+	batch     int
+	hostile   bool
+	away      bool
+	next      uint64 // the earliest round that its next gradient may be for
+	taken     uint64 // the round that gradient is for
+	loss      float32
+	gradient  []float32
+	first     []float32 // what a stuck sensor repeats
+	deviation float64   // of the noise that its site adds
 }
 
 type simulation struct {
@@ -65,14 +66,16 @@ func Run(task Task, scenario Scenario, options Options) (Result, error) {
 		if points > 0 && s.engine.Round()%((rounds+points-1)/points) == 0 {
 			result.Trace = append(result.Trace, s.point())
 		}
-		if s.collect(); !s.collector.Closed() {
+		number := s.engine.Round()
+		s.collect()
+		if !s.collector.Closed() {
 			result.Stopped = "too few clients sent a valid gradient for the round to close"
 		} else if err := s.engine.Step(s.collector.Gradients()); err != nil {
 			return Result{}, err
 		} else if s.engine.Paused() {
 			result.Stopped = "corruption exceeded the budget, which paused training"
 		}
-		result.note(slices.Concat(s.collector.TakeAlerts(), s.engine.TakeAlerts()))
+		result.note(number, slices.Concat(s.collector.TakeAlerts(), s.engine.TakeAlerts()), s.engine.Verdicts())
 		if options.Progress != nil {
 			if err := options.Progress(float64(s.engine.Round()) / float64(rounds)); err != nil {
 				return Result{}, err
@@ -130,7 +133,11 @@ func (s *simulation) collect() {
 		}
 		d.next = d.taken + 1
 		request := Request{Device: d.index, Batch: d.batch, Drift: s.drift(), FlipLabels: attacking && s.Attack == LabelFlip, Random: s.random}
-		d.loss = float32(s.problem.Gradient(d.gradient, s.params(d.taken), request))
+		if s.Sites == nil {
+			d.loss = float32(s.problem.Gradient(d.gradient, s.params(d.taken), request))
+		} else {
+			d.loss = float32(s.trainLocally(d, s.params(d.taken), request))
+		}
 		if attacking {
 			attackers = append(attackers, d)
 		} else {

@@ -31,6 +31,7 @@ type Scenario struct {
 	Unequal   bool    // the devices' batches run from a quarter of Batch to four times it
 	Absence   float64 // the share of time that an honest device is away, in spells of about twenty rounds
 	Drift     int     // rounds over which the data changes completely; 0 is never
+	Sites     []Site  // one for each device under federated averaging; nil if they send plain gradients
 
 	Attack    string  // one of [Attacks]; default None
 	Attackers int     // default: as many as the model tolerates, and at least one
@@ -67,6 +68,8 @@ func (s Scenario) resolve(task Task) (Scenario, robustgd.Plan, error) {
 		err = setting.Errorf("batch", "must be from 0 to %d, not %d", maxBatch, s.Batch)
 	case !(s.Absence >= 0 && s.Absence <= 0.5):
 		err = setting.Errorf("absence", "must be from 0 to 0.5, not %v", s.Absence)
+	case s.Sites != nil && len(s.Sites) != s.Devices:
+		err = setting.Errorf("sites", "must be one for each of the %d devices, not %d", s.Devices, len(s.Sites))
 	case s.Drift < 0:
 		err = setting.Errorf("drift", "must be a number of rounds, or 0 for none, not %d", s.Drift)
 	case !slices.Contains(Attacks(), s.Attack):

@@ -73,15 +73,21 @@ var honestFleets = []struct {
 	runs int
 	draw func(drawer) trial
 }{
-	{"2 to 20 values", 1000, drawer.small},
-	{"21 to 2,000 values", 400, drawer.medium},
-	{"100,000 values", 4, func(d drawer) trial { return d.synthetic(100_000, d.count(3, 10)) }},
-	{"images, logistic", 100, func(d drawer) trial { return d.images(0) }},
-	{"images, hidden layer", 50, func(d drawer) trial { return d.images(16) }},
-	{"31 to 200 clients", 60, func(d drawer) trial { return d.synthetic(d.count(2, 200), d.count(31, 200)) }},
+	{"even data", 200, dealt(Even)},
+	{"Dirichlet(0.1)", 200, dealt(Dirichlet)},
+	{"one class a client", 200, dealt(OneClass)},
+	{"two classes a client", 200, dealt(TwoClasses)},
+	{"part-time clients", 200, drawer.partTime},
+	{"3 to 6 clients", 400, drawer.few},
+	{"sites with 3 to 20 times the data", 200, federated(drawer.largeSite)},
+	{"sites with tiny updates", 200, federated(drawer.tinySite)},
+	{"sites with sparse updates", 200, federated(drawer.sparseSite)},
+	{"sites with noised updates", 200, federated(drawer.noisedSite)},
+	{"100,000 values", 2, func(d drawer) trial { return d.synthetic(100_000, d.count(3, 10)) }},
+	{"31 to 200 clients", 40, func(d drawer) trial { return d.synthetic(d.count(2, 200), d.count(31, 200)) }},
 	{"exact agreement", 100, drawer.agreeing},
-	{"1 or 2 clients, 3,000 rounds", 300, drawer.stream},
-	{"100,000 rounds", 20, drawer.long},
+	{"1 or 2 clients, 3,000 rounds", 100, drawer.stream},
+	{"30,000 rounds", 20, drawer.long},
 	{"200 sensors, six months", 1, drawer.gateway},
 }
 

@@ -87,6 +87,8 @@ func (t Synthetic) Deal(s Scenario, random *rand.Rand) (Problem, error) {
 				weights[k] = distuv.Gamma{Alpha: s.Alpha, Beta: 1, Src: random}.Rand() + math.SmallestNonzeroFloat32
 			case OneClass:
 				weights[device%clusters] = 1
+			case TwoClasses:
+				weights[device%clusters], weights[secondClass(device, clusters)] = 1, 1
 			default:
 				return nil, unknownPartition(s.Partition)
 			}

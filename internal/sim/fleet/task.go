@@ -8,9 +8,10 @@ import (
 
 // Ways to deal the data out to a fleet.
 const (
-	Even      = "even"
-	Dirichlet = "dirichlet"
-	OneClass  = "one-class"
+	Even       = "even"
+	Dirichlet  = "dirichlet"
+	OneClass   = "one-class"
+	TwoClasses = "two-classes"
 )
 
 // Task is something for a fleet to learn.
@@ -40,6 +41,11 @@ type Request struct {
 	Random     *rand.Rand
 }
 
+// secondClass is the class that a device holds under [TwoClasses], beside its own number modulo classes.
+func secondClass(device, classes int) int {
+	return (device + 1 + (classes/2+device/classes)%max(1, classes-1)) % classes
+}
+
 func unknownPartition(name string) error {
-	return setting.Errorf("partition", "must be %s, %s or %s, not %q", Even, Dirichlet, OneClass, name)
+	return setting.Errorf("partition", "must be %s, %s, %s or %s, not %q", Even, Dirichlet, OneClass, TwoClasses, name)
 }
