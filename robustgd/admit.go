@@ -1,6 +1,7 @@
 package robustgd
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -8,16 +9,18 @@ import (
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 )
 
 // batch is a round that has been admitted.
 type batch struct {
-	gradients []Gradient  // sorted by client, without the reference
-	reference Gradient    // zero if there is none
-	rows      [][]float32 // the values of gradients, clipped to max_gradient
+	gradients []Gradient       // sorted by client, without the reference
+	reference Gradient         // zero if there is none
+	rows      [][]float32      // the values of gradients, clipped to max_gradient
+	samples   []history.Sample // of gradients, as the ledger has screened them
 }
 
-// admit checks a round and prepares it for the rule.
+// admit checks a round and prepares it for the rule. After an error nothing has changed.
 func (p *pipeline) admit(all []Gradient) (b batch, err error) {
 	rules := &p.plan.Round
 	if p.Paused() {
@@ -46,10 +49,12 @@ func (p *pipeline) admit(all []Gradient) (b batch, err error) {
 	if n := len(gradients); n < rules.MinClients || n > rules.Clients {
 		return b, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
 	}
-	if err := p.measure(all); err != nil {
+	if err := cmp.Or(p.checkLosses(gradients), p.measure(all)); err != nil {
 		return b, err
 	}
 	b.gradients, b.rows = gradients, p.clip(gradients)
+	b.samples = p.history.Observe(p.progress.Round, gradients, p.norms, p.params)
+	p.ledger.Screen(b.samples)
 	return b, nil
 }
 

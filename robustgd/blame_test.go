@@ -1,10 +1,14 @@
 package robustgd_test
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/tphakala/simd/f32"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/optim"
@@ -87,4 +91,104 @@ func TestAGrossLiarStaysSuspectAsTheModelConverges(t *testing.T) {
 	}
 	r.expect(alert.ClientSuspect, 1)
 	r.expect(alert.ClientCleared, 0)
+}
+
+// A client's name may not decide who is blamed, nor may the evenness of the data.
+func TestACopierDoesNotFrameItsVictims(t *testing.T) {
+	for _, liar := range []int{0, 4, 9} {
+		for _, unevenness := range []float32{0, 1} {
+			for _, from := range []uint64{0, 30} {
+				r := quarantining(t)
+				for r.Round() < from+70 {
+					rows := r.honest()
+					for i, row := range rows {
+						row[i] += 5 * unevenness
+					}
+					switch number := r.Round(); {
+					case number >= from+60:
+						rows[liar][0] = 1e9
+					case number >= from+30:
+						rows[liar] = rows[7]
+					case number >= from:
+						rows[liar] = rows[2]
+					}
+					r.step(rows...)
+				}
+				name := fmt.Sprint("c", liar)
+				if a := r.expect(alert.ClientSuspect, 1)[0]; a.Client != name || len(r.Verdicts()) != 1 || !slices.Equal(r.Quarantined(), []string{name}) {
+					t.Errorf("liar %s from round %d: %+v, verdicts %v", name, from, a, r.Verdicts())
+				}
+			}
+		}
+	}
+}
+
+func TestNamingAnOldRoundHidesNoError(t *testing.T) {
+	const size, deviation = 50, 0.01
+	for _, age := range []uint64{0, 1} {
+		for _, from := range []uint64{0, 2, 40} {
+			s := model(size, 10)
+			s.MaxStaleness, s.Optimizer.Step = 1, 1e-3
+			r, random := start(t, s), rand.New(rand.NewPCG(2, from))
+			for r.Round() < from+3 {
+				rows := make([][]float32, s.Clients)
+				for i := range rows {
+					for j, x := range r.Params() {
+						rows[i] = append(rows[i], x-float32(math.Sin(float64(j*j))+deviation*random.NormFloat64()))
+					}
+				}
+				gradients := r.named(rows...)
+				if r.Round() >= from {
+					f32.AddScalar(rows[0], rows[0], 50*deviation)
+					gradients[0].Round -= min(age, r.Round())
+				}
+				r.send(gradients)
+			}
+			r.expectSuspects(1, "burst")
+		}
+	}
+}
+
+// Five sites with alike data each train for an epoch, on a quadratic loss.
+func TestAnUnusualSiteIsNoSuspect(t *testing.T) {
+	for name, c := range map[string]struct {
+		steps  int
+		finish func(update []float32, random *rand.Rand)
+	}{
+		"ten times the rows": {steps: 100},
+		"a tenth of them":    {steps: 1},
+		"sparse":             {10, func(update []float32, _ *rand.Rand) { clear(update[5:]) }},
+		"noised": {10, func(update []float32, random *rand.Rand) {
+			for j := range update {
+				update[j] += 0.2 * float32(random.NormFloat64())
+			}
+		}},
+	} {
+		s := model(50, 5)
+		s.Optimizer = optim.Settings{Method: optim.GD, Step: 1}
+		r, random := start(t, s), rand.New(rand.NewPCG(3, 3))
+		for range 100 {
+			rows := make([][]float32, s.Clients)
+			for i := range rows {
+				steps := 10
+				if i == 0 {
+					steps = c.steps
+				}
+				for j, global := range r.Params() {
+					local := global
+					for range steps {
+						local -= 0.005 * (float32(1+j%4)*(local-1) + 0.05*float32(random.NormFloat64()))
+					}
+					rows[i] = append(rows[i], global-local)
+				}
+			}
+			if c.finish != nil {
+				c.finish(rows[0], random)
+			}
+			r.step(rows...)
+		}
+		if len(r.Verdicts()) > 0 || r.Status().Spent > 0 {
+			t.Errorf("%s: %v", name, r.Verdicts())
+		}
+	}
 }

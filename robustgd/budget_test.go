@@ -2,6 +2,7 @@ package robustgd_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,7 +42,7 @@ func TestDeclaredNoiseIsNotCharged(t *testing.T) {
 	near(t, "spent", r.Status().Spent, 10-3*0.5*2)
 }
 
-func TestBudgetAlertsRiseByDoublingAndDoNotFlap(t *testing.T) {
+func TestBudgetAlertsRiseAndDoNotFlap(t *testing.T) {
 	r := referenced(t, 1, ledger.Settings{Scale: new(10.0), Exponent: new(0.0), Window: new(int64(100))})
 	charge := func(c float32) { r.step([]float32{c}, []float32{0}) }
 	charge(7.9)
@@ -55,7 +56,7 @@ func TestBudgetAlertsRiseByDoublingAndDoNotFlap(t *testing.T) {
 	r.expect(alert.BudgetWarning, 1)
 	charge(3)
 	first := r.expect(alert.BudgetExceeded, 1)[0]
-	if *first.Budget != 10 || *first.Spent != r.Status().Spent || first.Suspects[0] != (alert.Share{Client: "c0", Share: 1}) || !strings.Contains(first.Action, "`robustgd budget reset m`") {
+	if *first.Budget != 10 || *first.Spent != r.Status().Spent || first.Suspects[0] != (alert.Share{Client: "c0", Share: 1}) || !slices.Contains(first.Remedies, alert.ResetBudget) {
 		t.Errorf("%+v", first)
 	}
 	charge(5)

@@ -92,16 +92,16 @@ func TestQuarantineKeepsWithinItsLimits(t *testing.T) {
 	r.expect(alert.ClientQuarantined, 0)
 }
 
-func TestOneOfTwoTwinsIsSpared(t *testing.T) {
+func TestTwinsThatCannotBeToldApartAreReportedWithoutBlame(t *testing.T) {
 	r := quarantining(t)
 	for range 60 {
 		rows := r.honest()
 		rows[7] = rows[2]
 		r.step(rows...)
 	}
-	r.expect(alert.ClientSuspect, 2)
-	r.expect(alert.ClientQuarantined, 1)
-	r.expect(alert.ClientCleared, 1)
+	if a := r.expect(alert.ClientsIdentical, 1)[0]; !slices.Equal(a.Clients, []string{"c2", "c7"}) || len(r.Verdicts()) > 0 {
+		t.Errorf("%+v, verdicts %v", a, r.Verdicts())
+	}
 }
 
 func TestRepeatedInvalidGradients(t *testing.T) {

@@ -105,9 +105,6 @@ func (e *Engine) Step(gradients []Gradient) error {
 		return ErrFinished
 	}
 	b, err := e.admit(gradients)
-	if err == nil {
-		err = e.checkLosses(b.gradients)
-	}
 	if err != nil {
 		return err
 	}

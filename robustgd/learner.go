@@ -38,6 +38,7 @@ type Learner interface {
 	Pause() bool
 	Resume() bool
 	Release(client string) bool
+	Forget(client string) bool
 	ResetBudget()
 
 	Status() Status

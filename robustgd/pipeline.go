@@ -8,6 +8,7 @@ import (
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
@@ -24,7 +25,9 @@ type pipeline struct {
 	progress Progress
 	rule     *aggregate.Aggregator
 	centring *aggregate.Aggregator // finds the robust centre where rule does not; otherwise nil
+	history  *history.History
 	ledger   *ledger.Ledger
+	seen     observation
 	gauge    gauge
 	alerts   []alert.Alert
 
@@ -43,13 +46,14 @@ type pipeline struct {
 
 // startPipeline returns a pipeline at round 0.
 func startPipeline(plan Plan, seed uint64) (*pipeline, error) {
-	return newPipeline(plan, Progress{Seed: seed, Loss: math.NaN(), GradientNorm: math.NaN()}, ledger.New(plan.ledgerModel(seed)))
+	past := history.New(plan.historySettings(seed))
+	return newPipeline(plan, Progress{Seed: seed, Loss: math.NaN(), GradientNorm: math.NaN()}, past, ledger.New(plan.ledgerModel(seed), past))
 }
 
-func newPipeline(plan Plan, progress Progress, book *ledger.Ledger) (p *pipeline, err error) {
+func newPipeline(plan Plan, progress Progress, past *history.History, book *ledger.Ledger) (p *pipeline, err error) {
 	size, clients := plan.Round.Size, plan.Round.Clients
 	p = &pipeline{
-		plan: plan, progress: progress, ledger: book, gauge: newGauge(size, clients),
+		plan: plan, progress: progress, history: past, ledger: book, seen: newObservation(plan), gauge: newGauge(size, clients),
 		params:  make([]float32, size),
 		applied: make([]float64, size),
 		rows:    make([][]float32, 0, clients),
@@ -122,10 +126,8 @@ func (p *pipeline) record(b batch, failure error) {
 
 	p.inHand = b.gradients
 	p.gauging.start(b.gradients)
-	p.ledger.Record(ledger.Round{
-		Number: p.progress.Round, Steps: p.progress.Steps,
-		Gradients: b.gradients, Norms: p.norms, Reference: b.reference.Values, Centre: centre, Params: p.params,
-	})
+	p.ledger.Record(p.describe(b, centre, failure))
+	p.history.Remember(p.clips(b))
 	p.gauging.wait()
 	if failure == nil {
 		p.progress.GradientNorm = p.reading.applied

@@ -7,6 +7,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
@@ -35,9 +36,14 @@ func (p Plan) centreRule() (rule aggregate.Settings, needed bool) {
 	return rule, p.Aggregate.Rule != autoRule && rule.Tolerate > 0 && rule.MaxInputs > 2*rule.Tolerate
 }
 
+func (p Plan) historySettings(seed uint64) history.Settings {
+	r := p.Round
+	return history.Settings{Size: r.Size, Clients: r.Clients, Tolerate: r.Tolerate, MaxStaleness: r.MaxStaleness, Seed: seed}
+}
+
 // ledgerModel is the part of the plan that the ledger judges by.
 func (p Plan) ledgerModel(seed uint64) ledger.Model {
-	m := ledger.Model{Seed: seed, Round: p.Round, Budget: p.Budget, MaxGradient: p.MaxGradient, Noise: p.Optimizer.Noise}
+	m := ledger.Model{History: p.historySettings(seed), Round: p.Round, Budget: p.Budget, MaxGradient: p.MaxGradient, Noise: p.Optimizer.Noise}
 	if p.Optimizer.Declared {
 		m.Smoothness = p.Optimizer.L
 	}
@@ -48,7 +54,7 @@ func (p Plan) ledgerModel(seed uint64) ledger.Model {
 func (p Plan) Memory() int64 {
 	size := int64(p.Round.Size)
 	bytes := p.Aggregate.Memory() + p.Optimizer.Memory(p.Round.Size) + (8+4)*size // the applied gradient, the parameters
-	bytes += p.ledgerModel(0).Memory()
+	bytes += p.ledgerModel(0).Memory() + p.historySettings(0).Memory() + 4*size
 	if rule, needed := p.centreRule(); needed {
 		bytes += rule.Memory() + 8*size
 	}

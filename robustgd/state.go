@@ -5,6 +5,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
@@ -14,6 +15,7 @@ type State struct {
 	Rule      string          `cbor:"rule"`
 	Optimizer optim.State     `cbor:"optimizer"`
 	Aggregate aggregate.State `cbor:"aggregate"`
+	History   history.State   `cbor:"history"`
 	Ledger    ledger.State    `cbor:"ledger"`
 	Bounds    *BoundsState    `cbor:"bounds,omitempty"` // nil if the settings allow no bound
 }
@@ -40,6 +42,7 @@ func (p *pipeline) state() (State, map[string][]float64) {
 		Progress:  p.progress,
 		Rule:      describeRule(p.plan.Aggregate),
 		Aggregate: p.rule.State(vectors),
+		History:   p.history.State(),
 		Ledger:    p.ledger.State(vectors),
 	}, vectors
 }
@@ -54,8 +57,9 @@ func restorePipeline(s Settings, state State, vectors map[string][]float64) (p *
 	if saved := len(vectors[optim.ModelKey]); saved != s.Size {
 		return nil, nil, fmt.Errorf("the saved model has %d values, but the config's has %d", saved, s.Size)
 	}
-	book, ledgerChanges := ledger.Restore(plan.ledgerModel(state.Seed), state.Ledger, vectors)
-	if p, err = newPipeline(plan, state.Progress, book); err != nil {
+	past := history.Restore(plan.historySettings(state.Seed), state.History)
+	book, ledgerChanges := ledger.Restore(plan.ledgerModel(state.Seed), past, state.Ledger, vectors)
+	if p, err = newPipeline(plan, state.Progress, past, book); err != nil {
 		return nil, nil, err
 	}
 	p.rule.Restore(state.Aggregate, vectors)

@@ -29,9 +29,9 @@ func weighedRule(rule aggregate.Settings) (aggregate.Settings, error) {
 
 func hasLoss(g Gradient) bool { return math.Abs(float64(g.Loss)) <= math.MaxFloat32 }
 
-func (e *Engine) checkLosses(gradients []Gradient) error {
+func (p *pipeline) checkLosses(gradients []Gradient) error {
 	for _, g := range gradients {
-		if e.plan.Round.NeedsLoss && !hasLoss(g) {
+		if p.plan.Round.NeedsLoss && !hasLoss(g) {
 			return fmt.Errorf("the gradient of client %q has no finite loss, and sapd weighs each client by its loss", g.Client)
 		}
 	}

@@ -48,8 +48,11 @@ const (
 	CertificateRenewed  Event = "certificate_renewed"
 )
 
-// RolledBack begins no lasting state.
-const RolledBack Event = "rolled_back"
+// These begin no lasting state.
+const (
+	RolledBack       Event = "rolled_back"
+	ClientsIdentical Event = "clients_identical"
+)
 
 // Level is the log level of the event: "error" where the model is at risk, "warn" for other trouble,
 // and "info" for the events that clear a state.
@@ -58,7 +61,7 @@ func (e Event) Level() string {
 	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed, CertificateExpired:
 		return "error"
 	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientIgnored, ClientLeftOut, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
-		CertificateExpiring, RolledBack:
+		CertificateExpiring, RolledBack, ClientsIdentical:
 		return "warn"
 	default:
 		return "info"

@@ -15,7 +15,8 @@ type Result struct {
 	Stopped     string              `json:"stopped,omitzero"` // why it ended early
 	Tolerate    int                 `json:"tolerate"`
 	Attackers   []string            `json:"attackers"`
-	Suspects    []string            `json:"suspects"` // everyone who was ever named
+	Suspects    []string            `json:"suspects"`           // everyone who was ever named
+	Identical   []string            `json:"identical,omitzero"` // reported as twins, without blame
 	Quarantined []string            `json:"quarantined"`
 	Named       map[string]Naming   `json:"named"`
 	Alerts      map[alert.Event]int `json:"alerts"`
@@ -56,6 +57,9 @@ func (s *simulation) point() Point {
 func (r *Result) note(round uint64, alerts []alert.Alert, verdicts map[string]robustgd.Verdict) {
 	for _, a := range alerts {
 		r.Alerts[a.Event]++
+		if a.Event == alert.ClientsIdentical {
+			r.Identical = append(r.Identical, a.Clients...)
+		}
 	}
 	for client, verdict := range verdicts {
 		if _, known := r.Named[client]; verdict.Suspect && !known {
@@ -68,6 +72,8 @@ func (r *Result) note(round uint64, alerts []alert.Alert, verdicts map[string]ro
 func (s *simulation) finish(r *Result, traced bool) {
 	r.Point, r.Quarantined = s.point(), s.engine.Quarantined()
 	slices.Sort(r.Suspects)
+	slices.Sort(r.Identical)
+	r.Identical = slices.Compact(r.Identical)
 	if traced {
 		r.Trace = append(r.Trace, r.Point)
 	}

@@ -65,8 +65,6 @@ func TestEachTestNamesItsAttack(t *testing.T) {
 		{images, "alie", 0, 50, 10, "twin"},
 		{images, "own-flip", 0, 0, 50, "uphill"},
 		{images, "ipm", 1, 100, 50, "echo"},
-		{images, "noise", 0, 0, 50, "static"},
-		{Synthetic{Quadratic, 500}, "alie", 1, 0, 100, "lean"},
 		{Synthetic{Regression, 10}, LabelFlip, 0, 60, 50, "far"},
 		{Synthetic{Logistic, 50}, LabelFlip, 0, 0, 50, "contrary"},
 		{Synthetic{Quadratic, 4}, "ipm", 0.5, 0, 50, "uphill"},

@@ -60,7 +60,8 @@ type Tally struct {
 	Within10  int `json:"within_10"`
 	Within50  int `json:"within_50"`
 	Within200 int `json:"within_200"`
-	Framed    int `json:"framed"` // runs in which an honest client was named too
+	Identical int `json:"identical"` // attackers that were only reported as twins
+	Framed    int `json:"framed"`    // runs in which an honest client was named too
 
 	Missed int     `json:"missed"` // runs in which an attacker was never named
 	Lost   float64 `json:"lost"`   // accuracy, summed over those, against the same fleet without an attack
@@ -236,6 +237,11 @@ func (t *Tally) count(s Scenario, r outcome) {
 		t.Lost += r.lost
 	}
 	t.Attackers += len(r.Attackers)
+	for _, client := range r.Attackers {
+		if slices.Contains(r.Identical, client) && !slices.Contains(r.Suspects, client) {
+			t.Identical++
+		}
+	}
 	framed := false
 	for client, naming := range r.Named {
 		if !slices.Contains(r.Attackers, client) || naming.Round < uint64(s.From) {

@@ -10,124 +10,106 @@ const (
 
 	// fewDimensions is as many as a model's gradients are trusted to vary in, whatever its size.
 	fewDimensions = 3
-	smallModel    = 50 // values
+
+	recentFade = 0.8 // a round
+	maxLag     = 8   // rounds of staleness that excuse a distance
 
 	burstSpreads = 20
 	burstReaches = 5
 	grossBurst   = 10 // times the limit
 
 	farSpreads      = 5
+	newcomerSpreads = 8
 	restlessSpreads = 3
 	restlessAfter   = 14 // gradients, in which a client may be as noisy as it likes
-
-	leashLength = 3    // times the client's own usual figure
-	leashGrowth = 1.05 // a round; honest figures may creep up, but do not leap
-	leashBreaks = 8    // the summed logarithms by which a client must pass its limit
-	fullStrain  = 1.5 * leashBreaks
-
-	// The largest ratio to its limit that one round counts for: enough in four rounds, or in eight.
-	strongPull, weakPull = 12, 3
 )
 
-// yardsticks are distances from the centre that honest clients reach. Liars, who are at most Tolerate, cannot stretch them.
-type yardsticks struct {
+// scales are distances from the centre that honest clients reach. Liars, who are at most Tolerate, cannot stretch them.
+type scales struct {
 	floor  float64 // by rounding
 	now    float64 // in this round
 	spread float64 // lately
 	reach  float64 // ever, or by chance
 }
 
-func (e *Examiner) measure(stale bool) (y yardsticks) {
-	s := &e.state
-	s.Peak, s.Recent = max(s.Peak, e.typical), max(0.8*s.Recent, e.typical)
-	y.floor = max(floorOfNorm*e.typical, floorOfPeak*s.Peak, math.SmallestNonzeroFloat32)
-	if stale { // gradients of different rounds can differ by as much as they are long
-		y.floor = max(y.floor, s.Recent/4)
-	}
+// measureScales also sets each row's offset.
+func (e *Examiner) measureScales() (s scales) {
+	state := &e.state
+	state.Peak, state.Recent = max(state.Peak, e.typical), max(recentFade*state.Recent, e.typical)
+	s.floor = max(floorOfNorm*e.typical, floorOfPeak*state.Peak, math.SmallestNonzeroFloat32)
 	honest := e.honestMax(func(r *row) float64 { return r.Distance })
-	blend(&s.Spread, honest, s.Rounds, shortSpan)
-	y.now = max(honest, y.floor)
-	y.spread = max(y.now, s.Spread)
+	blend(&state.Spread, honest, state.Rounds, shortSpan)
+	s.now = max(honest, s.floor)
+	s.spread = max(s.now, state.Spread)
+	s.reach = max(s.spread, min(state.Peak, s.spread*e.chanceFactor()), e.honestMax(func(r *row) float64 { return r.Reach }))
+	e.spread = s.spread
 
-	y.reach = max(y.spread, min(s.Peak, y.spread*e.chanceFactor()), e.honestMax(func(r *row) float64 { return r.Reach }))
-	return y
+	// A client chooses the round that it names, so an old one excuses only what the centre has really moved since.
+	usualAge := e.median(func(r *row) float64 { return r.age })
+	for _, r := range e.rows {
+		r.offset = max(0, r.Distance-2*min(math.Abs(r.age-usualAge), maxLag)*state.Pace)
+	}
+	return s
 }
 
 // chanceFactor allows for a few clients in a few dimensions lying close together by luck, which makes the next one look far.
 // It is the ratio that luck gives once in a thousand times.
 func (e *Examiner) chanceFactor() float64 {
-	return math.Pow(1000, 1/float64((e.honest()-1)*min(e.settings.Size, fewDimensions)))
+	return math.Pow(1000, 1/float64(max(1, e.honest()-1)*min(e.settings.Size, fewDimensions)))
 }
 
 // testBurst finds single gradients far beyond anything that the fleet has done. Measuring against the spread alone
 // would flag every rare hard example, once the easy ones have been learnt.
-func (e *Examiner) testBurst(y yardsticks) {
-	limit := max(burstSpreads*y.spread, burstReaches*y.reach)
+func (e *Examiner) testBurst(s scales) {
+	const burstsToName = 3
+	fleetLimit := max(burstSpreads*s.spread, burstReaches*s.reach)
 	for _, r := range e.rows {
-		if r.Distance > limit {
-			r.flag(Burst, r.Distance > grossBurst*limit)
+		limit := max(fleetLimit, burstReaches*r.ownReach)
+		if r.offset <= limit {
+			r.Bursts = 0
+		} else if r.Bursts++; !e.mayBeHabit(r) {
+			r.flag(Burst, r.offset > grossBurst*limit || r.Bursts >= burstsToName)
 		}
-		r.Reach = max(r.Reach, min(r.Distance, limit))
+		r.Reach = max(r.Reach, min(r.Distance, fleetLimit))
 	}
-}
-
-// Leash holds a client's figure to both the fleet's and its own past. An honest client with rare data is left
-// behind as the others converge, but it stays where it was.
-type Leash struct {
-	_      struct{} `cbor:",toarray"`
-	Usual  float64  // running mean, which falls freely but rises only as an honest client's can
-	Strain float64  // Page's cumulative sum of the logarithms by which it has passed its limit
-}
-
-// pull takes a round's figure, and reports whether the client is beyond its limit, as it has been for some rounds.
-// The limit is at least fleetLimit. One round counts for a ratio of at most maxPull, and Usual may creep up as far as reach.
-func (l *Leash) pull(figure, spread, fleetLimit, reach, maxPull float64) bool {
-	ratio := figure / max(fleetLimit, leashLength*l.Usual)
-	l.Strain = min(max(0, l.Strain+math.Log(min(max(ratio, 1.0/strongPull), maxPull))), fullStrain)
-	ceiling := max(l.Usual, 2*spread)
-	if l.Strain == 0 {
-		ceiling = max(ceiling, min(leashGrowth*l.Usual, reach))
-	}
-	l.Usual = min(l.Usual+(figure-l.Usual)/shortSpan, ceiling)
-	return l.Strain > leashBreaks && ratio > 0.5
 }
 
 // testFar finds clients that stay far from the rest.
 //
-// Neither it nor testRestless minds what honest clients did earlier. Once a classifier has learnt its data, gradients
-// shrink a thousandfold, and those of a client that is near the boundary come back in long spells.
-func (e *Examiner) testFar(y yardsticks) {
-	const firstSpreads = 8.0 / leashLength // a newcomer may stay 8 spreads out
+// It and testRestless let pass whatever honest clients have reached before. Once a classifier has learnt its data,
+// gradients shrink a thousandfold, and those of a client that is near the boundary come back in long spells.
+func (e *Examiner) testFar(s scales) {
 	for _, r := range e.rows {
 		if r.Count == 1 {
-			r.Far.Usual = max(y.reach, min(r.Distance, firstSpreads*y.spread))
+			r.Far.Usual = max(s.reach, min(r.offset, newcomerSpreads*s.spread/usualMargin))
 		}
-		maxPull := float64(strongPull)
-		if r.Distance < leashLength*y.reach { // a few hard examples in a row can do this
-			maxPull = weakPull
+		maxRatio := float64(strongRatio)
+		if r.offset < usualMargin*s.reach { // a few hard examples in a row can do this
+			maxRatio = weakRatio
 		}
-		// What honest clients did earlier is no excuse for one that was caught, and is still grossly out.
-		if r.Far.Strain > leashBreaks && r.Distance > burstSpreads*y.now {
-			r.Far.Strain = fullStrain
+		limit := max(farSpreads*s.spread, s.reach, habitMargin*r.ownReach)
+		// The past is no excuse for a client that was caught, and is still grossly out.
+		if r.Far.Sum > excessToFlag && r.offset > burstSpreads*s.now {
+			r.Far.Sum = maxExcess
 			r.flag(Far, true)
-		} else if r.Far.pull(r.Distance, y.spread, max(farSpreads*y.spread, y.reach), y.reach, maxPull) {
+		} else if r.Far.add(r.offset, s.spread, limit, s.reach, maxRatio) {
 			r.flag(Far, true)
 		}
-		r.Doubtful = r.Distance > leashLength*max(y.spread, r.Far.Usual)
+		r.Doubtful = r.offset > max(usualMargin*max(s.spread, r.Far.Usual), habitMargin*r.ownReach)
 	}
 }
 
 // testRestless finds clients whose noise has leapt. On uneven data that shows long before their distance does.
-func (e *Examiner) testRestless(y yardsticks) {
+func (e *Examiner) testRestless(s scales) {
 	honest := e.honestMax(func(r *row) float64 { return r.jitter })
 	blend(&e.state.Jitter, honest, e.state.Rounds, shortSpan)
 	e.state.PeakJitter = max(e.state.PeakJitter, e.state.Jitter)
-	spread := max(honest, e.state.Jitter, sketchScale*y.floor)
-	limit := max(restlessSpreads*spread, e.state.PeakJitter)
+	spread := max(honest, e.state.Jitter, e.unit*s.floor)
 	for _, r := range e.rows {
+		limit := max(restlessSpreads*spread, e.state.PeakJitter, habitMargin*e.unit*r.ownReach)
 		if r.Count < restlessAfter {
 			r.Restless.Usual = max(r.Restless.Usual, r.jitter, spread)
-		} else if r.jitter > 0 && r.Restless.pull(r.jitter, spread, limit, math.Inf(1), weakPull) {
+		} else if r.jitter > 0 && r.Restless.add(r.jitter, spread, limit, math.Inf(1), weakRatio) {
 			r.flag(Restless, true)
 		}
 	}

@@ -3,59 +3,63 @@ package evidence
 import (
 	"slices"
 
-	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 )
 
 const (
 	minRecords  = 256 // clients remembered, however small the rounds
 	grossExcess = 10  // times max_gradient
+
+	// Running means forget over this many values.
+	shortSpan = 10
+	meanSpan  = 30
+	longSpan  = 50
 )
+
+type sketch = history.Floats
 
 // Settings describe the model whose rounds are examined.
 type Settings struct {
-	Size, Clients, Tolerate int
-	MaxGradient             float64 // 0 if none is declared
-	Seed                    uint64  // secret, so that no client can aim at what the sketches leave out
+	history.Settings
+	MaxGradient float64 // 0 if none is declared
 }
 
 func (s Settings) maxRecords() int { return max(minRecords, 2*s.Clients) }
 
 // Memory is the most bytes that an [Examiner] holds.
 func (s Settings) Memory() int64 {
-	const fixed, perRecord = 64 << 10, 512 + 4*peerSlots
-	sketch := int64(4 * min(s.Size, sketchWidth))
-	return fixed + int64(s.maxRecords()+2*s.Clients)*(perRecord+3*sketch)
+	const fixed, perRecord = 32 << 10, 512 + 4*peerSlots
+	return fixed + int64(s.maxRecords()+2*s.Clients)*int64(perRecord+2*4*s.Width())
 }
 
-// Round is what an [Examiner] looks at.
+// Round is what an [Examiner] looks at. Its slices have an entry for each gradient, and there is at least one.
 type Round struct {
-	Number    uint64
-	Gradients []round.Gradient // as they were sent, sorted by client, at least one
-	Norms     []float64        // Euclidean, of each of Gradients
-	Centre    []float32        // their robust centre; nil if they are too few to have an honest majority
-	Params    []float32        // published for this round
+	Samples   []history.Sample // after [Examiner.Screen]
+	Ages      []uint64         // rounds by which each gradient is stale
+	Distances []float64        // Euclidean, from the robust centre; nil if the round has no honest majority, and so no centre
+	Centre    history.Floats   // the sketch of that centre
 }
 
-// Examiner applies every test to one model's rounds.
+// Examiner applies every test to one model's rounds. In each round its owner calls Screen, and then Examine.
 type Examiner struct {
 	settings Settings
-	sketcher sketcher
+	history  *history.History
 	state    State
 
 	// The round in hand.
-	findings  []Finding
-	rows      []*row
-	typical   float64 // median norm
-	centre    Floats  // sketched, like the next two
-	step      Floats  // the parameters less the last round's
-	moved     Floats  // the parameters less their running mean
-	movedBy   float64
-	centreSum float64
+	screened []*Record
+	findings []Finding
+	rows     []*row  // without those that Screen has excluded
+	typical  float64 // median norm
+	unit     float64 // the length of the sketch of a vector of length 1
+	spread   float64 // the distance from the centre that honest clients reach
+	centre   sketch
+	step     sketch // the parameters less the last round's
 
 	order   []*row
 	values  []float64
-	scratch Floats
+	scratch sketch
+	sum     sketch
 	cosines [peerSlots][peerSlots]float32
 	peers   [peerSlots]peer
 }
@@ -65,81 +69,106 @@ type row struct {
 	*Record
 	*Finding
 	motion
-	sketch Floats
-	sum    float64 // of the values that were sketched
+	past   *history.Record
+	sketch sketch
 	gap    uint64  // rounds since the client's last gradient
+	age    float64 // rounds by which this one is stale
+
+	offset   float64 // its distance from the centre, less what staleness explains
+	ownReach float64 // the offset that its habit explains
 
 	bias               float64 // distance between the running means of it and of the centre
 	echo, expectedEcho float64
-	group              *row // the first of its twins, or nil
-	spared             bool // on the first of some twins: one of them has been taken for the original
+	twinOf             *row // the first of its twins, or nil
 }
 
-// New returns an Examiner that has seen nothing.
-func New(s Settings) *Examiner {
+// New returns an Examiner that has seen nothing, and that reads the given history.
+func New(s Settings, h *history.History) *Examiner {
+	blank := func() sketch { return make(sketch, s.Width()) }
 	e := &Examiner{
-		settings: s,
-		sketcher: newSketcher(s.Size, s.Seed),
+		settings: s, history: h,
 		findings: make([]Finding, s.Clients),
 		order:    make([]*row, s.Clients),
 		values:   make([]float64, 0, max(s.Clients, streamLength)),
+		step:     blank(), scratch: blank(), sum: blank(),
 	}
-	blank := func() Floats { return make(Floats, e.sketcher.width) }
-	e.centre, e.step, e.moved, e.scratch = blank(), blank(), blank(), blank()
-	for range s.Clients {
-		e.rows = append(e.rows, &row{sketch: blank(), motion: motion{heading: blank()}})
+	e.rows = make([]*row, s.Clients)
+	for i := range e.rows {
+		e.rows[i] = &row{motion: motion{heading: blank()}}
 	}
 	return e
+}
+
+// Screen marks the samples that the default rule is to leave out, or to give no weight, before it runs.
+func (e *Examiner) Screen(samples []history.Sample) {
+	e.screened = e.screened[:0]
+	for i := range samples {
+		r := e.record(samples[i].Client)
+		e.screened = append(e.screened, r)
+		samples[i].Suspect = r.TwinRun != nil && r.TwinRun.Surplus
+	}
+	if f := e.settings.Tolerate; f > 0 && len(samples) > 2*f {
+		e.screenGroup(samples)
+	}
 }
 
 // Examine returns a finding for each gradient, valid until the next call.
 func (e *Examiner) Examine(r Round) []Finding {
 	e.state.Rounds++
-	e.findings, e.rows = e.findings[:len(r.Gradients)], e.rows[:len(r.Gradients)]
-	for i, g := range r.Gradients {
-		e.findings[i] = Finding{Norm: r.Norms[i], Distance: r.Norms[i]}
-		record, next := e.record(g.Client), e.rows[i]
-		*next = row{Record: record, Finding: &e.findings[i], gap: e.state.Rounds - record.Seen, sketch: next.sketch, motion: motion{heading: next.heading}}
-		record.Seen = e.state.Rounds
+	e.findings, e.rows = e.findings[:len(r.Samples)], e.rows[:0]
+	for i, s := range r.Samples {
+		f, record := &e.findings[i], e.screened[i]
+		*f = Finding{Norm: s.Norm, Distance: s.Norm}
+		if r.Distances != nil {
+			f.Distance = r.Distances[i]
+		}
+		if s.Excluded {
+			e.testGroup(record, f)
+			continue
+		}
+		e.rows = e.rows[:len(e.rows)+1]
+		next := e.rows[len(e.rows)-1]
+		*next = row{
+			Record: record, Finding: f, past: s.Record, sketch: s.Sketch, gap: s.Gap, age: float64(r.Ages[i]),
+			motion: motion{heading: next.heading},
+		}
 	}
 	e.typical = e.median(func(r *row) float64 { return r.Norm })
-	if r.Centre == nil {
+	if e.centre = r.Centre; r.Distances == nil {
 		e.testStream()
 		e.testLength()
 	} else {
-		e.examineFleet(r)
+		e.examineFleet()
 	}
-	e.forgetOldest()
+	e.dropForgotten()
 	return e.findings
 }
 
-func (e *Examiner) examineFleet(r Round) {
-	stale := false
-	for i, g := range r.Gradients {
-		row := e.rows[i]
-		row.Count++
-		row.Distance = simd.Distance(g.Values, r.Centre)
-		row.sum = e.sketcher.sketch(row.sketch, g.Values)
-		stale = stale || g.Round < r.Number
+func (e *Examiner) examineFleet() {
+	e.followFleet()
+	for _, r := range e.rows {
+		r.Count++
+		e.measureJitter(r)
 	}
-	y := e.measure(stale)
-	e.testBurst(y)
+	s := e.measureScales()
+	e.learnHabits(s)
+	e.testBurst(s)
 	e.testLength()
-	e.testFar(y)
+	e.testFar(s)
 
-	e.followFleet(r.Params, r.Centre)
-	for _, row := range e.rows {
-		e.followClient(row)
+	for _, r := range e.rows {
+		e.measureMotion(r)
 	}
 	e.testStuck()
-	e.testRestless(y)
+	e.testFrozen()
+	e.testRestless(s)
 	e.testTurn()
 	e.testUphill()
-	e.testContrary(y)
-	e.testNoise()
-	e.testTwins(y)
-	for _, row := range e.rows {
-		e.remember(row)
+	e.testContrary(s)
+	e.testEcho()
+	e.testTwins(s)
+	for _, r := range e.rows {
+		r.remember()
 	}
 }
 
@@ -167,14 +196,27 @@ func (e *Examiner) sorted(of func(*row) float64) []float64 {
 
 func (e *Examiner) median(of func(*row) float64) float64 { return e.sorted(of)[(len(e.rows)-1)/2] }
 
-// honest is how many of the round's clients are sure to be honest.
-func (e *Examiner) honest() int { return len(e.rows) - e.settings.Tolerate }
+// liars is how many of the rows may lie.
+func (e *Examiner) liars() int { return min(e.settings.Tolerate, (len(e.rows)-1)/2) }
+
+// honest is how many of the rows are sure to be honest.
+func (e *Examiner) honest() int { return len(e.rows) - e.liars() }
 
 // honestMax is the largest figure that some honest client is sure to reach.
 func (e *Examiner) honestMax(of func(*row) float64) float64 { return e.sorted(of)[e.honest()-1] }
 
 // honestMin is the smallest such figure.
-func (e *Examiner) honestMin(of func(*row) float64) float64 { return e.sorted(of)[e.settings.Tolerate] }
+func (e *Examiner) honestMin(of func(*row) float64) float64 { return e.sorted(of)[e.liars()] }
+
+// isCommon reports whether more than limit clients have lately shown some behaviour at once, so that some of them are
+// honest, and the test for it is to be skipped. Coarse sensors and flat losses make honest clients repeat themselves and each other.
+func (e *Examiner) isCommon(clients, limit int, until *uint64) bool {
+	const skippedRounds = 100
+	if clients > limit {
+		*until = e.state.Rounds + skippedRounds
+	}
+	return e.state.Rounds < *until
+}
 
 // Median sorts values, which must not be empty, and returns the middle one. Of two it takes the lower,
 // which a liar cannot raise.

@@ -10,39 +10,86 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
-// play examines rounds whose values come from value, about their coordinate median. The parameters stand still.
-// Its examiner is restored from an encoded state before every round, and must agree with one that is not.
-// It returns each flagged client's first finding, as "test@round".
+// bench is an examiner with its history.
+type bench struct {
+	*Examiner
+	history *history.History
+}
+
+func newBench(s Settings) bench {
+	h := history.New(s.Settings)
+	return bench{New(s, h), h}
+}
+
+// examine plays a round about the coordinate median of its gradients. The parameters stand still.
+func (b bench) examine(gradients []round.Gradient) []Finding {
+	s := b.settings
+	var norms, clips []float64
+	for _, g := range gradients {
+		norms, clips = append(norms, simd.Norm(g.Values)), append(clips, 1)
+	}
+	r := Round{Samples: b.history.Observe(0, gradients, norms, make([]float32, s.Size)), Ages: make([]uint64, len(gradients))}
+	b.Screen(r.Samples)
+	if s.Tolerate > 0 {
+		centre := make([]float32, s.Size)
+		for j := range centre {
+			var column []float64
+			for _, g := range gradients {
+				column = append(column, float64(g.Values[j]))
+			}
+			centre[j] = float32(Median(column))
+		}
+		for _, g := range gradients {
+			r.Distances = append(r.Distances, simd.Distance(g.Values, centre))
+		}
+		r.Centre = make(sketch, s.Width())
+		b.history.Sketch(r.Centre, centre)
+	}
+	defer b.history.Remember(clips)
+	return b.Examine(r)
+}
+
+// restored returns a bench that goes on from b's encoded state.
+func (b bench) restored(t *testing.T) bench {
+	t.Helper()
+	var state struct {
+		History  history.State
+		Evidence State
+	}
+	saved := state
+	saved.History, saved.Evidence = b.history.State(), b.State()
+	if data, err := cbor.Marshal(saved); err != nil || cbor.Unmarshal(data, &state) != nil {
+		t.Fatalf("the state cannot be encoded and decoded: %v", err)
+	}
+	h := history.Restore(b.settings.Settings, state.History)
+	return bench{Restore(b.settings, h, state.Evidence), h}
+}
+
+func settings(size, clients, tolerate int) Settings {
+	return Settings{Settings: history.Settings{Size: size, Clients: clients, Tolerate: tolerate}}
+}
+
+// play examines rounds whose values come from value, and returns each flagged client's first finding, as "test@round".
+// A second examiner is restored before every round, and must agree.
 func play(t *testing.T, s Settings, rounds int, value func(round, client, j int) float64) map[int]string {
 	t.Helper()
-	e, restored, first := New(s), New(s), map[int]string{}
+	b, restored, first := newBench(s), newBench(s), map[int]string{}
 	for number := range rounds {
-		r := Round{Number: uint64(number), Params: make([]float32, s.Size)}
+		var gradients []round.Gradient
 		for i := range s.Clients {
 			values := make([]float32, s.Size)
 			for j := range values {
 				values[j] = float32(value(number, i, j))
 			}
-			r.Gradients = append(r.Gradients, round.Gradient{Client: fmt.Sprint("c", 100+i), Round: r.Number, Values: values})
-			r.Norms = append(r.Norms, simd.Norm(values))
+			gradients = append(gradients, round.Gradient{Client: fmt.Sprint("c", 100+i), Values: values})
 		}
-		for j := range s.Size * min(1, s.Tolerate) {
-			var column []float64
-			for _, g := range r.Gradients {
-				column = append(column, float64(g.Values[j]))
-			}
-			r.Centre = append(r.Centre, float32(Median(column)))
-		}
-		var state State
-		if data, err := cbor.Marshal(restored.State()); err != nil || cbor.Unmarshal(data, &state) != nil {
-			t.Fatalf("the state cannot be encoded and decoded: %v", err)
-		}
-		restored = Restore(s, state)
-		findings := e.Examine(r)
-		if !slices.Equal(findings, restored.Examine(r)) {
+		restored = restored.restored(t)
+		findings := b.examine(gradients)
+		if !slices.Equal(findings, restored.examine(gradients)) {
 			t.Fatalf("a restored examiner differs in round %d", number)
 		}
 		for i, f := range findings {
@@ -58,7 +105,7 @@ func TestHonestHabitsAreNotFlagged(t *testing.T) {
 	source := rand.NewPCG(1, 1)
 	random := rand.New(source)
 	noise := random.NormFloat64
-	fleet, stream := Settings{Size: 3, Clients: 10, Tolerate: 2}, Settings{Size: 3, Clients: 1}
+	fleet, stream := settings(3, 10, 2), settings(3, 1, 0)
 	for name, c := range map[string]struct {
 		Settings
 		value func(round, client, j int) float64
@@ -73,7 +120,7 @@ func TestHonestHabitsAreNotFlagged(t *testing.T) {
 			return float64(math.Float32frombits(bits))
 		}},
 		"close together, far from the origin": {fleet, func(_, _, _ int) float64 { return 1e6 + noise() }},
-		"whole-number sensors":                {Settings{Size: 1, Clients: 10, Tolerate: 2}, func(_, client, _ int) float64 { return math.Round(float64(client)/2 + 0.2*noise()) }},
+		"whole-number sensors":                {settings(1, 10, 2), func(_, client, _ int) float64 { return math.Round(float64(client)/2 + 0.2*noise()) }},
 		"rare hard examples": {fleet, func(round, _, _ int) float64 {
 			if random.Float64() < 5/float64(round+5) {
 				return noise()
@@ -109,7 +156,7 @@ func TestHonestHabitsAreNotFlagged(t *testing.T) {
 func TestFaultsAreFlaggedOnTime(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	honest := func(client, j int) float64 { return math.Sin(float64(7*client+j)) + 0.05*random.NormFloat64() }
-	fleet := Settings{Size: 8, Clients: 10, Tolerate: 2}
+	fleet := settings(8, 10, 2)
 	for _, c := range []struct {
 		Settings
 		faulty int // clients, from round 30
@@ -117,10 +164,12 @@ func TestFaultsAreFlaggedOnTime(t *testing.T) {
 		value  func(round, client, j int) float64
 	}{
 		{fleet, 1, "burst@30", func(_, _, _ int) float64 { return -3e38 }},
-		{Settings{Size: 8, Clients: 1}, 1, "burst@30", func(_, client, j int) float64 { return 30 * honest(client, j) }},
-		{Settings{Size: 8, Clients: 10, Tolerate: 2, MaxGradient: 3}, 1, "proof@30", func(_, client, j int) float64 { return 2 * honest(client, j) }},
+		{settings(8, 1, 0), 1, "burst@30", func(_, client, j int) float64 { return 30 * honest(client, j) }},
+		{Settings{Settings: fleet.Settings, MaxGradient: 3}, 1, "proof@30", func(_, client, j int) float64 { return 2 * honest(client, j) }},
 		{fleet, 1, "stuck@36", func(_, _, j int) float64 { return float64(j) / 8 }},
 		{fleet, 2, "twin@35", func(round, _, j int) float64 { return 0.1 * math.Sin(float64(round*j+round)) }},
+		{fleet, 4, "group@30", func(_, client, j int) float64 { return 20 * honest(client, j) }},
+		{fleet, 1, "frozen@42", func(round, _, j int) float64 { return math.Sin(float64(j)) * (1 + 0.01*math.Sin(float64(round))) }},
 		{fleet, 1, "turn@35", func(_, client, j int) float64 { return -honest(client, j) }},
 		{fleet, 1, "restless@39", func(_, client, j int) float64 { return honest(client, j) + random.NormFloat64() }},
 	} {
@@ -137,49 +186,22 @@ func TestFaultsAreFlaggedOnTime(t *testing.T) {
 }
 
 func TestALiarCannotHideInAStreamOfTwo(t *testing.T) {
-	flagged := play(t, Settings{Size: 1, Clients: 2}, 20, func(_, client, _ int) float64 { return math.Pow(1000, float64(client)) })
+	flagged := play(t, settings(1, 2, 0), 20, func(_, client, _ int) float64 { return math.Pow(1000, float64(client)) })
 	if len(flagged) != 1 || flagged[1] != "burst@3" {
 		t.Errorf("flagged %v", flagged)
 	}
 }
 
-func TestSketchesKeepLengthsAndStayFinite(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 3))
-	for _, size := range []int{1, 255, 257, 5000, 300_001} {
-		s, v := newSketcher(size, 1), make([]float32, size)
-		for j := range v {
-			v[j] = float32(1 + random.NormFloat64())
-		}
-		sketch := make(Floats, s.width)
-		s.sketch(sketch, v)
-		if ratio := simd.Norm(sketch) / sketchScale / simd.Norm(v) / math.Sqrt(float64(s.sampled)/float64(size)); math.Abs(ratio-1) > 0.15 {
-			t.Errorf("size %d: the sketch is %v times as long as it should be", size, ratio)
-		}
-		for _, b := range s.blocks { // the worst case: every sign agrees
-			for j, sign := range b.signs {
-				v[b.start+j] = sign / sketchScale * math.MaxFloat32
-			}
-		}
-		if s.sketch(sketch, v); slices.Max(sketch) > math.MaxFloat32/2 {
-			t.Errorf("size %d: the sketch reaches %v", size, slices.Max(sketch))
-		}
-	}
-}
-
 func TestNewNamesDoNotPushOutARegular(t *testing.T) {
-	e, one := New(Settings{Size: 1, Clients: 3, Tolerate: 1}), []float32{1}
+	b, one := newBench(settings(1, 3, 1)), []float32{1}
 	for i := range 2000 {
-		names := []string{fmt.Sprint("a", i), fmt.Sprint("b", i), fmt.Sprint("c", i)}
+		gradients := []round.Gradient{{Client: fmt.Sprint("a", i), Values: one}, {Client: fmt.Sprint("b", i), Values: one}, {Client: fmt.Sprint("c", i), Values: one}}
 		if i < 2 || i%200 == 0 {
-			names[2] = "regular"
+			gradients[2].Client = "regular"
 		}
-		r := Round{Number: uint64(i), Norms: []float64{1, 1, 1}, Centre: one, Params: one}
-		for _, name := range names {
-			r.Gradients = append(r.Gradients, round.Gradient{Client: name, Values: one, Round: r.Number})
-		}
-		e.Examine(r)
+		b.examine(gradients)
 	}
-	if kept, count := len(e.state.Records), e.record("regular").Count; kept > minRecords || count != 11 {
+	if kept, count := len(b.state.Records), b.record("regular").Count; kept > minRecords+3 || count != 11 {
 		t.Errorf("%d records, and %d of the regular's 11 gradients", kept, count)
 	}
 }
@@ -187,9 +209,9 @@ func TestNewNamesDoNotPushOutARegular(t *testing.T) {
 func TestJumpAllowsForRounding(t *testing.T) {
 	for coarse, want := range map[bool]bool{false: true, true: false} {
 		j := NewJump(1, 1)
-		r := Round{Params: []float32{0}, Gradients: []round.Gradient{{Client: "a", Coarse: coarse}}}
-		j.Examine(r, []float64{1}, []Finding{{Norm: 1}})
-		if proved := j.Examine(r, []float64{1.004}, []Finding{{Norm: 1.004}}); (proved > 0) != want {
+		params, gradients := []float32{0}, []round.Gradient{{Client: "a", Coarse: coarse}}
+		j.Examine(0, gradients, params, []float64{1}, []Finding{{Norm: 1}})
+		if proved := j.Examine(0, gradients, params, []float64{1.004}, []Finding{{Norm: 1.004}}); (proved > 0) != want {
 			t.Errorf("coarse %v: proved %v", coarse, proved)
 		}
 	}

@@ -7,10 +7,13 @@ import (
 )
 
 const (
-	uphillMargin  = 0.1  // of the median slope
-	uphillScatter = 0.5  // of the range of honest slopes
-	uphillShare   = 0.25 // of a client's slope that the centre's must reach
-	tightFleet    = 6    // honest clients
+	uphillSlope = -4  // standard deviations, at which the default rule takes all of a client's weight
+	fleetSlope  = 3   // that the median client must show
+	uphillShare = 0.3 // of the median cosine
+	uphillAfter = 4   // gradients running
+	trendSpan   = 1000
+	newcomerFor = 60 // gradients
+	tightFleet  = 6  // honest clients
 
 	turnSteady = 0.6 // a client whose noise is below this share of its mean has a direction to reverse
 	turnAfter  = 5   // gradients
@@ -20,35 +23,37 @@ const (
 	contraryReach = 2   // times that of single gradients
 	contraryFleet = 4   // honest clients
 	contraryBias  = 2.5 // times the honest reach of running means
+	smallModel    = 50  // values
 )
 
 // testUphill finds flipped gradients. That of a convex loss rises along the way that the parameters have moved,
-// whatever the data; a flipped one falls.
+// whatever the data, and a flipped one falls. The slope is the one by which the default rule weighs the client.
 //
-// Drifting data can make an honest one fall too, once the parameters merely track the drift. So a fall counts only
-// while the centre clearly rises, and only if the client was not rising earlier or the rest rise in close step.
+// Drifting data can make an honest gradient fall too, once the parameters merely track the drift. So a fall counts only
+// while the others' clearly rise, and either rise in close step or the client has mostly fallen.
 // A fall without noise looks certain however it came about, and drift brings one sooner or later, so that counts only in a newcomer.
 func (e *Examiner) testUphill() {
-	slope := func(r *row) float64 { return r.Slope }
-	least, usual, most := e.honestMin(slope), e.median(slope), e.honestMax(slope)
-	tight := e.honest() >= tightFleet && least > 0.7*usual
+	usual := e.median(func(r *row) float64 { return r.past.Cosine })
+	rising := e.honestMin(func(r *row) float64 { return r.past.Slope() }) > fleetSlope
+	tight := e.honest() >= tightFleet && e.honestMin(func(r *row) float64 { return r.past.Cosine }) > 0.6*usual
 	for _, r := range e.rows {
-		falling := r.Credit < 0 && (r.abrupt || r.Count < creditSpan)
-		telling := usual > 0 && e.state.CentreSlope > uphillShare*math.Abs(r.Slope) && (falling || tight)
-		if r.slope == 0 || r.slope < 0 && !telling {
-			continue
+		blend(&r.Trend, r.past.Cosine, r.Count, trendSpan)
+		slope := r.past.Slope()
+		telling := rising && (tight || r.Trend < 0 && (r.noisy || r.Count < newcomerFor))
+		switch {
+		case slope > uphillSlope/2:
+			r.Falls = 0
+		case telling && slope < uphillSlope && r.past.Cosine < -uphillShare*usual:
+			r.Falls++
 		}
-		noise := max(math.Sqrt(r.SlopeNoise), 0.3*math.Abs(r.slope))
-		// Where honest slopes scatter by more than noise, as in a network on uneven data, one can be a little below 0.
-		margin := uphillMargin*max(0, usual) + uphillScatter*max(0, most-least-noise)
-		if e.bet(r, &r.Uphill, (r.slope+margin)/noise, usual/noise) && r.Slope < least {
+		if r.Falls >= uphillAfter {
 			r.flag(Uphill, true)
 		}
 	}
 }
 
 // testTurn finds a client that starts to flip its gradients after the model has settled, when they no longer
-// show a slope. It rests when the whole fleet leaps, as after a sudden change of the data.
+// show a slope. It is skipped when much of the fleet leaps, as after a sudden change of the data.
 func (e *Examiner) testTurn() {
 	leaping := 0
 	for _, r := range e.rows {
@@ -56,11 +61,11 @@ func (e *Examiner) testTurn() {
 			leaping++
 		}
 	}
-	usual := e.crowded(leaping, &e.state.LeapsUsualUntil)
+	common := e.isCommon(leaping, e.settings.Tolerate, &e.state.LeapsCommonUntil)
 	for _, r := range e.rows {
 		if r.Turned > turnAfter {
 			r.flag(Turn, true)
-		} else if usual {
+		} else if common {
 			r.Turned, r.Reverse = 0, r.Reverse[:0]
 		}
 	}
@@ -68,16 +73,16 @@ func (e *Examiner) testTurn() {
 
 // followTurn counts the gradients since the client reversed, and reports whether it has just leapt, in any direction.
 func (r *row) followTurn() (leaping bool) {
-	if r.Turned == 0 {
-		length := simd.Norm(r.Mean)
+	if mean := r.past.Mean; r.Turned == 0 {
+		length := simd.Norm(mean)
 		if r.Away >= turnSteady*length {
 			return false
 		}
 		leaping = r.away > 3*r.Away
-		if r.away < length || simd.Dot(r.Last, r.Mean) < length*length/2 {
+		if r.away < length || simd.Dot(r.Last, mean) < length*length/2 {
 			return leaping
 		}
-		r.Reverse = append(r.Reverse[:0], r.Mean...)
+		r.Reverse = append(r.Reverse[:0], mean...)
 		simd.Scale(r.Reverse, r.Reverse, -1)
 		r.Leeway = 1.5*r.Away + 0.3*length
 	}
@@ -93,13 +98,13 @@ func (r *row) followTurn() (leaping bool) {
 // testContrary finds wrong labels in a fleet whose data is otherwise alike. Summed along the steps, a client's gradients
 // give the change in its loss. One that has lost as much as the others have gained, and whose mean gradient is far
 // from theirs, is learning something else.
-func (e *Examiner) testContrary(y yardsticks) {
+func (e *Examiner) testContrary(s scales) {
 	for _, r := range e.rows {
 		if r.Test != Burst && r.Last != nil {
 			r.LossChange += (simd.Dot(r.sketch, e.step) + simd.Dot(r.Last, e.step)) / 2
 		}
-		if r.Moves >= shortSpan && r.Mean != nil {
-			r.bias = simd.Distance(r.Mean, e.state.Centre)
+		if r.Moves >= shortSpan && r.past.Mean != nil {
+			r.bias = simd.Distance(r.past.Mean, e.state.Centre)
 		}
 	}
 	// Uneven data shows most before it is learnt, so the fleet must always have been alike.
@@ -110,10 +115,10 @@ func (e *Examiner) testContrary(y yardsticks) {
 	}
 	limit := contraryBias * e.chanceFactor() * e.state.Bias
 	if e.settings.Size < smallModel { // it can learn uneven data before the running means have shown it
-		limit = max(limit, contraryReach*sketchScale*y.reach)
+		limit = math.Max(limit, contraryReach*e.unit*s.reach)
 	}
 	for _, r := range e.rows {
-		if r.Moves >= contraryAfter && r.LossChange > gain && r.bias > limit && r.Distance > y.spread {
+		if r.Moves >= contraryAfter && r.LossChange > gain && r.bias > max(limit, e.unit*r.ownReach) && r.offset > s.spread {
 			r.flag(Contrary, true)
 		}
 	}

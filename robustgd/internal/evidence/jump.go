@@ -34,7 +34,7 @@ type Jump struct {
 type JumpState struct {
 	Fleet    uint64  `cbor:"fleet"`    // a hash of its clients' names; 0 if it cannot be compared with
 	Rounding float64 `cbor:"rounding"` // the most that rounding can have moved its mean
-	Proved   float64 `cbor:"proved"`   // the error laid to it
+	Proved   float64 `cbor:"proved"`   // the error charged to it
 }
 
 // NewJump returns the test for a model of size values whose exact gradient has the given smoothness.
@@ -45,12 +45,12 @@ func NewJump(size int, smoothness float64) *Jump {
 // Skip notes a round whose mean need not be the true gradient, as one with a client missing.
 func (j *Jump) Skip() { j.state = JumpState{} }
 
-// Examine takes a full round and its mean. Summed over rounds, what it returns never exceeds the summed
+// Examine takes a full round, with its parameters and its mean. Summed over rounds, what it returns never exceeds the summed
 // Euclidean errors of the means.
-func (j *Jump) Examine(r Round, mean []float64, findings []Finding) (proved float64) {
+func (j *Jump) Examine(number uint64, gradients []round.Gradient, params []float32, mean []float64, findings []Finding) (proved float64) {
 	var rounding float64
-	for i, g := range r.Gradients {
-		if g.Round < r.Number {
+	for i, g := range gradients {
+		if g.Round < number {
 			j.Skip()
 			return 0
 		}
@@ -60,8 +60,8 @@ func (j *Jump) Examine(r Round, mean []float64, findings []Finding) (proved floa
 			rounding += jumpSlack * findings[i].Norm
 		}
 	}
-	simd.Widen(j.scratch, r.Params)
-	now := JumpState{Fleet: Fleet(r.Gradients), Rounding: rounding/float64(len(findings)) + jumpSlack*j.smoothness*simd.Norm(r.Params)}
+	simd.Widen(j.scratch, params)
+	now := JumpState{Fleet: Fleet(gradients), Rounding: rounding/float64(len(findings)) + jumpSlack*j.smoothness*simd.Norm(params)}
 	if last := j.state; last.Fleet == now.Fleet {
 		allowed := j.smoothness*floats.Distance(j.scratch, j.params, 2) + now.Rounding + last.Rounding
 		now.Proved = ProvedByJump(floats.Distance(mean, j.mean, 2), allowed, last.Proved)
@@ -81,7 +81,7 @@ func Fleet(gradients []round.Gradient) uint64 {
 	return names.Sum64() | 1
 }
 
-// ProvedByJump is the error that a change of the gradient proves, beyond what is allowed and what was laid to the round before.
+// ProvedByJump is the error that a change of the gradient proves, beyond what is allowed and what was charged to the round before.
 func ProvedByJump(change, allowed, provedBefore float64) float64 {
 	return max(0, change-allowed-provedBefore)
 }

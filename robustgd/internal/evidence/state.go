@@ -1,13 +1,14 @@
 package evidence
 
 import (
-	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 )
 
-// State is all that an [Examiner] remembers. Its size does not grow with the model or with the names ever seen.
-// Vectors are sketches, and most figures are running means.
+// State is all that an [Examiner] remembers, beside the history. Its size does not grow with the model or with the names
+// ever seen. Vectors are sketches, and most figures are running means.
 type State struct {
 	Rounds uint64  `cbor:"rounds"`
 	Peak   float64 `cbor:"peak"`   // the largest typical norm so far
@@ -15,116 +16,131 @@ type State struct {
 	Spread float64 `cbor:"spread"` // honest distance from the centre
 	Bias   float64 `cbor:"bias"`   // the largest honest distance so far between running means of a client and the centre
 	Jitter float64 `cbor:"jitter"` // honest distance from one's last gradient
+	Pace   float64 `cbor:"pace"`   // the centre's largest move in a round, quickly forgotten
 
-	PeakJitter float64 `cbor:"peak_jitter"` // the largest Jitter so far
+	PeakJitter  float64 `cbor:"peak_jitter"`  // the largest Jitter so far
+	HighNorm    float64 `cbor:"high_norm"`    // the largest honest norm, slowly forgotten
+	GroupRounds uint64  `cbor:"group_rounds"` // running, in which a group has been excluded
 
-	LastParams  Floats  `cbor:"last_params"`
-	Params      Floats  `cbor:"params"`
-	Centre      Floats  `cbor:"centre"`
-	CentreSlope float64 `cbor:"centre_slope"`
+	LastParams history.Floats `cbor:"last_params"`
+	LastCentre history.Floats `cbor:"last_centre"`
+	Centre     history.Floats `cbor:"centre"`
 
-	// The rounds until which three of the tests rest.
-	RepeatsUsualUntil uint64 `cbor:"repeats_usual_until"`
-	TwinsUsualUntil   uint64 `cbor:"twins_usual_until"`
-	LeapsUsualUntil   uint64 `cbor:"leaps_usual_until"`
+	// The rounds until which four of the tests are skipped.
+	RepeatsCommonUntil uint64 `cbor:"repeats_usual_until"`
+	TwinsCommonUntil   uint64 `cbor:"twins_usual_until"`
+	LeapsCommonUntil   uint64 `cbor:"leaps_usual_until"`
+	FrozenCommonUntil  uint64 `cbor:"frozen_usual_until"`
 
-	Norms  Floats  `cbor:"norms"`  // of the last gradients in rounds without a centre, oldest first
-	Passed float64 `cbor:"passed"` // the last of them that was not flagged
+	Norms  history.Floats `cbor:"norms"`  // of the last gradients in rounds without a centre, oldest first
+	Passed float64        `cbor:"passed"` // the last of them that was not flagged
 
 	Opened  uint64    `cbor:"opened"`  // records so far
 	Records []*Record `cbor:"records"` // sorted by client
 }
 
-// Record is what is remembered of one client. Its keys are numbers because there are many of them in every save.
+// Record is what the tests remember of one client, beside its [history.Record].
+// Its keys are numbers because there are many of them in every save. Those missing below 31 were used by format 1.
 type Record struct {
 	Client string `cbor:"1,keyasint"`
 	Slot   uint64 `cbor:"2,keyasint,omitempty"` // its place in the others' Peers
-	Seen   uint64 `cbor:"3,keyasint,omitempty"` // the value of Rounds at its last gradient
 	Count  uint64 `cbor:"4,keyasint,omitempty"` // gradients in rounds with a centre
 
-	Reach    float64 `cbor:"5,keyasint,omitempty"` // its largest distance from the centre
-	Far      Leash   `cbor:"6,keyasint"`
-	Restless Leash   `cbor:"7,keyasint"`
-	Repeats  uint64  `cbor:"8,keyasint,omitempty"` // gradients running
-	Twin     uint64  `cbor:"9,keyasint,omitempty"` // likewise
+	HighNorm float64    `cbor:"31,keyasint,omitempty"` // its largest ordinary norm, slowly forgotten
+	Group    Membership `cbor:"32,keyasint,omitzero"`
 
-	// These are empty until its second gradient, so that a name used once costs little.
-	Last     Floats  `cbor:"10,keyasint,omitempty"`
-	LastNorm float64 `cbor:"11,keyasint,omitempty"`
-	Mean     Floats  `cbor:"12,keyasint,omitempty"`
+	Habit    Habit   `cbor:"33,keyasint,omitzero"`
+	Reach    float64 `cbor:"5,keyasint,omitempty"`  // its largest distance from the centre
+	Bursts   uint64  `cbor:"34,keyasint,omitempty"` // gradients running
+	Far      Excess  `cbor:"6,keyasint"`
+	Restless Excess  `cbor:"7,keyasint"`
 
-	Moves      uint64  `cbor:"13,keyasint,omitempty"` // gradients compared with Mean
+	Last     history.Floats `cbor:"10,keyasint,omitempty"`
+	LastNorm float64        `cbor:"11,keyasint,omitempty"`
+	Repeats  uint64         `cbor:"8,keyasint,omitempty"`  // gradients running that equal the last
+	Swings   uint64         `cbor:"35,keyasint,omitempty"` // gradients in Swing
+	Swing    float64        `cbor:"36,keyasint,omitempty"`
+	Frozen   uint64         `cbor:"37,keyasint,omitempty"` // gradients running with far less than that
+	Lulls    uint64         `cbor:"41,keyasint,omitempty"` // the longest such run that ended unflagged
+
+	Twin    uint64   `cbor:"9,keyasint,omitempty"` // gradients running that equal another client's
+	TwinRun *TwinRun `cbor:"38,keyasint,omitempty"`
+
+	Moves      uint64  `cbor:"13,keyasint,omitempty"` // gradients compared with its running mean, since its last long absence
 	Away       float64 `cbor:"14,keyasint,omitempty"`
-	Slope      float64 `cbor:"15,keyasint,omitempty"`
-	SlopeNoise float64 `cbor:"16,keyasint,omitempty"` // a variance
-	Credit     float64 `cbor:"17,keyasint,omitempty"` // its slope over a longer time, weighted by the parameters' move
-	Uphill     Wager   `cbor:"18,keyasint,omitempty"`
+	Trend      float64 `cbor:"39,keyasint,omitempty"` // the history's cosine, over a longer time
+	Falls      uint64  `cbor:"40,keyasint,omitempty"` // gradients since it began to fall along the parameters' way
 	LossChange float64 `cbor:"19,keyasint,omitempty"`
 
-	Turned  uint64  `cbor:"20,keyasint,omitempty"` // gradients since it reversed
-	Reverse Floats  `cbor:"21,keyasint,omitempty"` // the opposite of what Mean was then
-	Leeway  float64 `cbor:"22,keyasint,omitempty"` // how near to that they must be
+	Turned  uint64         `cbor:"20,keyasint,omitempty"` // gradients since it reversed
+	Reverse history.Floats `cbor:"21,keyasint,omitempty"` // the opposite of its running mean then
+	Leeway  float64        `cbor:"22,keyasint,omitempty"` // how near to that they must be
 
-	Compared     uint64  `cbor:"23,keyasint,omitempty"` // jitters compared with its peers'
-	Peers        Floats  `cbor:"24,keyasint,omitempty"` // the cosine with each
-	Echo         float64 `cbor:"25,keyasint,omitempty"` // their sum
-	EchoSquare   float64 `cbor:"26,keyasint,omitempty"`
-	Mirror       Wager   `cbor:"27,keyasint,omitempty"`
-	Likeness     float64 `cbor:"28,keyasint,omitempty"` // their variance, where white noise has 1
-	SelfLikeness float64 `cbor:"29,keyasint,omitempty"` // the same with its own Mean
-	Lean         float64 `cbor:"30,keyasint,omitempty"`
+	Compared   uint64         `cbor:"23,keyasint,omitempty"` // jitters compared with its peers'
+	Peers      history.Floats `cbor:"24,keyasint,omitempty"` // the cosine with each
+	Echo       float64        `cbor:"25,keyasint,omitempty"` // their sum
+	EchoSquare float64        `cbor:"26,keyasint,omitempty"`
+	EchoOdds   float64        `cbor:"27,keyasint,omitempty"`
 }
 
 // State returns the examiner's memory, which stays valid until the next round.
 func (e *Examiner) State() State { return e.state }
 
-// Restore returns an Examiner that goes on from state.
-func Restore(s Settings, state State) *Examiner {
-	e := New(s)
+// Restore returns an Examiner that goes on from a copy of state.
+func Restore(s Settings, h *history.History, state State) *Examiner {
+	e, width := New(s, h), s.Width()
 	e.state = state
-	width := e.sketcher.width
-	e.state.LastParams, e.state.Params, e.state.Centre = state.LastParams.cloneIf(width), state.Params.cloneIf(width), state.Centre.cloneIf(width)
+	e.state.LastParams, e.state.LastCentre, e.state.Centre = state.LastParams.CloneIf(width), state.LastCentre.CloneIf(width), state.Centre.CloneIf(width)
 	e.state.Norms = slices.Clone(state.Norms[max(0, len(state.Norms)-streamLength):])
 	e.state.Records = nil
 	for _, saved := range state.Records {
-		if saved != nil {
-			r := e.record(saved.Client)
-			*r = *saved
-			r.Mean, r.Last = saved.Mean.cloneIf(width), saved.Last.cloneIf(width)
-			r.Peers = slices.Clone(saved.Peers[:min(len(saved.Peers), peerSlots)])
-			if r.Reverse = saved.Reverse.cloneIf(width); r.Reverse == nil {
-				r.Turned = 0
-			}
+		if saved == nil {
+			continue
+		}
+		r := e.record(saved.Client)
+		*r = *saved
+		r.Last, r.Peers = saved.Last.CloneIf(width), slices.Clone(saved.Peers[:min(len(saved.Peers), peerSlots)])
+		if r.Reverse = saved.Reverse.CloneIf(width); r.Reverse == nil {
+			r.Turned = 0
+		}
+		if saved.TwinRun != nil {
+			r.TwinRun = new(*saved.TwinRun)
 		}
 	}
 	e.state.Opened = max(state.Opened, uint64(len(e.state.Records)))
 	return e
 }
 
-// Rewind lowers the yardsticks to those of an earlier state, whose model is in use again. Left at the heights of
+// Rewind lowers the scales to those of an earlier state, whose model is in use again. Left at the heights of
 // a run that diverged, they would excuse any attack for ever. The evidence against each client stays.
 func (e *Examiner) Rewind(to State) {
 	s := &e.state
 	s.Peak, s.Recent, s.Spread, s.Bias = min(s.Peak, to.Peak), min(s.Recent, to.Recent), min(s.Spread, to.Spread), min(s.Bias, to.Bias)
-	s.Jitter, s.PeakJitter = min(s.Jitter, to.Jitter), min(s.PeakJitter, to.PeakJitter)
+	s.Jitter, s.PeakJitter, s.Pace = min(s.Jitter, to.Jitter), min(s.PeakJitter, to.PeakJitter), min(s.Pace, to.Pace)
+	s.HighNorm, s.LastCentre = to.HighNorm, nil
 	s.Norms, s.Passed = slices.Clone(to.Norms), to.Passed
-	reach := make(map[string]float64, len(to.Records))
+	earlier := make(map[string]*Record, len(to.Records))
 	for _, r := range to.Records {
 		if r != nil {
-			reach[r.Client] = r.Reach
+			earlier[r.Client] = r
 		}
 	}
 	for _, r := range s.Records {
-		r.Reach = min(r.Reach, reach[r.Client])
+		then := earlier[r.Client]
+		if then == nil { // it has no habit yet for this model
+			then, r.Count = &Record{}, 0
+		}
+		r.Reach, r.HighNorm, r.Habit = min(r.Reach, then.Reach), then.HighNorm, then.Habit
 	}
 }
 
-func (e *Examiner) find(client string) (int, bool) {
+func (e *Examiner) search(client string) (int, bool) {
 	return slices.BinarySearchFunc(e.state.Records, client, func(r *Record, name string) int { return strings.Compare(r.Client, name) })
 }
 
+// record returns the client's record, which it opens if need be.
 func (e *Examiner) record(client string) *Record {
-	i, known := e.find(client)
+	i, known := e.search(client)
 	if !known {
 		e.state.Records = slices.Insert(e.state.Records, i, &Record{Client: client, Slot: e.state.Opened % peerSlots})
 		e.state.Opened++
@@ -132,43 +148,18 @@ func (e *Examiner) record(client string) *Record {
 	return e.state.Records[i]
 }
 
-// Forget drops what is known of client, so that only its future gradients can count against it.
+// Forget drops what the tests and the history know of client, so that only its future gradients can count against it.
 func (e *Examiner) Forget(client string) {
-	if i, known := e.find(client); known {
+	e.history.Forget(client)
+	if i, known := e.search(client); known {
 		r := e.state.Records[i]
-		*r = Record{Client: client, Slot: r.Slot, Seen: r.Seen}
+		*r = Record{Client: client, Slot: r.Slot}
 	}
 }
 
-// Recent counts the clients that sent a gradient in the given number of last rounds, apart from the excluded ones.
-func (e *Examiner) Recent(rounds uint64, excluded func(client string) bool) (count int) {
-	for _, r := range e.state.Records {
-		if e.state.Rounds-r.Seen < rounds && !excluded(r.Client) {
-			count++
-		}
+// dropForgotten makes room when there are too many records, by dropping those of the clients that the history has let go.
+func (e *Examiner) dropForgotten() {
+	if len(e.state.Records) > e.settings.maxRecords()+e.settings.Clients {
+		e.state.Records = slices.DeleteFunc(e.state.Records, func(r *Record) bool { return e.history.Find(r.Client) == nil })
 	}
-	return count
-}
-
-// forgetOldest makes room when there are too many records. Clients that came only once go first,
-// so that a stream of new names cannot wipe out the evidence against a regular.
-func (e *Examiner) forgetOldest() {
-	records, limit := e.state.Records, e.settings.maxRecords()
-	if len(records) <= limit {
-		return
-	}
-	slices.SortStableFunc(records, func(a, b *Record) int {
-		return cmp.Or(cmp.Compare(e.worth(b), e.worth(a)), cmp.Compare(b.Seen, a.Seen))
-	})
-	records = slices.Delete(records, limit*7/8, len(records))
-	slices.SortFunc(records, func(a, b *Record) int { return strings.Compare(a.Client, b.Client) })
-	e.state.Records = records
-}
-
-// worth is 1 for a regular that has not been away for long, and otherwise 0.
-func (e *Examiner) worth(r *Record) int {
-	if r.Count > 1 && e.state.Rounds-r.Seen < minRecords {
-		return 1
-	}
-	return 0
 }

@@ -50,8 +50,10 @@ func (l *Ledger) limit() float64 {
 // settled reports whether the budget is known well enough to raise an alarm on.
 func (l *Ledger) settled() bool { return l.model.Budget.Scale > 0 || l.state.Measured >= scaleRounds }
 
+// watchBudget raises the alerts on the budget. Once it is exceeded, the alert comes again only for a model that may be harmed:
+// when that is first so, and when the ratio reaches twice its square, as in 2, 8, 128.
 func (l *Ledger) watchBudget() {
-	const maxRatio = 1e300 // so that doubling it is still a rise
+	const maxRatio = 1e300
 	s, warnAt := &l.state, l.model.Budget.WarnAt
 	if s.Spent == 0 && s.Raised == 0 {
 		return
@@ -60,53 +62,76 @@ func (l *Ledger) watchBudget() {
 	switch {
 	case s.Raised > 0 && ratio < recoverAt*warnAt:
 		s.Raised = 0
-		l.raiseBudget(alert.BudgetRecovered, "is back within the budget", "Nothing to do.", nil)
+		a := l.budgetAlert(alert.BudgetRecovered, "is back within the budget")
+		a.Action = "Nothing to do."
+		l.alerts = append(l.alerts, a)
 	case !l.settled():
-	case ratio > 1 && (s.Raised <= 1 || ratio >= 2*s.Raised):
+	case ratio > 1 && (s.Raised <= 1 || l.harmed() && (s.Harmless || ratio/2 >= s.Raised*s.Raised)):
 		s.Raised, s.Exceeded = ratio, true
-		shares := l.shares()
-		action := l.budgetAction(shares)
-		if !l.model.Budget.Pause {
-			action = "To stop training while you look, run " + l.command("pause") + ". " + action
-		}
-		l.raiseBudget(alert.BudgetExceeded, "has exceeded the budget", action+l.remedy(), shares)
-	case ratio > warnAt && ratio >= 2*s.Raised:
+		l.raiseSpending(alert.BudgetExceeded, "has exceeded the budget")
+	case ratio > warnAt && ratio <= 1 && ratio >= 2*s.Raised:
 		s.Raised = ratio
-		shares := l.shares()
-		l.raiseBudget(alert.BudgetWarning, "is nearing the budget", l.budgetAction(shares)+l.remedy(), shares)
+		l.raiseSpending(alert.BudgetWarning, "is nearing the budget")
 	}
 }
 
-func (l *Ledger) raiseBudget(event alert.Event, state, action string, shares []alert.Share) {
+// budgetAlert returns an alert on the state of the budget, without its advice.
+func (l *Ledger) budgetAlert(event alert.Event, state string) alert.Alert {
 	spent, budget := l.state.Spent, l.limit()
-	message := fmt.Sprintf("corruption %s: %.4g spent of %.4g", state, spent, budget)
-	if len(shares) > 0 {
+	return alert.Alert{Event: event, Message: fmt.Sprintf("corruption %s: %.4g spent of %.4g", state, spent, budget), Spent: &spent, Budget: &budget}
+}
+
+// raiseSpending raises an alert that says who was charged, whether the model was harmed, and what to do.
+func (l *Ledger) raiseSpending(event alert.Event, state string) {
+	a, harmed := l.budgetAlert(event, state), l.harmed()
+	a.Suspects, a.Harmed, l.state.Harmless = l.shares(), &harmed, !harmed
+	a.Action = l.harmAdvice() + " " + l.causeAdvice(a.Suspects)
+	if harmed && event == alert.BudgetExceeded && !l.model.Budget.Pause {
+		a.Remedies = append(a.Remedies, alert.Pause)
+	}
+	if len(a.Suspects) > 0 {
 		var parts []string
-		for _, s := range shares[:min(3, len(shares))] {
+		for _, s := range a.Suspects[:min(3, len(a.Suspects))] {
 			parts = append(parts, fmt.Sprintf("%.0f%% from %s", 100*s.Share, s.Client))
 		}
-		message += "; " + strings.Join(parts, ", ")
+		a.Message += "; " + strings.Join(parts, ", ")
+		a.Remedies = append(a.Remedies, alert.Inspect)
+		if !l.blamesReference(a.Suspects) && !l.blamesMany() {
+			a.Remedies = append(a.Remedies, alert.Revoke)
+		}
 	}
-	l.alerts = append(l.alerts, alert.Alert{Event: event, Message: message, Action: action, Spent: &spent, Budget: &budget, Suspects: shares})
+	if harmed {
+		a.Remedies = append(a.Remedies, alert.Rollback)
+	}
+	a.Remedies = append(a.Remedies, alert.ResetBudget)
+	l.alerts = append(l.alerts, a)
 }
 
-func (l *Ledger) budgetAction(shares []alert.Share) string {
-	if len(shares) == 0 {
+func (l *Ledger) causeAdvice(shares []alert.Share) string {
+	switch {
+	case len(shares) == 0:
 		return "No one client is to blame: the mean gradient changes faster than optimizer.smoothness allows. " +
 			"Check that setting, and that gradients are as exact as optimizer.noise = 0 says."
+	case l.blamesReference(shares):
+		return fmt.Sprintf("The fleet's mean differs from the reference %s, and most of that comes from %s. Check both, and declare any honest noise as optimizer.noise.",
+			l.model.Round.Reference, shares[0].Client)
+	case l.blamesMany():
+		return fmt.Sprintf("%d clients have been charged, so look first for a cause that they share.", l.count((*Account).charged))
 	}
-	first := shares[0].Client
-	if l.model.exact() && !l.account(first).Suspect {
-		return fmt.Sprintf("The fleet's mean differs from the reference %s, and most of that comes from %s. Check both, and declare any honest noise as optimizer.noise; %s lists each client's charge.",
-			l.model.Round.Reference, first, l.command("status"))
-	}
-	return fmt.Sprintf("Check %s first, and cut it off with `robustgd client revoke %s` if it is not to be trusted; %s lists each client's charge.",
-		first, first, l.command("status"))
+	return fmt.Sprintf("Check %s first.", shares[0].Client)
 }
 
-func (l *Ledger) remedy() string {
-	return " Once the cause is gone, " + l.command("rollback") + " undoes the steps since the charges began, and " + l.command("budget reset") + " keeps them."
+// blamesReference reports whether the largest share rests on the distance from the reference alone.
+func (l *Ledger) blamesReference(shares []alert.Share) bool {
+	return l.model.exact() && !l.IsSuspect(shares[0].Client)
 }
+
+// blamesMany reports whether more clients were charged than can lie, and than can be checked one by one.
+func (l *Ledger) blamesMany() bool {
+	return l.count((*Account).charged) > max(l.model.Round.Tolerate, aloneAlerts)
+}
+
+func (a *Account) charged() bool { return a.Spent > 0 }
 
 // shares lists the clients that were charged most, largest first.
 func (l *Ledger) shares() []alert.Share {

@@ -19,10 +19,11 @@ const (
 )
 
 // charge returns what the round costs, and leaves each gradient's part of that in l.blame.
-func (l *Ledger) charge(r evidence.Round, reference []float32, findings []evidence.Finding) float64 {
+func (l *Ledger) charge(r Round, findings []evidence.Finding) float64 {
+	reference := r.Reference
 	l.blame = l.blame[:len(findings)]
 	for i, f := range findings {
-		l.blame[i] = l.weigh(r.Gradients[i].Values, r.Centre, f) / float64(len(findings))
+		l.blame[i] = l.errorOf(r, i, f) / float64(len(findings))
 	}
 	blamed := floats.Sum(l.blame)
 
@@ -48,19 +49,20 @@ func (l *Ledger) charge(r evidence.Round, reference []float32, findings []eviden
 	return charge
 }
 
-// weigh returns the q-norm of the error that a finding shows in a gradient.
-func (l *Ledger) weigh(values, centre []float32, f evidence.Finding) float64 {
+// errorOf returns the q-norm of the error that a finding shows in the round's i-th gradient.
+func (l *Ledger) errorOf(r Round, i int, f evidence.Finding) float64 {
+	values := r.Gradients[i].Values
 	switch {
 	case f.Test == "":
 		return 0
 	case f.Test == evidence.Proof:
 		return l.norm(values, f) * (1 - l.model.MaxGradient/f.Norm)
-	case centre == nil:
+	case r.Distances == nil:
 		return l.norm(values, f)
 	case l.model.Budget.Q == 2:
 		return f.Distance
 	}
-	return l.distance(values, centre)
+	return qNorm(len(values), l.model.Budget.Q, func(j int) float64 { return float64(values[j]) - r.WholeCentre[j] })
 }
 
 func (l *Ledger) norm(values []float32, f evidence.Finding) float64 {
@@ -112,7 +114,7 @@ func (l *Ledger) exactCharge(reference []float32) float64 {
 	return max(0, charge)
 }
 
-func (l *Ledger) jumpCharge(r evidence.Round, findings []evidence.Finding, full bool) float64 {
+func (l *Ledger) jumpCharge(r Round, findings []evidence.Finding, full bool) float64 {
 	if l.jump == nil {
 		return 0
 	}
@@ -122,5 +124,5 @@ func (l *Ledger) jumpCharge(r evidence.Round, findings []evidence.Finding, full 
 	}
 	// The proof is of a Euclidean error that two rounds may share, and an even split has the least p-norm.
 	b := l.model.Budget
-	return l.jump.Examine(r, l.mean, findings) * math.Exp2(1/b.P-1) / pnorm.ToEuclidean(len(l.mean), b.Q)
+	return l.jump.Examine(r.Number, r.Gradients, r.Params, l.mean, findings) * math.Exp2(1/b.P-1) / pnorm.ToEuclidean(len(l.mean), b.Q)
 }

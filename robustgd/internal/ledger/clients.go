@@ -13,16 +13,14 @@ import (
 
 const (
 	suspectStrikes = 2.5 // three flags, with a few clean gradients between them at most
-	suspectInvalid = 5
 	forgiveness    = 0.9 // the part of either count that is left after a clean gradient
 	clearAfter     = 20  // clean gradients in a row; twice as many after each relapse
 	maxRelapses    = 6
 	forgetAfter    = 10_000 // rounds without a word from the client
 	spareSuspects  = 32     // beyond a full round's clients
-	maxCauseBytes  = 200
 )
 
-// Account is the ledger's page for a client that there is something against.
+// Account is what the ledger keeps on a client that has been flagged, charged or refused.
 type Account struct {
 	Client      string  `cbor:"client"`
 	Spent       float64 `cbor:"spent,omitempty"`
@@ -33,8 +31,8 @@ type Account struct {
 	Cleared     uint8   `cbor:"cleared,omitempty"` // times
 	Suspect     bool    `cbor:"suspect,omitempty"`
 	Quarantined bool    `cbor:"quarantined,omitempty"`
-	Spared      bool    `cbor:"spared,omitempty"` // it stands for a group of twins, and may be the one that they copy
 	Reason      string  `cbor:"reason,omitempty"`
+	Cause       string  `cbor:"cause,omitempty"` // of its last invalid gradient
 }
 
 // Verdict is what the ledger holds against a client.
@@ -43,6 +41,12 @@ type Verdict struct {
 	Suspect     bool    `json:"suspect"`
 	Quarantined bool    `json:"quarantined"`
 	Reason      string  `json:"reason,omitzero"`
+}
+
+// IsSuspect reports whether the client is a suspect.
+func (l *Ledger) IsSuspect(client string) bool {
+	a := l.find(client)
+	return a != nil && a.Suspect
 }
 
 // Verdicts returns the clients that have a charge, or are suspect or quarantined.
@@ -56,9 +60,10 @@ func (l *Ledger) Verdicts() map[string]Verdict {
 	return verdicts
 }
 
+// maxSuspects is the limit on convicted clients, and apart from those, on senders of invalid gradients.
 func (m Model) maxSuspects() int { return m.Round.Clients + spareSuspects }
 
-func (m Model) maxAccounts() int { return 3 * m.maxSuspects() }
+func (m Model) maxAccounts() int { return 4 * m.maxSuspects() }
 
 func (l *Ledger) search(client string) (int, bool) {
 	return slices.BinarySearchFunc(l.state.Accounts, client, func(a *Account, name string) int { return strings.Compare(a.Client, name) })
@@ -95,8 +100,12 @@ func (l *Ledger) judgeClients(gradients []round.Gradient, findings []evidence.Fi
 	for _, a := range l.state.Accounts {
 		a.Spent = l.accumulate(a.Spent, fade, 0)
 	}
+	var identical []string
 	for i, f := range findings {
 		client := gradients[i].Client
+		if f.Identical {
+			identical = append(identical, client)
+		}
 		if f.Test == "" && l.blame[i] == 0 && l.find(client) == nil {
 			continue
 		}
@@ -107,11 +116,12 @@ func (l *Ledger) judgeClients(gradients []round.Gradient, findings []evidence.Fi
 			continue
 		}
 		a.Strikes++
-		a.Clean, a.Spared = 0, f.Original
-		if !a.Suspect && (f.Firm || a.Strikes >= suspectStrikes) {
-			l.suspect(a, f.Test.Reason(), "Check that client's data and software.", l.model.maxSuspects())
+		a.Clean = 0
+		if !a.convicted() && (f.Firm || a.Strikes >= suspectStrikes) {
+			l.convict(a, f.Test)
 		}
 	}
+	l.reportIdentical(identical)
 	l.closeAccounts()
 }
 
@@ -124,48 +134,36 @@ func (l *Ledger) noteUnflagged(a *Account, doubtful bool) {
 	a.Strikes *= forgiveness
 	a.Invalid *= forgiveness
 	if a.Suspect && !a.Quarantined && a.Clean >= clearAfter<<min(a.Cleared, maxRelapses) {
-		l.clear(a, fmt.Sprintf("its last %d gradients showed nothing wrong", a.Clean))
+		l.clear(a, fmt.Sprintf("the last %d gradients showed nothing wrong", a.Clean))
 	}
 }
 
-// NoteInvalid books that client sent the given number of gradients that had to be refused, the last one for cause.
-// They do not count while training diverges, which makes honest gradients overflow.
-func (l *Ledger) NoteInvalid(client string, times int, cause string) {
-	if l.state.Growth.Alarm > 0 {
-		return
+// convicted reports whether the client is suspect for gradients that reached the rule.
+func (a *Account) convicted() bool { return a.Suspect && !a.suspectForInvalid() }
+
+// convict makes the client a suspect for what a test has found, unless there are too many already.
+func (l *Ledger) convict(a *Account, test evidence.Test) {
+	if l.count((*Account).convicted) < l.model.maxSuspects() {
+		l.suspect(a, test.Reason())
 	}
-	a := l.account(client)
-	a.Seen, a.Clean = l.state.Rounds, 0
-	a.Invalid += float64(times)
-	if !a.Suspect && a.Invalid >= suspectInvalid {
-		reason := "invalid: it keeps sending gradients that are refused (" + strings.ToValidUTF8(cause[:min(len(cause), maxCauseBytes)], "") + ")"
-		// These never reach the model, so they may not crowd out the suspects whose gradients do.
-		l.suspect(a, reason, "None of them reached the model. Check that client's software and model size.", spareSuspects)
-		l.quarantineSuspects()
-	}
-	l.closeAccounts()
 }
 
-// suspect names a suspect, unless there are already as many as limit.
-func (l *Ledger) suspect(a *Account, reason, advice string, limit int) {
-	if l.count(func(a *Account) bool { return a.Suspect }) >= limit {
-		return
+// suspect makes the client a suspect, or gives one a new reason.
+func (l *Ledger) suspect(a *Account, reason string) {
+	if !a.Suspect {
+		l.report(alert.ClientSuspect, a.Client, reason)
 	}
 	a.Suspect, a.Reason = true, reason
-	l.raiseClient(alert.ClientSuspect, a, "is suspect", reason,
-		fmt.Sprintf("%s To cut it off, run `robustgd client revoke %s`; %s shows what it has been charged.", advice, a.Client, l.command("status")))
 }
 
 func (l *Ledger) clear(a *Account, reason string) {
-	*a = Account{Client: a.Client, Spent: a.Spent, Seen: a.Seen, Cleared: min(a.Cleared, maxRelapses) + 1}
-	l.raiseClient(alert.ClientCleared, a, "is no longer suspect", reason, "Nothing to do.")
+	a.acquit()
+	l.report(alert.ClientCleared, a.Client, reason)
 }
 
-func (l *Ledger) raiseClient(event alert.Event, a *Account, state, reason, action string) {
-	l.alerts = append(l.alerts, alert.Alert{
-		Event: event, Client: a.Client, Reason: reason, Action: action,
-		Message: fmt.Sprintf("client %s %s: %s", a.Client, state, reason),
-	})
+// acquit ends suspicion and quarantine. The charges stay.
+func (a *Account) acquit() {
+	*a = Account{Client: a.Client, Spent: a.Spent, Seen: a.Seen, Cleared: min(a.Cleared, maxRelapses) + 1}
 }
 
 // closeAccounts drops the accounts that no longer say anything and, if there are too many, those that say least.
@@ -173,7 +171,7 @@ func (l *Ledger) closeAccounts() {
 	l.state.Accounts = slices.DeleteFunc(l.state.Accounts, func(a *Account) bool {
 		gone := l.state.Rounds-a.Seen > forgetAfter
 		if gone && a.Suspect && !a.Quarantined {
-			l.clear(a, fmt.Sprintf("it has sent nothing for %d rounds", forgetAfter))
+			l.clear(a, fmt.Sprintf("nothing has come for %d rounds", forgetAfter))
 		}
 		return !a.Suspect && a.Spent == 0 && (gone || a.Clean > clearAfter<<maxRelapses)
 	})
@@ -187,7 +185,7 @@ func (l *Ledger) closeAccounts() {
 			}
 			return cmp.Or(cmp.Compare(b.Strikes+b.Invalid, a.Strikes+a.Invalid), cmp.Compare(b.Seen, a.Seen), cmp.Compare(b.Spent, a.Spent))
 		})
-		keep := max(2*l.model.maxSuspects(), l.count(func(a *Account) bool { return a.Suspect }))
+		keep := max(3*l.model.maxSuspects(), l.count(func(a *Account) bool { return a.Suspect }))
 		accounts = slices.Delete(accounts, keep, len(accounts))
 		slices.SortFunc(accounts, func(a, b *Account) int { return strings.Compare(a.Client, b.Client) })
 		l.state.Accounts = accounts

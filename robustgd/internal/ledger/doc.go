@@ -5,5 +5,5 @@
 // b(n) = scale·n^exponent after n steps. A charge is exact where a trusted reference gradient allows, and otherwise
 // rests on package evidence, so zero spent does not prove a clean fleet.
 //
-// The ledger also decides who is a suspect, who is quarantined and whether training diverges, and words the alerts.
+// The ledger also decides who is a suspect, who is quarantined and whether the model was harmed, and raises the alerts on them.
 package ledger

@@ -14,6 +14,11 @@ type Episode struct {
 	Last    uint64 `cbor:"last"`  // the count of steps at its latest charge
 	Open    bool   `cbor:"open"`
 	Alarmed bool   `cbor:"alarmed"` // it raised a budget alert, and so lasts until the budget recovers
+
+	// Summed over its steps: how far the flagged gradients pulled them, and how far as many honest ones could have.
+	Pull     float64 `cbor:"pull"`
+	Leeway   float64 `cbor:"leeway"`
+	Measured bool    `cbor:"measured"` // the sums cover every charged step
 }
 
 // Episode returns the round whose step began the latest episode, and false if no step was ever charged.
@@ -24,22 +29,43 @@ func (l *Ledger) Episode() (round uint64, ok bool) {
 	return 0, false
 }
 
-func (l *Ledger) followEpisode(round uint64, charge float64) {
+// extendEpisode adds a charged round to the episode, which it begins if none is open.
+func (l *Ledger) extendEpisode(r Round) {
 	s := &l.state
-	charged := charge > 0 && charge > roundingCharge*l.limit()
 	if s.Episode == nil || !s.Episode.Open {
-		if !charged {
-			return
-		}
-		s.Episode = &Episode{Round: round, Open: true}
+		s.Episode = &Episode{Round: r.Number, Open: true, Measured: true}
 	}
 	e := s.Episode
+	e.Last = s.Steps
+	if r.Applied != nil {
+		pull, leeway, ok := l.examiner.Pull(r.Round, r.Applied)
+		e.Pull, e.Leeway, e.Measured = e.Pull+pull, e.Leeway+leeway, e.Measured && ok
+	}
+}
+
+// closeQuietEpisode ends the episode once its alert has cleared or, if it raised none, once the charges have long stopped.
+func (l *Ledger) closeQuietEpisode(charged bool) {
+	s, e := &l.state, l.state.Episode
+	if e == nil || !e.Open {
+		return
+	}
 	e.Alarmed = e.Alarmed || s.Raised > 0
-	if charged {
-		e.Last = s.Steps
-	} else if s.Raised == 0 && (e.Alarmed || s.Steps-e.Last >= max(quietSteps, s.Steps/quietShare)) {
+	if !charged && s.Raised == 0 && (e.Alarmed || s.Steps-e.Last >= max(quietSteps, s.Steps/quietShare)) {
 		e.Open = false
 	}
+}
+
+// harmed reports whether the latest episode may have harmed the model.
+func (l *Ledger) harmed() bool {
+	e := l.state.Episode
+	return e == nil || !e.Measured || !(e.Pull <= e.Leeway)
+}
+
+func (l *Ledger) harmAdvice() string {
+	if l.harmed() {
+		return "The model may be harmed: these errors were not kept out of its steps. Try it on data that you trust."
+	}
+	return "The model is not harmed: these gradients moved it no more than honest ones do, so a rollback would only lose what it has learnt."
 }
 
 func (l *Ledger) endEpisode() {

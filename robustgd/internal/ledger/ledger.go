@@ -7,15 +7,15 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/pnorm"
-	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Model is what a ledger must know of the model that it keeps account for.
 type Model struct {
-	Seed        uint64
+	History     history.Settings
 	Round       round.Settings
 	Budget      Plan
 	MaxGradient float64  // 0 if none is declared
@@ -38,13 +38,13 @@ func (m Model) exact() bool {
 func (m Model) provesJumps() bool { return m.Smoothness > 0 && m.Noise != nil && *m.Noise == 0 }
 
 func (m Model) evidence() evidence.Settings {
-	return evidence.Settings{Size: m.Round.Size, Clients: m.Round.Clients, Tolerate: m.Round.Tolerate, MaxGradient: m.MaxGradient, Seed: m.Seed}
+	return evidence.Settings{Settings: m.History, MaxGradient: m.MaxGradient}
 }
 
 // Memory is the most bytes that the model's ledger holds.
 func (m Model) Memory() int64 {
-	const perAccount = 512
-	perValue := int64(4) // the centre
+	const perAccount = 1024
+	var perValue int64
 	if m.exact() || m.provesJumps() {
 		perValue += 2 * 8
 	}
@@ -56,35 +56,39 @@ func (m Model) Memory() int64 {
 
 // Round is one closed round.
 type Round struct {
+	evidence.Round
+
 	Number    uint64
-	Gradients []round.Gradient // as they were sent, sorted by client, without the reference
-	Norms     []float64        // Euclidean, of each of Gradients
-	Reference []float32        // nil if there is none
-	Centre    []float64        // the robust centre of Gradients; nil if they are too few to have an honest majority
-	Params    []float32        // published for this round
 	Steps     uint64           // taken so far, this round's included
+	Gradients []round.Gradient // as they were sent, sorted by client, without the reference
+	Reference []float32        // nil if there is none
+	Params    []float32        // published for this round
+	Applied   history.Floats   // the sketch of the applied gradient; nil if the step was discarded
+
+	// WholeCentre is what Centre is the sketch of. It is read only if the budget's q is not 2.
+	WholeCentre []float64
 }
 
 // Ledger judges one model's rounds. It is not safe for concurrent use.
 type Ledger struct {
 	model    Model
 	state    State // without what examiner and jump hold
+	history  *history.History
 	examiner *evidence.Examiner
 	jump     *evidence.Jump // nil unless the model allows the test
 	alerts   []alert.Alert
 
-	centre     []float32
 	mean, wide []float64
 	blame      []float64 // each gradient's part of the round's charge
 }
 
-// New returns a ledger with nothing spent.
-func New(m Model) *Ledger {
+// New returns a ledger with nothing spent, which judges clients by the given history.
+func New(m Model, h *history.History) *Ledger {
 	l := &Ledger{
 		model:    m,
 		state:    State{P: m.Budget.P, Q: m.Budget.Q, MinClients: m.Round.MinClients},
-		examiner: evidence.New(m.evidence()),
-		centre:   make([]float32, m.Round.Size),
+		history:  h,
+		examiner: evidence.New(m.evidence(), h),
 		blame:    make([]float64, m.Round.Clients),
 	}
 	if m.exact() || m.provesJumps() {
@@ -96,14 +100,19 @@ func New(m Model) *Ledger {
 	return l
 }
 
+// Screen marks the samples of a round that the default rule is to give no weight, or to leave out. Record must follow.
+func (l *Ledger) Screen(samples []history.Sample) {
+	l.examiner.Screen(samples)
+	for i := range samples {
+		if a := l.find(samples[i].Client); a != nil && a.convicted() {
+			samples[i].Suspect = true
+		}
+	}
+}
+
 // Record examines a round, charges it, and raises whatever alerts follow.
 func (l *Ledger) Record(r Round) {
-	seen := evidence.Round{Number: r.Number, Gradients: r.Gradients, Norms: r.Norms, Params: r.Params}
-	if r.Centre != nil {
-		simd.Narrow(l.centre, r.Centre)
-		seen.Centre = l.centre
-	}
-	findings := l.examiner.Examine(seen)
+	findings := l.examiner.Examine(r.Round)
 
 	fade := 1.0
 	if r.Steps > l.state.Steps {
@@ -112,14 +121,19 @@ func (l *Ledger) Record(r Round) {
 	l.state.Steps = r.Steps
 	l.state.Rounds++
 	l.measureScale(r.Gradients, findings)
-	charge := l.charge(seen, r.Reference, findings)
+	charge := l.charge(r, findings)
 	l.state.Spent = l.accumulate(l.state.Spent, fade, charge)
 	l.state.Unseen = l.accumulate(l.state.Unseen, fade, charge)
 
+	charged := charge > roundingCharge*l.limit()
+	if charged {
+		l.extendEpisode(r)
+	}
 	l.judgeClients(r.Gradients, findings, fade)
 	l.quarantineSuspects()
+	l.raiseNotices()
 	l.watchBudget()
-	l.followEpisode(r.Number, charge)
+	l.closeQuietEpisode(charged)
 	l.watchGrowth(l.examiner.TypicalNorm())
 }
 
@@ -185,8 +199,12 @@ type State struct {
 	Unseen   float64   `cbor:"unseen"` // spent since training was last resumed
 	Raised   float64   `cbor:"raised"` // spent/b(n) at the last budget alert; 0 while none is active
 	Exceeded bool      `cbor:"exceeded"`
+	Harmless bool      `cbor:"harmless"` // the last budget alert said that the model was not harmed
+
+	IdenticalAfter uint64 `cbor:"identical_after"` // the round before which no more twins are reported
 
 	Accounts []*Account         `cbor:"accounts"` // sorted by client
+	Notices  []Notice           `cbor:"notices,omitempty"`
 	Episode  *Episode           `cbor:"episode,omitempty"`
 	Growth   Growth             `cbor:"growth"`
 	Evidence evidence.State     `cbor:"evidence"`
@@ -204,15 +222,19 @@ func (l *Ledger) State(vectors map[string][]float64) State {
 }
 
 // Restore returns a ledger that goes on from state, and a line for each thing that changed settings have restarted.
-func Restore(m Model, state State, vectors map[string][]float64) (l *Ledger, changes []string) {
-	l = New(m)
-	l.examiner = evidence.Restore(m.evidence(), state.Evidence)
+func Restore(m Model, h *history.History, state State, vectors map[string][]float64) (l *Ledger, changes []string) {
+	l = New(m, h)
+	l.examiner = evidence.Restore(m.evidence(), h, state.Evidence)
 	if l.jump != nil {
 		l.jump.Restore(state.Jump, vectors)
 	}
 	l.state = state
 	l.state.Evidence, l.state.Accounts = evidence.State{}, nil
 	l.state.Norms = slices.Clone(state.Norms)
+	l.state.Notices = slices.Clone(state.Notices)
+	for i, n := range state.Notices {
+		l.state.Notices[i].Waiting = slices.Clone(n.Waiting)
+	}
 	if state.Episode != nil {
 		l.state.Episode = new(*state.Episode)
 	}

@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/internal/evidence"
 )
 
 // liveRounds is how lately a client must have sent a gradient to be counted on for the next round.
@@ -26,6 +28,7 @@ func (l *Ledger) Quarantined() (clients []string) {
 }
 
 // quarantineSuspects shuts out suspects, the most charged first, while there is room and enough clients remain.
+// A group is left alone: it is larger than the room, and comes back by itself once it is fixed.
 func (l *Ledger) quarantineSuspects() {
 	if !l.model.Budget.Quarantine {
 		return
@@ -33,7 +36,7 @@ func (l *Ledger) quarantineSuspects() {
 	for l.count(func(a *Account) bool { return a.Quarantined }) < l.model.Round.Tolerate {
 		var worst *Account
 		for _, a := range l.state.Accounts {
-			eligible := a.Suspect && !a.Quarantined && !a.Spared && a.Clean == 0 && a.Client != l.model.Round.Reference
+			eligible := a.Suspect && !a.Quarantined && a.Clean == 0 && a.Client != l.model.Round.Reference && kindOf(a.Reason) != string(evidence.Group)
 			if eligible && (worst == nil || a.Spent > worst.Spent) {
 				worst = a
 			}
@@ -42,14 +45,18 @@ func (l *Ledger) quarantineSuspects() {
 			return
 		}
 		worst.Quarantined = true
-		l.raiseClient(alert.ClientQuarantined, worst, "is quarantined", worst.Reason,
-			fmt.Sprintf("Training goes on without it. Once it is mended, run `robustgd client release %s`.", worst.Client))
+		l.report(alert.ClientQuarantined, worst.Client, worst.Reason)
 	}
 }
 
 // canDoWithout reports whether rounds would still close without client and those in quarantine.
 func (l *Ledger) canDoWithout(client string) bool {
-	left := l.examiner.Recent(liveRounds, func(other string) bool { return other == client || l.IsQuarantined(other) })
+	left, now := 0, l.history.State().Rounds
+	for _, r := range l.history.Records() {
+		if now-r.Seen < liveRounds && r.Client != client && !l.IsQuarantined(r.Client) {
+			left++
+		}
+	}
 	return left >= l.model.Round.MinClients
 }
 
@@ -64,12 +71,36 @@ func (l *Ledger) Release(client string) bool {
 	return true
 }
 
+// Forget drops all that is known of a client, as when it has been revoked: the next to use its name starts afresh.
+// If the model is unharmed, its charges go too. It reports whether the ledger held anything against the client.
+func (l *Ledger) Forget(client string) bool {
+	l.examiner.Forget(client)
+	i, known := l.search(client)
+	if !known {
+		return false
+	}
+	a := l.state.Accounts[i]
+	if a.Suspect {
+		l.release(a, "an operator revoked it")
+	}
+	l.state.Accounts = slices.Delete(l.state.Accounts, i, i+1)
+	if s := &l.state; !l.harmed() {
+		s.Spent, s.Unseen = max(0, s.Spent-a.Spent), max(0, s.Unseen-a.Spent)
+		if l.count((*Account).charged) == 0 { // what is left is rounding
+			s.Spent, s.Unseen = 0, 0
+		}
+		l.watchBudget()
+	}
+	return true
+}
+
 func (l *Ledger) release(a *Account, reason string) {
 	if a.Quarantined {
-		l.raiseClient(alert.ClientReleased, a, "is out of quarantine", reason, "Nothing to do: only new evidence can count against it.")
+		l.reportNow(alert.ClientReleased, a.Client, reason)
 	}
 	a.Seen = l.state.Rounds
-	l.clear(a, reason)
+	a.acquit()
+	l.reportNow(alert.ClientCleared, a.Client, reason)
 	l.examiner.Forget(a.Client)
 }
 
