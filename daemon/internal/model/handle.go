@@ -88,7 +88,7 @@ func (m *Model) answer(now time.Duration, msg Message) (reply Reply) {
 	case msg.Refusal != nil:
 		reply = m.refuse(msg, msg.Refusal)
 	case msg.Kind == transport.Get:
-		reply = m.get(msg)
+		reply = m.get(now, msg)
 		cost += 4 * reply.Get.Count
 	default:
 		const tensorCost = 96 // about its bytes in JSON
@@ -153,7 +153,7 @@ func (m *Model) reportOffences() {
 }
 
 // get answers a request for parameters.
-func (m *Model) get(msg Message) Reply {
+func (m *Model) get(now time.Duration, msg Message) Reply {
 	get, number, size := msg.Get, m.shown.round, m.config.Size
 	if get.Round != nil {
 		number = *get.Round
@@ -168,11 +168,13 @@ func (m *Model) get(msg Message) Reply {
 	}
 	held := m.params.Find(number)
 	if held == nil {
+		m.collector.Fetching(now, msg.Client, number, 0)
 		return m.refuse(msg, refusal.New(refusal.Stale, "the parameters of round %d are gone, and round %d is open", number, m.shown.round))
 	}
 	if get.Count = min(get.Count, size-get.Offset); get.Count < size {
 		m.params.Reading(msg.Client, held)
 	}
+	m.collector.Fetching(now, msg.Client, number, get.Offset+get.Count)
 	return Reply{To: msg.From, Params: held, Get: get}
 }
 
@@ -182,6 +184,7 @@ func (m *Model) refuse(msg Message, why *refusal.Error) Reply {
 	m.refusals.add(msg.Client, why)
 	m.refused[why.Code]++
 	reply := Reply{To: msg.From, Answer: transport.Refuse(m.shown.round, why)}
+	reply.Answer.Warning = m.collector.Warning(msg.Client)
 	if why == errOtherLineage {
 		reply.Answer.Lineage = m.shown.lineage
 	}
