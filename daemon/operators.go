@@ -21,7 +21,7 @@ type none struct{}
 func (d *daemon) serveOperators() error {
 	return errors.Join(
 		natsbus.Serve(d.link, transport.ModelsSubject, func(asker string, _ none) (any, error) { return d.modelsFor(asker) }),
-		natsbus.Serve(d.link, transport.ClientsSubject, func(_ string, r admin.ClientsRequest) (any, error) { return d.server.Enrol(r) }),
+		natsbus.Serve(d.link, transport.ClientsSubject, func(_ string, r admin.ClientsRequest) (any, error) { return d.enrol(r) }),
 		natsbus.Serve(d.link, transport.BackupSubject, func(string, none) (any, error) {
 			return d.downloads.Offer(func() (natsbus.Content, error) {
 				return natsbus.Content{Write: func(w io.Writer) error { return store.Backup(w, d.leadership.store(), d.models.betweenSaves) }}, nil
@@ -35,6 +35,20 @@ func (d *daemon) serveOperators() error {
 			return piece, err
 		}),
 	)
+}
+
+// enrol changes the enrolments. After a revocation every model forgets the name.
+func (d *daemon) enrol(request admin.ClientsRequest) (any, error) {
+	answer, err := d.server.Enrol(request)
+	if err != nil || request.Action != admin.Revoke {
+		return answer, err
+	}
+	for _, r := range d.models.running() {
+		if _, failure := r.Control(admin.ControlRequest{Action: admin.Revoke, Client: request.Name}); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s is revoked, but model %s may still hold its past against the name: %w", request.Name, r.Name(), failure))
+		}
+	}
+	return answer, err
 }
 
 // modelsFor lists the models that a user may ask about.

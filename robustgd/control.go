@@ -65,11 +65,11 @@ func (p *pipeline) Release(client string) bool {
 }
 
 // Forget drops all that is known of a client that has been removed for good, so that the next to use its name inherits
-// no suspicion, weight or charge. It returns false if there was nothing against the client.
+// no suspicion, weight or charge. It returns false if nothing was known.
 func (p *pipeline) Forget(client string) bool {
-	held := p.ledger.Forget(client)
+	known := p.ledger.Forget(client)
 	p.raise()
-	return held
+	return known
 }
 
 // reopen opens a new round without a step, in which every earlier gradient is stale.

@@ -187,18 +187,20 @@ func TestARevocationSettlesTheMatter(t *testing.T) {
 		r := start(t, s)
 		r.run(20)
 		r.run(5, 4)
-		if r.Forget("c5") || !r.Forget("c4") || r.Forget("c4") {
-			t.Errorf("%s: only c4 had anything against it", rule)
+		if r.Forget("stranger") || !r.Forget("c4") || r.Forget("c4") {
+			t.Errorf("%s: only c4 was known, and only once", rule)
 		}
 		r.restart()
 		active := r.Active()
 		if len(r.Verdicts()) > 0 || active[alert.ClientSuspect]+active[alert.ClientQuarantined] > 0 || (active[alert.BudgetExceeded] > 0) != harmed {
 			t.Errorf("%s: verdicts %v, active %v", rule, r.Verdicts(), active)
 		}
+		r.run(1, 4) // the open round still held its last gradient
 		r.run(50)
 		r.expect(alert.ClientSuspect, 1)
-		r.run(1, 4) // and the newcomer's first offence is no relapse
-		r.Release("c4")
-		r.expect(alert.ClientCleared, 2)
+		r.expect(alert.ClientCleared, 1)
+		if len(r.Verdicts()) > 0 {
+			t.Errorf("%s: the newcomer has inherited %v", rule, r.Verdicts())
+		}
 	}
 }

@@ -170,7 +170,16 @@ func printClients(s admin.Status) error {
 	if rest := s.KnownClients - len(names); rest > 0 {
 		fmt.Fprintf(t, "  and %d more\n", rest)
 	}
+	if others := unlistedSuspects(s, len(names)); len(others) > 0 {
+		fmt.Fprintf(t, "  also suspect: %s\n", strings.Join(others, ", "))
+	}
 	return t.Flush()
+}
+
+// unlistedSuspects returns the suspects that are not among the clients that most need a look, of which shown are printed.
+func unlistedSuspects(s admin.Status, shown int) []string {
+	names := slices.DeleteFunc(s.ClientOrder()[shown:], func(name string) bool { return !s.Clients[name].Suspect })
+	return slices.Sorted(slices.Values(append(names, s.MoreSuspects...)))
 }
 
 func standing(c admin.ClientStatus) string {

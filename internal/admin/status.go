@@ -32,7 +32,8 @@ type Status struct {
 	Upstream *Upstream `json:"upstream,omitzero"`
 
 	KnownClients int                     `json:"known_clients"`
-	Clients      map[string]ClientStatus `json:"clients"` // those that most need a look
+	Clients      map[string]ClientStatus `json:"clients"`                // those that most need a look
+	MoreSuspects []string                `json:"more_suspects,omitzero"` // for whom Clients has no room
 
 	Checkpoints []Checkpoint `json:"checkpoints"`
 }

@@ -29,6 +29,12 @@ func (m *Model) Release(client string) bool {
 	return m.changed(m.learner.Release(client) || wasLeftOut)
 }
 
+// Forget drops what is known of a revoked client, so that the next to use its name starts afresh.
+func (m *Model) Forget(client string) bool {
+	wasLeftOut := m.collector.Release(client)
+	return m.changed(m.learner.Forget(client) || wasLeftOut)
+}
+
 // ResetBudget forgets every charge.
 func (m *Model) ResetBudget() bool {
 	m.learner.ResetBudget()

@@ -71,6 +71,12 @@ func (m *Model) Status(now time.Duration) admin.Status {
 		Have: p.Have, Need: p.Need, Full: p.Full, WaitingFor: waitingFor[:min(len(waitingFor), admin.MaxListed)],
 		Upstream: m.role.upstream(), KnownClients: m.collector.Known(), Clients: mostUrgent(m.collector, m.learner.Verdicts()),
 	}
+	for name, verdict := range m.learner.Verdicts() {
+		if _, listed := s.Clients[name]; verdict.Suspect && !listed {
+			s.MoreSuspects = append(s.MoreSuspects, name)
+		}
+	}
+	slices.Sort(s.MoreSuspects)
 	s.Round = m.shown.round
 	if m.failure != nil {
 		s.WriteError = m.failure.Error()

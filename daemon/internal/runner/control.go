@@ -20,7 +20,7 @@ func (r *Runner) Control(request admin.ControlRequest) (result admin.ControlResu
 			return err
 		}
 		fields := []zap.Field{logs.Event("operator_action"), zap.String("action", string(request.Action))}
-		if request.Action == admin.Release {
+		if request.Client != "" {
 			fields = append(fields, zap.String("client", request.Client))
 		}
 		r.log.Info("an operator asked for "+string(request.Action), fields...)
@@ -50,6 +50,8 @@ func (r *Runner) act(request admin.ControlRequest) (result admin.ControlResult, 
 			result.Changed = r.model.Resume()
 		case admin.Release:
 			result.Changed = r.model.Release(request.Client)
+		case admin.Revoke:
+			result.Changed = r.model.Forget(request.Client)
 		case admin.ResetBudget:
 			result.Changed = r.model.ResetBudget()
 		default:

@@ -109,6 +109,8 @@ func (l *Ledger) raiseSpending(event alert.Event, state string) {
 
 func (l *Ledger) causeAdvice(shares []alert.Share) string {
 	switch {
+	case len(shares) == 0 && l.jump == nil:
+		return "The clients that were charged are gone."
 	case len(shares) == 0:
 		return "No one client is to blame: the mean gradient changes faster than optimizer.smoothness allows. " +
 			"Check that setting, and that gradients are as exact as optimizer.noise = 0 says."

@@ -104,7 +104,7 @@ func New(m Model, h *history.History) *Ledger {
 func (l *Ledger) Screen(samples []history.Sample) {
 	l.examiner.Screen(samples)
 	for i := range samples {
-		if a := l.find(samples[i].Client); a != nil && a.convicted() {
+		if a := l.find(samples[i].Client); a != nil && a.convicted() || slices.Contains(l.state.Forgotten, samples[i].Client) {
 			samples[i].Suspect = true
 		}
 	}
@@ -113,6 +113,7 @@ func (l *Ledger) Screen(samples []history.Sample) {
 // Record examines a round, charges it, and raises whatever alerts follow.
 func (l *Ledger) Record(r Round) {
 	findings := l.examiner.Examine(r.Round)
+	l.dismissForgotten(r.Samples, findings)
 
 	fade := 1.0
 	if r.Steps > l.state.Steps {
@@ -203,12 +204,13 @@ type State struct {
 
 	IdenticalAfter uint64 `cbor:"identical_after"` // the round before which no more twins are reported
 
-	Accounts []*Account         `cbor:"accounts"` // sorted by client
-	Notices  []Notice           `cbor:"notices,omitempty"`
-	Episode  *Episode           `cbor:"episode,omitempty"`
-	Growth   Growth             `cbor:"growth"`
-	Evidence evidence.State     `cbor:"evidence"`
-	Jump     evidence.JumpState `cbor:"jump"`
+	Accounts  []*Account         `cbor:"accounts"` // sorted by client
+	Notices   []Notice           `cbor:"notices,omitempty"`
+	Forgotten []string           `cbor:"forgotten,omitempty"` // since the last round, which may still hold their gradients
+	Episode   *Episode           `cbor:"episode,omitempty"`
+	Growth    Growth             `cbor:"growth"`
+	Evidence  evidence.State     `cbor:"evidence"`
+	Jump      evidence.JumpState `cbor:"jump"`
 }
 
 // State returns the ledger's memory, and adds its model-sized vectors to vectors. Both are valid until the ledger changes.
@@ -230,7 +232,7 @@ func Restore(m Model, h *history.History, state State, vectors map[string][]floa
 	}
 	l.state = state
 	l.state.Evidence, l.state.Accounts = evidence.State{}, nil
-	l.state.Norms = slices.Clone(state.Norms)
+	l.state.Norms, l.state.Forgotten = slices.Clone(state.Norms), slices.Clone(state.Forgotten)
 	l.state.Notices = slices.Clone(state.Notices)
 	for i, n := range state.Notices {
 		l.state.Notices[i].Waiting = slices.Clone(n.Waiting)

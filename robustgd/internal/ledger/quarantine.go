@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
@@ -68,29 +67,6 @@ func (l *Ledger) Release(client string) bool {
 		return false
 	}
 	l.release(a, "an operator released it")
-	return true
-}
-
-// Forget drops all that is known of a client, as when it has been revoked: the next to use its name starts afresh.
-// If the model is unharmed, its charges go too. It reports whether the ledger held anything against the client.
-func (l *Ledger) Forget(client string) bool {
-	l.examiner.Forget(client)
-	i, known := l.search(client)
-	if !known {
-		return false
-	}
-	a := l.state.Accounts[i]
-	if a.Suspect {
-		l.release(a, "an operator revoked it")
-	}
-	l.state.Accounts = slices.Delete(l.state.Accounts, i, i+1)
-	if s := &l.state; !l.harmed() {
-		s.Spent, s.Unseen = max(0, s.Spent-a.Spent), max(0, s.Unseen-a.Spent)
-		if l.count((*Account).charged) == 0 { // what is left is rounding
-			s.Spent, s.Unseen = 0, 0
-		}
-		l.watchBudget()
-	}
 	return true
 }
 
