@@ -192,3 +192,14 @@ func TestAnUnusualSiteIsNoSuspect(t *testing.T) {
 		}
 	}
 }
+
+func TestInvalidSendersDoNotFillTheQuarantine(t *testing.T) {
+	r := quarantining(t)
+	r.run(20)
+	r.NoteInvalid("c0", 5, "value 3 is NaN")
+	r.NoteInvalid("c1", 5, "value 3 is NaN")
+	r.run(3, 7)
+	if !slices.Equal(r.Quarantined(), []string{"c1", "c7"}) {
+		t.Errorf("quarantined %v", r.Quarantined())
+	}
+}

@@ -7,13 +7,14 @@ import (
 )
 
 const (
-	uphillSlope = -4  // standard deviations, at which the default rule takes all of a client's weight
-	fleetSlope  = 3   // that the median client must show
-	uphillShare = 0.3 // of the median cosine
-	uphillAfter = 4   // gradients running
-	trendSpan   = 1000
-	newcomerFor = 60 // gradients
-	tightFleet  = 6  // honest clients
+	uphillSlope   = -4  // standard deviations, at which the default rule takes all of a client's weight
+	fleetSlope    = 3   // that the median client must show
+	uphillShare   = 0.3 // of the median cosine
+	uphillScatter = 1   // times the range of honest cosines
+	uphillAfter   = 4   // gradients running
+	trendSpan     = 1000
+	newcomerFor   = 60 // gradients
+	tightFleet    = 6  // honest clients
 
 	turnSteady = 0.6 // a client whose noise is below this share of its mean has a direction to reverse
 	turnAfter  = 5   // gradients
@@ -33,9 +34,12 @@ const (
 // while the others' clearly rise, and either rise in close step or the client has mostly fallen.
 // A fall without noise looks certain however it came about, and drift brings one sooner or later, so that counts only in a newcomer.
 func (e *Examiner) testUphill() {
-	usual := e.median(func(r *row) float64 { return r.past.Cosine })
+	cosine := func(r *row) float64 { return r.past.Cosine }
+	least, usual, most := e.honestMin(cosine), e.median(cosine), e.honestMax(cosine)
+	// Where honest slopes scatter, as in a network on uneven data, one can be a little below 0.
+	margin := max(uphillShare*usual, uphillScatter*(most-least))
 	rising := e.honestMin(func(r *row) float64 { return r.past.Slope() }) > fleetSlope
-	tight := e.honest() >= tightFleet && e.honestMin(func(r *row) float64 { return r.past.Cosine }) > 0.6*usual
+	tight := e.honest() >= tightFleet && least > 0.6*usual
 	for _, r := range e.rows {
 		blend(&r.Trend, r.past.Cosine, r.Count, trendSpan)
 		slope := r.past.Slope()
@@ -43,7 +47,7 @@ func (e *Examiner) testUphill() {
 		switch {
 		case slope > uphillSlope/2:
 			r.Falls = 0
-		case telling && slope < uphillSlope && r.past.Cosine < -uphillShare*usual:
+		case telling && slope < uphillSlope && r.past.Cosine < -margin:
 			r.Falls++
 		}
 		if r.Falls >= uphillAfter {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
@@ -27,25 +28,46 @@ func (l *Ledger) Quarantined() (clients []string) {
 }
 
 // quarantineSuspects shuts out suspects, the most charged first, while there is room and enough clients remain.
-// A group is left alone: it is larger than the room, and comes back by itself once it is fixed.
 func (l *Ledger) quarantineSuspects() {
 	if !l.model.Budget.Quarantine {
 		return
 	}
-	for l.count(func(a *Account) bool { return a.Quarantined }) < l.model.Round.Tolerate {
-		var worst *Account
-		for _, a := range l.state.Accounts {
-			eligible := a.Suspect && !a.Quarantined && a.Clean == 0 && a.Client != l.model.Round.Reference && kindOf(a.Reason) != string(evidence.Group)
-			if eligible && (worst == nil || a.Spent > worst.Spent) {
-				worst = a
-			}
-		}
-		if worst == nil || !l.canDoWithout(worst.Client) {
+	for {
+		worst := l.nextToQuarantine()
+		if worst == nil || !l.canDoWithout(worst.Client) || !l.makeRoomFor(worst) {
 			return
 		}
 		worst.Quarantined = true
 		l.report(alert.ClientQuarantined, worst.Client, worst.Reason)
 	}
+}
+
+// nextToQuarantine returns the most charged suspect that is still at fault, or nil.
+// A group is left alone: it is larger than the room, and comes back by itself once it is fixed.
+func (l *Ledger) nextToQuarantine() (worst *Account) {
+	for _, a := range l.state.Accounts {
+		eligible := a.Suspect && !a.Quarantined && a.Clean == 0 && a.Client != l.model.Round.Reference && kindOf(a.Reason) != string(evidence.Group)
+		if eligible && (worst == nil || a.Spent > worst.Spent) {
+			worst = a
+		}
+	}
+	return worst
+}
+
+// makeRoomFor reports whether there is a place in quarantine for a suspect. One whose gradients reach the rule
+// takes the place of one whose gradients are refused anyway.
+func (l *Ledger) makeRoomFor(suspect *Account) bool {
+	if l.count(func(a *Account) bool { return a.Quarantined }) < l.model.Round.Tolerate {
+		return true
+	}
+	i := slices.IndexFunc(l.state.Accounts, func(a *Account) bool { return a.Quarantined && a.suspectForInvalid() })
+	if i < 0 || !suspect.convicted() {
+		return false
+	}
+	a := l.state.Accounts[i]
+	a.Quarantined = false
+	l.report(alert.ClientReleased, a.Client, "a worse suspect needs the place")
+	return true
 }
 
 // canDoWithout reports whether rounds would still close without client and those in quarantine.
