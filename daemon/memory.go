@@ -8,6 +8,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/internal/access"
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/params"
@@ -48,9 +49,11 @@ func Memory(cfg *config.Config) (usual, most int64) {
 		}
 		if cfg.NATS.URL == "" {
 			usual += clients * (connectionMemory + min(vector, inFlightMemory))
-			extra += int64(max(rules.Tolerate, 1)) * broker.MaxPending * 3 / 4 // for those who refuse to read
 		}
 		largestState = max(largestState, 2*vector)
+	}
+	if cfg.NATS.URL == "" {
+		extra += access.Backlog(cfg) + broker.BacklogSlack
 	}
 	return usual, usual + extra + natsbus.MaxDownloads*largestState
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -57,10 +58,16 @@ func connect(url string, options []nats.Option) (*Conn, error) {
 // Close ends the connection.
 func (c *Conn) Close() { c.nats.Close() }
 
+// errDaemonGone ends a request that no answer will come to.
+var errDaemonGone = errors.New("the daemon went away before it answered, so what was asked may or may not have happened; see `robustgd status` once it is back")
+
 func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.denied, cancel)()
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	go c.watchDaemon(ctx, subject, c.nats.Stats().Reconnects, abandon)
 
 	reply, err := c.nats.RequestWithContext(ctx, subject, jsonx.Marshal(body))
 	switch {
@@ -68,14 +75,38 @@ func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, e
 		return nil, context.Cause(c.denied)
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, errNoDaemon
+	case err != nil && errors.Is(context.Cause(ctx), errDaemonGone):
+		return nil, errDaemonGone
 	case err != nil:
 		return nil, fmt.Errorf("waiting for the daemon's answer: %w", err)
 	}
 	var answer transport.Answer
 	if json.Unmarshal(reply.Data, &answer) == nil && answer.Code != "" {
-		return nil, errors.New(answer.Message)
+		return nil, refused{answer}
 	}
 	return reply.Data, nil
+}
+
+// refused is the daemon's refusal, in its own words.
+type refused struct{ transport.Answer }
+
+func (r refused) Error() string { return r.Message }
+
+// watchDaemon abandons a request once the connection has broken, or nobody listens on its subject any more.
+func (c *Conn) watchDaemon(ctx context.Context, subject string, reconnects uint64, abandon func(error)) {
+	const every = 500 * time.Millisecond
+	for ticks := time.Tick(every); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		// A daemon refuses this as malformed, and the server says at once if there is none.
+		_, err := c.nats.Request(subject, []byte("?"), every)
+		if errors.Is(err, nats.ErrNoResponders) || !c.nats.IsConnected() || c.nats.Stats().Reconnects != reconnects {
+			abandon(errDaemonGone)
+		}
+	}
 }
 
 // call decodes the answer into result, and also returns it as it came.
@@ -168,7 +199,7 @@ func (c *Conn) Clients(ctx context.Context) ([]Enrolled, error) {
 // Export returns a snapshot that has a model's round, layout and [store.ModelVector].
 func (c *Conn) Export(ctx context.Context, model string) (*store.Snapshot, error) {
 	d := &download{ctx: ctx, conn: c}
-	if _, err := c.call(ctx, transport.Export.Subject(model), struct{}{}, &d.Download); err != nil {
+	if err := d.begin(transport.Export.Subject(model)); err != nil {
 		return nil, err
 	}
 	return store.ReadSnapshot(d, d.Size)
@@ -177,8 +208,7 @@ func (c *Conn) Export(ctx context.Context, model string) (*store.Snapshot, error
 // Backup returns a reader of what [store.Backup] writes.
 func (c *Conn) Backup(ctx context.Context) (io.Reader, error) {
 	d := &download{ctx: ctx, conn: c}
-	_, err := c.call(ctx, transport.BackupSubject, struct{}{}, &d.Download)
-	return d, err
+	return d, d.begin(transport.BackupSubject)
 }
 
 // download reads a [Download] piece by piece.
@@ -187,6 +217,17 @@ type download struct {
 	ctx   context.Context
 	conn  *Conn
 	piece []byte
+}
+
+// begin asks for a download, and waits its turn while the daemon is busy with others.
+func (d *download) begin(subject string) error {
+	for {
+		_, err := d.conn.call(d.ctx, subject, struct{}{}, &d.Download)
+		if r, ok := errors.AsType[refused](err); !ok || r.Code != refusal.Busy {
+			return err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 func (d *download) Read(p []byte) (n int, err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -32,6 +33,7 @@ type Options struct {
 	TLS        *tls.Config // nil for none
 	Users      []transport.Enrolment
 	References map[string]string // see [Broker.SetReferences]
+	Backlog    int64             // see [Broker.SetBacklog]
 	Log        *zap.Logger
 }
 
@@ -40,6 +42,8 @@ type Broker struct {
 	server *server.Server
 	users  *users
 	mqtt   *mqtt.Gateway // nil when it is off
+
+	backlog backlog
 }
 
 // Start returns once the broker is listening.
@@ -48,7 +52,7 @@ func Start(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{users: newUsers(o)}
+	b := &Broker{users: newUsers(o), backlog: backlog{budget: o.Backlog}}
 	options := &server.Options{
 		ServerName: "robustgd", Host: host, Port: port,
 		NoSigs: true, NoSystemAccount: true,
@@ -133,6 +137,11 @@ func (b *Broker) HasSubscribers(subject string) bool {
 func (b *Broker) Stop() {
 	if b.mqtt != nil {
 		b.mqtt.Stop()
+	}
+	if listener, ok := b.server.Addr().(*net.TCPAddr); ok {
+		const grace = 500 * time.Millisecond // for the last messages to those who read them
+		impatience := time.AfterFunc(grace, func() { resetSockets(listener, func(netip.AddrPort) bool { return true }) })
+		defer impatience.Stop()
 	}
 	b.server.Shutdown()
 	b.server.WaitForShutdown()

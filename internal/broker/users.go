@@ -2,7 +2,6 @@ package broker
 
 import (
 	"maps"
-	"math"
 	"sync"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -138,9 +137,7 @@ func (b *Broker) SetReferences(references map[string]string) {
 // Connections returns the ids of the open connections, by user.
 func (b *Broker) Connections() map[string][]uint64 {
 	byUser := map[string][]uint64{}
-	// Connz fails only for options that these are not.
-	list, _ := b.server.Connz(&server.ConnzOptions{Username: true, Limit: math.MaxInt32})
-	for _, c := range list.Conns {
+	for _, c := range b.connections() {
 		byUser[c.AuthorizedUser] = append(byUser[c.AuthorizedUser], c.Cid)
 	}
 	return byUser

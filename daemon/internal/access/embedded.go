@@ -33,7 +33,10 @@ type embedded struct {
 // startEmbedded starts the broker, and leaves the commands a credential for it.
 func startEmbedded(cfg *config.Config, log *zap.Logger) (a *embedded, err error) {
 	a = &embedded{folder: store.Folder(cfg.StateDir), log: log}
-	options := broker.Options{Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous, References: cfg.References(), Log: logs.Throttled(log)}
+	options := broker.Options{
+		Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous,
+		References: cfg.References(), Backlog: Backlog(cfg), Log: logs.Throttled(log),
+	}
 	if a.enrolled, err = a.folder.Enrolments(); err != nil {
 		return nil, err
 	}
@@ -67,8 +70,20 @@ func (a *embedded) Prepare(cfg *config.Config) (func() error, error) {
 	id, err := newIdentity(cfg)
 	return func() error {
 		a.SetReferences(cfg.References())
+		a.SetBacklog(Backlog(cfg))
 		return a.present(id)
 	}, err
+}
+
+// Backlog returns what the embedded broker may queue for all its connections: the downloads of a full round, and a
+// full queue for each tolerated client, so that those cannot congest it.
+func Backlog(cfg *config.Config) (bytes int64) {
+	const window = 2 << 20 // the most that a client should have asked for at once
+	for _, m := range cfg.Models {
+		rules := m.Plan.Round
+		bytes += int64(rules.Clients)*min(4*int64(m.Size), window) + int64(max(rules.Tolerate, 1))*broker.MaxPending*3/4
+	}
+	return bytes
 }
 
 // TLS follows the identity.

@@ -53,6 +53,8 @@ func (l *Link) pass(r *runner.Runner, msg model.Message, data []byte) (flooding 
 		msg.Bytes, msg.Refusal = 0, throttled
 	case msg.Kind == transport.Grad:
 		msg.Frame, msg.Refusal = transport.ParseGradient(data)
+	case msg.Kind == transport.Get && l.server.Congested():
+		msg.Refusal = refusal.New(refusal.Busy, "too many clients have yet to read the parameters that they asked for; try again")
 	case msg.Kind == transport.Get:
 		msg.Get, msg.Refusal = transport.ParseGetRequest(data)
 		most := l.frameValues(r.Size())
@@ -97,7 +99,7 @@ func (s *sender) Send(reply model.Reply) {
 	}
 	switch {
 	case reply.Params != nil:
-		l.sendParams(subject, reply.Params, reply.Get)
+		l.sendParams(subject, reply.Params, reply.Get, false)
 		reply.Params.Release()
 	case reply.Info != nil:
 		l.sendInfo(subject, reply.Info)
@@ -108,14 +110,14 @@ func (s *sender) Send(reply model.Reply) {
 
 var scratches = sync.Pool{New: func() any { return new([]byte) }}
 
-func (l *Link) sendParams(subject string, r *params.Round, get transport.GetRequest) {
+func (l *Link) sendParams(subject string, r *params.Round, get transport.GetRequest, broadcast bool) {
 	if get.Format == "json" {
-		l.send(subject, r.JSON(get.Offset, get.Count))
+		l.publish(subject, r.JSON(get.Offset, get.Count), broadcast)
 		return
 	}
 	scratch := scratches.Get().(*[]byte)
 	defer scratches.Put(scratch)
-	l.send(subject, r.Frame(scratch, get.Offset, get.Count))
+	l.publish(subject, r.Frame(scratch, get.Offset, get.Count), broadcast)
 }
 
 func (l *Link) sendInfo(subject string, info *transport.ModelInfo) {
@@ -133,15 +135,20 @@ func (l *Link) refuse(subject string, round uint64, why *refusal.Error) {
 	l.send(subject, jsonx.Marshal(transport.Refuse(round, why)))
 }
 
-// send loses a message while the link is down. Its receiver asks again.
-func (l *Link) send(subject string, data []byte) { _ = l.main.Publish(subject, data) }
+func (l *Link) send(subject string, data []byte) { l.publish(subject, data, false) }
+
+// publish loses a message while the link is down. Its receiver asks again.
+func (l *Link) publish(subject string, data []byte, broadcast bool) {
+	l.server.Sending(subject, len(data), broadcast)
+	_ = l.main.Publish(subject, data)
+}
 
 // Announce implements [runner.Bus].
 func (l *Link) Announce(name string, r *params.Round) {
 	size := len(r.Values)
-	l.sendParams(transport.Params.Subject(name), r, transport.GetRequest{Count: l.frameValues(size)})
+	l.sendParams(transport.Params.Subject(name), r, transport.GetRequest{Count: l.frameValues(size)}, true)
 	if subject := transport.ParamsJSON.Subject(name); size <= l.jsonValues() && l.server.HasSubscribers(subject) {
-		l.send(subject, r.JSON(0, size))
+		l.publish(subject, r.JSON(0, size), true)
 	}
 }
 

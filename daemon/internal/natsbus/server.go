@@ -20,6 +20,9 @@ type Server interface {
 	User(name string) (transport.Enrolment, bool)
 	// HasSubscribers may say true when it cannot know.
 	HasSubscribers(subject string) bool
+	// Sending and Congested are those of [broker.Broker].
+	Sending(subject string, bytes int, broadcast bool)
+	Congested() bool
 
 	dialling() (url string, options []nats.Option, err error)
 	// listen takes what the clients of a scope send on one kind of subject. The link's lock is held.
@@ -52,6 +55,12 @@ func (Existing) User(string) (transport.Enrolment, bool) { return transport.Enro
 
 // HasSubscribers cannot know.
 func (Existing) HasSubscribers(string) bool { return true }
+
+// Sending does nothing, since the queues are not in the daemon's memory.
+func (Existing) Sending(string, int, bool) {}
+
+// Congested is false for the same reason.
+func (Existing) Congested() bool { return false }
 
 func (e Existing) dialling() (string, []nats.Option, error) {
 	options, err := admin.ExternalOptions(e.Settings)

@@ -46,7 +46,7 @@ func (s *session) run() error {
 		s.device.socket.Close()
 		received <- err
 	}()
-	if err = s.upstream.logIn(connect.Username, string(connect.Password)); err != nil {
+	if err = s.upstream.logIn(connect.Username, string(connect.Password), s.device.socket.RemoteAddr()); err != nil {
 		err = s.device.refuse(packets.ErrRefusedNotAuthorised, err)
 	} else {
 		err = s.answer(&packets.ConnackPacket{FixedHeader: header(packets.Connack)})

@@ -28,10 +28,11 @@ func newUpstream(conn net.Conn) *upstream {
 }
 
 // logIn needs receive to be running. It returns errLogin unless the server keeps the connection.
-func (u *upstream) logIn(user, password string) error {
+// The connection is named after the address of the device, so that the broker can find its socket.
+func (u *upstream) logIn(user, password string, device net.Addr) error {
 	// The server may hang up before it has read it all, and confirm then fails.
 	_ = u.send("CONNECT %s\r\n", jsonx.Marshal(map[string]any{
-		"user": user, "pass": password, "name": "mqtt", "verbose": false,
+		"user": user, "pass": password, "name": device.String(), "verbose": false,
 	}))
 	if ok, _ := u.confirm(); !ok {
 		return errLogin

@@ -1,0 +1,174 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/eclipse/paho.mqtt.golang/packets"
+
+	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// subscribeAndStop opens a connection that takes the parameters, and never reads them.
+func subscribeAndStop(t *testing.T, url string) {
+	scheme, address, _ := strings.Cut(url, "://")
+	conn, err := net.Dial("tcp", address)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	must(t, conn.(*net.TCPConn).SetReadBuffer(4096))
+	in := bufio.NewReader(conn)
+	if scheme == "nats" {
+		fmt.Fprint(conn, "CONNECT {\"verbose\":false}\r\nSUB robustgd.m.params 1\r\nPING\r\n")
+		for line := ""; line != "PONG\r\n"; must(t, err) {
+			line, err = in.ReadString('\n')
+		}
+		return
+	}
+	for _, p := range []packets.ControlPacket{
+		&packets.ConnectPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Connect}, ProtocolName: "MQTT", ProtocolVersion: 4, CleanSession: true},
+		&packets.SubscribePacket{FixedHeader: packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1}, MessageID: 1, Topics: []string{"robustgd/m/params"}, Qoss: []byte{0}},
+	} {
+		must(t, p.Write(conn))
+		_, err := packets.ReadPacket(in)
+		must(t, err)
+	}
+}
+
+func checkMemory(t *testing.T, d *daemontest.Daemon, p *daemontest.Process) {
+	_, most := daemon.Memory(d.Config)
+	peak := int64(measure(t, p).peakRSS)
+	if t.Logf("%d MB at the peak, where check says %d", peak/1e6, most/1e6); peak > most {
+		t.Fail()
+	}
+}
+
+func TestSubscribersThatStopReadingHoldUpNeitherMemoryNorAStop(t *testing.T) {
+	const size, rounds = 60_000, 120
+	for _, listener := range []string{"url", "mqtt"} {
+		t.Run(listener, func(t *testing.T) {
+			d := prepare(t, fmt.Sprintf("anonymous = true\nmqtt = '%s'", daemontest.FreeAddress(t)), fmt.Sprintf("size = %d\nclients = 1\noptimizer.step = 0.01", size))
+			process := d.Serve()
+			for range 40 {
+				subscribeAndStop(t, d.Await("ready")[listener].(string))
+			}
+			p := dial(t, d)
+			params := p.Watch("m.params")
+			for round := range uint64(rounds) {
+				must(t, send(p, "c", round, slices.Repeat([]float32{1}, size)))
+				p.AwaitRound(params, round+1)
+			}
+			checkMemory(t, d, process)
+			if !p.IsConnected() || p.Stats().Reconnects > 0 || len(d.Log.Events("slow_consumer")) == 0 {
+				t.Error("the client that reads was cut, or the others were not")
+			}
+			began := time.Now()
+			must(t, process.End(syscall.SIGTERM))
+			// The write deadline, which a stop used to wait for, is three times this.
+			if t.Log("stopped in", time.Since(began)); time.Since(began) > 10*time.Second {
+				t.Fail()
+			}
+		})
+	}
+}
+
+func TestClientsThatAskAndNeverReadStayWithinTheMemory(t *testing.T) {
+	d := prepare(t, "anonymous = true", "size = 65536\nclients = 1\noptimizer.step = 0.01")
+	process := d.Serve()
+	const clients, requests = 40, 64
+	for i := range clients {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(d.URL(), "nats://"))
+		must(t, err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "CONNECT {\"verbose\":false}\r\nSUB robustgd.m.reply.c%d 1\r\n", i)
+		fmt.Fprint(conn, strings.Repeat(fmt.Sprintf("PUB robustgd.m.get.c%d 0\r\n\r\n", i), requests), fmt.Sprintf("PUB robustgd.m.grad.c%d 1\r\n?\r\n", i))
+	}
+	daemontest.Eventually(t, "each client's last message is handled", func() bool {
+		handled := 0
+		for _, c := range d.Status("m").Clients {
+			handled += min(len(c.Refused), 1)
+		}
+		return handled == clients
+	})
+	checkMemory(t, d, process)
+}
+
+func TestExportsTakeTurns(t *testing.T) {
+	d := prepare(t, "", "size = 2_000_000\nclients = 1\noptimizer.step = 1")
+	process := d.Serve()
+	var exporting sync.WaitGroup
+	for range 6 {
+		conn := d.Admin()
+		defer conn.Close()
+		exporting.Go(func() {
+			if snapshot, err := conn.Export(t.Context(), "m"); err != nil || snapshot.Layout.Size() != 2_000_000 {
+				t.Error(err)
+			}
+		})
+	}
+	exporting.Wait()
+	checkMemory(t, d, process)
+}
+
+func TestACommandEndsWithTheDaemon(t *testing.T) {
+	d := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1")
+	process := d.Serve()
+	conn := d.Admin()
+	defer conn.Close()
+	must(t, process.Signal(syscall.SIGSTOP))
+	defer time.AfterFunc(100*time.Millisecond, func() { _ = process.Kill() }).Stop()
+	if _, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: admin.Pause}); err == nil || !strings.Contains(err.Error(), "went away") {
+		t.Fatal(err)
+	}
+}
+
+func TestAConfigBeyondTheMemoryIsRefused(t *testing.T) {
+	const small, huge = "size = 1\nclients = 1\noptimizer.step = 1\n", "[model.huge]\nsize = 268_435_456\nclients = 4096\noptimizer.step = 1\n"
+	d := prepare(t, "", small)
+	process := d.Serve()
+	config, err := os.ReadFile(d.Config.Path)
+	must(t, err)
+	must(t, os.WriteFile(d.Config.Path, append(config, huge...), 0o600))
+	must(t, process.Signal(syscall.SIGHUP))
+	if message := d.Await("reload_failed")["msg"].(string); !strings.Contains(message, "MB of memory, and") {
+		t.Error(message)
+	}
+	checkMemory(t, d, process)
+	must(t, process.End(syscall.SIGTERM))
+	for _, command := range []string{"check", "serve"} {
+		if out, err := exec.Command(daemontest.Binary(t), command, "--config", d.Config.Path).CombinedOutput(); err == nil || !strings.Contains(string(out), "MB of memory, and") {
+			t.Errorf("%s: %v: %s", command, err, out)
+		}
+	}
+}
+
+func TestAHistoryThatCannotBeWrittenIsReported(t *testing.T) {
+	d := daemontest.Start(t, "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1")
+	history := filepath.Join(d.Config.StateDir, "models", "m", "alerts.jsonl")
+	must(t, os.Mkdir(history, 0o700))
+	conn := d.Admin()
+	defer conn.Close()
+	_, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: admin.Pause})
+	must(t, err)
+	d.Await("history_write_failed")
+	if s := d.Status("m"); s.State != transport.StatePaused || !strings.Contains(s.WriteError, "alert history") {
+		t.Fatalf("%s, with the write error %q", s.State, s.WriteError)
+	}
+	must(t, os.Remove(history))
+	daemontest.Eventually(t, "the history is written", func() bool { return d.Status("m").WriteError == "" })
+	if kept, err := os.ReadFile(history); !strings.Contains(string(kept), "training_paused") {
+		t.Fatalf("%v: %s", err, kept)
+	}
+}
