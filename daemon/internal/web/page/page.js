@@ -27,7 +27,7 @@ function notices(model) {
   const writeError = model?.panel?.status.write_error;
   return [
     !data.link_up && notice("error", "The daemon has no connection to the NATS server, so no client can reach it."),
-    writeError && notice("error", `The state cannot be written, so no new round is published: ${writeError}`),
+    writeError && notice("error", `A write to the disk is failing: ${writeError}`),
     model?.busy_seconds > busySeconds && notice("warn", `A step or a save has been going on for ${count(Math.round(model.busy_seconds))} s. These figures are from before it.`),
     !model && notice("warn", "There is no model to show: the daemon runs none now, or none that this credential covers."),
   ];

@@ -36,7 +36,7 @@ export function spent({ status, active }) {
 }
 
 function awaited({ state, have, need, waiting_for: names, write_error: writeError }) {
-  if (writeError) return "Waiting for the disk.";
+  if (writeError && state === "waiting") return "Waiting for the disk.";
   if (state === "paused") return "Paused: gradients are refused.";
   if (state === "finished") return "Training has finished.";
   const short = have < need && `Needs ${count(need - have)} more to close. `;
