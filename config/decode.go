@@ -53,7 +53,7 @@ func (s *source) assignTable(dst reflect.Value, table map[string]any, key []stri
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		inner := append(slices.Clip(key), name)
 		if field, known := fields[name]; known {
-			s.assign(dst.FieldByIndex(field.Index), table[name], inner)
+			s.assignField(dst.FieldByIndex(field.Index), field.Tag, table[name], inner)
 		} else if isEntry(dst.Type(), name, table[name]) {
 			entry := reflect.New(dst.Type().Elem()).Elem()
 			s.assign(entry, table[name], inner)
@@ -62,6 +62,18 @@ func (s *source) assignTable(dst reflect.Value, table map[string]any, key []stri
 			s.fault(inner, "%s", explainUnknown(name, dst.Type()))
 		}
 	}
+}
+
+// assignField lets a number whose field has the tag auto be the text "auto".
+func (s *source) assignField(dst reflect.Value, tag reflect.StructTag, value any, key []string) {
+	if text, isText := value.(string); isText && tag.Get("auto") != "" {
+		if text != "auto" {
+			s.fault(key, `must be "auto", or else %s, without quotes`, describeType(dst.Type()))
+			return
+		}
+		value = int64(setting.Auto)
+	}
+	s.assign(dst, value, key)
 }
 
 // isEntry reports whether a key is one of the user's own names, for a model or a client. A model's key that was

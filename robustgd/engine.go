@@ -92,7 +92,8 @@ func (e *Engine) Gate() round.Gate { return e.gate(e.Finished()) }
 // Status reports on the model.
 func (e *Engine) Status() Status {
 	s := e.status()
-	s.StepSize, s.Bounds, s.Weights = e.optimizer.NextStepSize(), e.Bounds(), e.optimizer.Weights()
+	s.Optimizer, s.StepSize = e.optimizer.String(), e.optimizer.NextStepSize()
+	s.Bounds, s.Weights = e.Bounds(), e.optimizer.Weights()
 	return s
 }
 

@@ -7,9 +7,10 @@ import (
 // Status reports on a model. A number that is not known is NaN, and null in JSON.
 type Status struct {
 	Round          uint64  `json:"round"`
-	Steps          uint64  `json:"steps"`     // rounds whose step was applied
-	StepSize       float64 `json:"step_size"` // of the coming step; a gateway has none
-	Spent          float64 `json:"spent"`     // corruption that there is evidence of
+	Steps          uint64  `json:"steps"`               // rounds whose step was applied
+	StepSize       float64 `json:"step_size"`           // of the coming step; a gateway has none
+	Optimizer      string  `json:"optimizer,omitempty"` // the method, with what the run has chosen or cut
+	Spent          float64 `json:"spent"`               // corruption that there is evidence of
 	Budget         float64 `json:"budget"`
 	Exposure       float64 `json:"exposure"`                  // the most corruption that can have reached the model, if at most Tolerate clients lied
 	ExposureReason string  `json:"exposure_reason,omitempty"` // why Exposure is NaN

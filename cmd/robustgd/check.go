@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"time"
 
@@ -65,9 +66,9 @@ type checkedModel struct {
 
 type checkedRound struct {
 	Round        uint64   `json:"round"`
-	StepSize     float64  `json:"step_size,omitzero"`
-	Budget       *float64 `json:"budget"`        // null if the scale is measured in training
-	BudgetGrowth float64  `json:"budget_growth"` // the budget over its scale
+	StepSize     float64  `json:"step_size,omitzero"` // 0 on a gateway, and where only the run can tell
+	Budget       *float64 `json:"budget"`             // null if the scale is measured in training
+	BudgetGrowth float64  `json:"budget_growth"`      // the budget over its scale
 }
 
 func (c *checkCommand) Run(ctx context.Context) error {
@@ -132,6 +133,9 @@ func checkModel(m config.Model) checkedModel {
 	}
 	for n := uint64(1); n <= lastCheckedRound; n *= 10 {
 		row := checkedRound{Round: n, StepSize: p.Optimizer.StepSize(n), BudgetGrowth: p.Budget.Growth(n)}
+		if math.IsNaN(row.StepSize) {
+			row.StepSize = 0
+		}
 		if p.Budget.Scale > 0 {
 			row.Budget = new(p.Budget.Scale * row.BudgetGrowth)
 		}
@@ -180,9 +184,11 @@ func (m checkedModel) print(table io.Writer) {
 		if row.Budget != nil {
 			budget = fmt.Sprintf("%.4g", *row.Budget)
 		}
-		step := "-"
-		if !m.plan.Gateway {
-			step = fmt.Sprintf("%.4g", row.StepSize)
+		step := fmt.Sprintf("%.4g", row.StepSize)
+		if m.plan.Gateway {
+			step = "-"
+		} else if row.StepSize == 0 {
+			step = "auto"
 		}
 		fmt.Fprintf(table, "  %s\t%s\t%s\n", humanize.Comma(int64(row.Round)), step, budget)
 	}

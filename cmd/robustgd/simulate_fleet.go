@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/robustgd/robustgd/internal/chart"
@@ -48,7 +49,7 @@ type simulateFleet struct {
 	MaxGradient *float64 `group:"Defence" help:"Clip gradients to this length." placeholder:"X"`
 	Quarantine  bool     `group:"Defence" help:"Quarantine suspects."`
 	Method      string   `default:"advgd" group:"Defence" help:"The optimizer, as in a config."`
-	Step        float64  `default:"0.3" group:"Defence" help:"Its step."`
+	Step        stepFlag `default:"0.3" group:"Defence" help:"Its step: a number, or auto." placeholder:"STEP"`
 	DecayAfter  *float64 `group:"Defence" help:"Steps before that begins to shrink (default 1000)." placeholder:"N"`
 
 	Rounds int64  `default:"300" help:"Rounds to run."`
@@ -67,6 +68,20 @@ Examples:
 	robustgd simulate fleet --attack ipm --from 100 --plot fleet.png
 	robustgd simulate fleet --attack alie-search --partition dirichlet --aggregator krum --before nnm
 	robustgd simulate fleet --task regression --size 50 --clients 200 --drift 2000 --attack none`
+}
+
+// stepFlag is a number, or "auto".
+type stepFlag float64
+
+func (s *stepFlag) UnmarshalText(text []byte) error {
+	step, err := strconv.ParseFloat(string(text), 64)
+	if string(text) == "auto" {
+		step = optim.Auto
+	} else if err != nil {
+		return errors.New("must be a number, or auto")
+	}
+	*s = stepFlag(step)
+	return nil
 }
 
 func (c *simulateFleet) Run(ctx context.Context) error {
@@ -118,7 +133,7 @@ func (c *simulateFleet) scenario() fleet.Scenario {
 	model := robustgd.Settings{
 		Clients: c.Clients, Tolerate: c.Tolerate, MaxStaleness: c.MaxStaleness, Rounds: c.Rounds,
 		Aggregator: c.Aggregator, Before: c.Before, MaxGradient: c.MaxGradient,
-		Optimizer: optim.Settings{Method: c.Method, Step: c.Step, DecayAfter: c.DecayAfter},
+		Optimizer: optim.Settings{Method: c.Method, Step: float64(c.Step), DecayAfter: c.DecayAfter},
 	}
 	if c.Aggregator == "fltrust" {
 		model.Reference = "reference"

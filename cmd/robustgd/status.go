@@ -77,7 +77,7 @@ func printStatus(s admin.Status) error {
 	if s.Upstream != nil {
 		fmt.Fprintf(t, "  uplink\t%s\n  steps\t%d rounds aggregated\n", describeUplink(s.Upstream), s.Steps)
 	} else {
-		fmt.Fprintf(t, "  steps\t%d, the next of size %s\n", s.Steps, figure(s.StepSize))
+		fmt.Fprintf(t, "  steps\t%d, the next of size %s\n  optimizer\t%s\n", s.Steps, figure(s.StepSize), s.Optimizer)
 	}
 	if s.Steps > 0 {
 		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))

@@ -19,7 +19,7 @@ func Follow(plan optim.Plan, p Problem) (Course, error) {
 	p.L, p.Mu = plan.L, plan.Mu
 	method, linear := plan.Method.(optim.Linear)
 	switch {
-	case linear && !plan.Declared:
+	case !plan.Declared && (linear || plan.NeedsLoss()): // the others cannot take them
 		return Course{}, errors.New("smoothness and convexity are not declared")
 	case len(plan.Statistics) > 0:
 		return Course{}, errors.New("the model holds running statistics, which are averaged and not trained")

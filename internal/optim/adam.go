@@ -15,10 +15,11 @@ const Adam = "adam"
 
 var adamKeys = []string{"beta1", "beta2", "epsilon"}
 
-// resolveAdam takes its defaults from Flower's FedAdam.
+// resolveAdam takes its defaults from Flower's FedAdam. A good step differs a hundredfold between gradients and
+// model deltas, so there is no default one: without a step, it is the method that finds its own.
 func resolveAdam(s Settings) (Method, error) {
 	if s.Step == 0 || s.Step == Auto {
-		return nil, setting.Errorf("step", "is needed, and must be above 0")
+		return resolveAuto(s)
 	}
 	return adam{size: s.Step, beta1: setting.Or(s.Beta1, 0.9), beta2: setting.Or(s.Beta2, 0.99), epsilon: setting.Or(s.Epsilon, 1e-9)}, nil
 }
@@ -42,96 +43,51 @@ func (a adam) tuning() Numbers {
 func (adam) values(size int) int { return 2 * size }
 
 func (a adam) start(r *run, saved *memory) stepper {
-	return &adamRun{run: r, method: a, moments: startMoments(r, saved)}
+	s := &adamRun{run: r, adam: a, mean: saved.zeros("mean", len(r.model)), square: saved.zeros("mean_square", len(r.model))}
+	if !saved.lost {
+		s.age = max(0, saved.numbers.get("age"))
+	}
+	for _, b := range r.blocks {
+		s.largest = max(s.largest, f64.MaxAbs(b.of(r.model)))
+	}
+	return s
 }
 
 type adamRun struct {
 	*run
-	method adam
-	moments
+	adam
+	mean, square []float64 // running means of the gradients and of their squares
+	age          float64   // gradients in them
+	largest      float64   // of the magnitudes in the model
 }
 
-func (a *adamRun) nextStepSize() float64 { return a.scale * a.method.size }
+func (s *adamRun) save(m *memory) {
+	m.vectors["mean"], m.vectors["mean_square"], m.numbers = s.mean, s.square, Numbers{{"age", s.age}}
+}
 
-func (a *adamRun) step(g []float64) (Motion, bool) {
-	m, size := a.method, a.nextStepSize()
-	if !a.canMove(a.run, g, size) {
+func (s *adamRun) nextStepSize() float64 { return s.scale * s.size }
+
+func (s *adamRun) step(g []float64) (Motion, bool) {
+	size := s.nextStepSize()
+	if !s.canMove(g, s.largest, size) {
 		return Motion{}, false
 	}
-	a.begin()
-	size /= 1 - math.Pow(m.beta1, a.count)
-	correction := 1 / math.Sqrt(1-math.Pow(m.beta2, a.count))
-	for _, b := range a.blocks {
-		direction, _ := a.temporary(b)
-		a.observe(direction, b, b.of(g), m.beta1, m.beta2, 1)
-		a.direct(direction, b, correction, m.epsilon)
-		f64.AddScaled(b.of(a.model), -size, direction)
-		a.largest = max(a.largest, f64.MaxAbs(b.of(a.model)))
+	s.age++
+	flushFaded(s.mean, s.age)
+	flushFaded(s.square, s.age)
+	filled, correction := 1-math.Pow(s.beta1, s.age), 1/math.Sqrt(1-math.Pow(s.beta2, s.age))
+	s.largest = 0
+	for _, b := range s.blocks {
+		direction, _ := s.temporary(b)
+		mean, model := b.of(s.mean), b.of(s.model)
+		f64.Scale(mean, mean, s.beta1)
+		f64.AddScaled(mean, 1-s.beta1, b.of(g))
+		updateSquare(b.of(s.square), b.of(g), s.beta2, direction)
+		normalise(direction, mean, b.of(s.square), filled*correction, filled*s.epsilon)
+		f64.Clamp(direction, direction, -maxDirection, maxDirection)
+		f64.AddScaled(model, -size, direction)
+		s.largest = max(s.largest, f64.MaxAbs(model))
 	}
-	a.project(a.model)
+	s.project(s.model)
 	return Motion{}, true
-}
-
-// maxDirection limits the ratio of the mean to the root mean square, which only odd decays bring near it.
-const maxDirection = 1000
-
-// moments are the running mean and mean square of the gradients.
-type moments struct {
-	mean, square []float64
-	count        float64 // gradients in them
-	largest      float64 // of the magnitudes in the query point
-}
-
-func startMoments(r *run, saved *memory) moments {
-	m := moments{mean: saved.zeros("mean", len(r.model)), square: saved.zeros("mean_square", len(r.model))}
-	if !saved.lost {
-		m.count = max(0, saved.numbers.get("count"))
-	}
-	for _, b := range r.blocks {
-		m.largest = max(m.largest, f64.MaxAbs(b.of(r.query)))
-	}
-	return m
-}
-
-func (m *moments) save(to *memory) {
-	to.vectors["mean"], to.vectors["mean_square"] = m.mean, m.square
-	to.numbers = append(to.numbers, Number{"count", m.count})
-}
-
-// canMove reports whether g is of float32's range, and a step of this size surely keeps the query point within it.
-func (m *moments) canMove(r *run, g []float64, size float64) bool {
-	return !overflows(r.length(g)/math.Sqrt(float64(len(g)))) && !overflows(m.largest+size*maxDirection)
-}
-
-// begin starts a step. Now and then it zeroes the moments that have faded, before they turn subnormal and slow.
-func (m *moments) begin() {
-	m.largest = 0
-	if m.count++; math.Mod(m.count, 1024) != 0 {
-		return
-	}
-	for _, vector := range [][]float64{m.mean, m.square} {
-		for i, v := range vector {
-			if math.Abs(v) < 1e-200 {
-				vector[i] = 0
-			}
-		}
-	}
-}
-
-// observe adds a block of the gradient, times weight, to the moments. It overwrites spare.
-func (m *moments) observe(spare []float64, b block, g []float64, beta1, beta2, weight float64) {
-	mean, square := b.of(m.mean), b.of(m.square)
-	f64.Scale(mean, mean, beta1)
-	f64.AddScaled(mean, (1-beta1)*weight, g)
-	f64.Mul(spare, g, g)
-	f64.Scale(square, square, beta2)
-	f64.AddScaled(square, (1-beta2)*weight*weight, spare)
-}
-
-// direct sets dst to a block of mean/(correction·√square + epsilon).
-func (m *moments) direct(dst []float64, b block, correction, epsilon float64) {
-	f64.Sqrt(dst, b.of(m.square))
-	f64.Affine(dst, dst, correction, epsilon)
-	f64.Div(dst, b.of(m.mean), dst)
-	f64.Clamp(dst, dst, -maxDirection, maxDirection)
 }

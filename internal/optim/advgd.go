@@ -12,6 +12,9 @@ import (
 var scheduleKeys = slices.Concat(curvatureKeys, []string{"hold", "min_step"})
 
 func resolveAdvGD(s Settings) (Method, error) {
+	if s.Step == Auto {
+		return resolveAuto(s)
+	}
 	l, mu, err := s.constants()
 	if err != nil {
 		return nil, err

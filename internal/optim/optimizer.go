@@ -1,6 +1,7 @@
 package optim
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/tphakala/simd/f64"
@@ -96,6 +97,18 @@ func (o *Optimizer) NextStepSize() float64 { return o.stepper.nextStepSize() }
 
 // Scale returns the factor by which [Optimizer.Restart] has cut the step in all.
 func (o *Optimizer) Scale() float64 { return o.scale }
+
+// String describes the method as the run has settled it so far.
+func (o *Optimizer) String() string {
+	plan := o.plan
+	if method := o.Linear(); method != nil && !plan.NeedsLoss() {
+		plan.Method = method
+	}
+	if o.scale < 1 {
+		return fmt.Sprintf("%v, with the step cut to 1/%.3g after divergence", plan, 1/o.scale)
+	}
+	return plan.String()
+}
 
 // Last describes the step that was just taken.
 func (o *Optimizer) Last() Motion { return o.last }

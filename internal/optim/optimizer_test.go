@@ -31,9 +31,11 @@ func gaussian(random *rand.Rand, size int) []float64 {
 
 func variants() map[string]optim.Settings {
 	all := map[string]optim.Settings{
-		"switch":      {Step: 0.1, SwitchAt: 4, DecayAfter: new(3.0)},
-		"auto switch": {Step: 0.1, SwitchAt: optim.Auto, DecayAfter: new(3.0)},
-		"ball":        {Step: 0.1, Method: optim.RATMM, Radius: new(30.0)},
+		"switch":         {Step: 0.1, SwitchAt: 4, DecayAfter: new(3.0)},
+		"auto switch":    {Step: 0.1, SwitchAt: optim.Auto, DecayAfter: new(3.0)},
+		"auto":           {Step: optim.Auto},
+		"auto in a ball": {Step: optim.Auto, Radius: new(30.0)},
+		"ball":           {Step: 0.1, Method: optim.RATMM, Radius: new(30.0)},
 	}
 	for _, method := range optim.Methods() {
 		all[method] = optim.Settings{Method: method, Step: 0.1}
@@ -250,11 +252,15 @@ func TestAStepAllocatesNothing(t *testing.T) {
 
 func BenchmarkStep(b *testing.B) {
 	const size = 1_000_000
-	for _, method := range []string{optim.AdvGD, optim.RATMM, optim.Adam} {
-		b.Run(method, func(b *testing.B) {
-			o, g := optim.New(resolve(b, optim.Settings{Method: method, Step: 0.1}), make([]float64, size)), slices.Repeat([]float64{1}, size)
+	random := rand.New(rand.NewPCG(1, 1))
+	g := gaussian(random, size)
+	for _, name := range []string{optim.AdvGD, optim.RATMM, optim.Adam, "auto"} {
+		b.Run(name, func(b *testing.B) {
+			o := optim.New(resolve(b, variants()[name]), gaussian(random, size))
 			for b.Loop() {
-				o.Step(g)
+				if !o.Step(g) {
+					b.Fatal("a step was refused")
+				}
 			}
 		})
 	}

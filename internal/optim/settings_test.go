@@ -65,6 +65,8 @@ func TestContradictionsNameTheirKey(t *testing.T) {
 		{"beta", optim.Settings{Method: optim.TMM, Step: 1, Beta: new(1.0)}},
 		{"gamma", optim.Settings{Method: optim.HeavyBall, Step: 1, Gamma: half}},
 		{"gamma", optim.Settings{Method: optim.AGD, Step: 1, Beta: new(0.9), Gamma: half}},
+		{"min_step", optim.Settings{Step: optim.Auto, MinStep: half}},
+		{"beta1", optim.Settings{Method: optim.Adam, Beta1: half}},
 		{"beta1", optim.Settings{Step: 1, Beta1: half}},
 		{"smoothness", optim.Settings{Method: optim.Adam, Smoothness: 1, Convexity: 1}},
 		{"step", optim.Settings{Method: optim.RATMM, Step: optim.Auto}},

@@ -7,8 +7,8 @@ const ModelKey = "model"
 
 // These names tell a state whose query point may differ from its model.
 const (
-	gammaName = "gamma"
-	queryKey  = "query"
+	gammaName  = "gamma"
+	iterateKey = "iterate"
 )
 
 // Number is a named value in a [State].
@@ -31,6 +31,26 @@ func (all Numbers) get(name string) float64 {
 
 func (all Numbers) equal(others Numbers) bool {
 	return !slices.ContainsFunc(slices.Concat(all, others), func(n Number) bool { return all.get(n.Name) != others.get(n.Name) })
+}
+
+// field is a variable with the name that it is stored under.
+type field struct {
+	name  string
+	value *float64
+}
+
+func numbersOf(fields []field) Numbers {
+	all := make(Numbers, len(fields))
+	for i, f := range fields {
+		all[i] = Number{f.name, *f.value}
+	}
+	return all
+}
+
+func (all Numbers) load(fields []field) {
+	for _, f := range fields {
+		*f.value = all.get(f.name)
+	}
 }
 
 // State is what an [Optimizer] needs, beside its vectors, to go on exactly where it stopped.
@@ -100,7 +120,7 @@ func (o *Optimizer) State(vectors map[string][]float64) State {
 
 // LooksAhead reports whether the query point of a state may differ from its model.
 func (s State) LooksAhead(vectors map[string][]float64) bool {
-	other, differs := vectors[queryKey]
+	other, differs := vectors[iterateKey]
 	if s.tuning().get(gammaName) != 0 {
 		other, differs = vectors[previousKey]
 	}

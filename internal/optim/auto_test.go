@@ -1,0 +1,73 @@
+package optim_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/robustgd/robustgd/internal/optim"
+)
+
+// track returns the mean gap over the second half of a run on a noisy quadratic, whose curvatures span six orders of
+// magnitude and whose minimum drifts away from all ones. The last values of the model are flat, and get only the bias.
+func track(t *testing.T, s optim.Settings, start, scale, bias float64) (gap float64, o *optim.Optimizer) {
+	const size, flat, steps = 12, 12, 1500
+	random, deviations := rand.New(rand.NewPCG(5, 5)), floats.LogSpan(make([]float64, size), 0.1, 100)
+	o = optim.New(resolve(t, s), slices.Repeat([]float64{start}, size+flat))
+	g := slices.Repeat([]float64{scale * bias}, size+flat)
+	for k := range steps {
+		for i, deviation := range deviations {
+			minimum := 1 + math.Sin(float64(k*(i+5))/4000)/deviation
+			g[i] = scale * deviation * (deviation*(o.Query()[i]-minimum) + 0.1*random.NormFloat64())
+			if miss := deviation * (o.Model()[i] - minimum); k >= steps/2 {
+				gap += miss * miss / steps
+			}
+		}
+		o.Step(g)
+	}
+	return gap, o
+}
+
+func TestAutoTracksAsWellAsTunedAdamAtAnyScale(t *testing.T) {
+	for _, start := range []float64{0, 1} {
+		tuned := math.Inf(1)
+		for _, step := range floats.LogSpan(make([]float64, 9), 1e-4, 1) {
+			gap, _ := track(t, optim.Settings{Method: optim.Adam, Step: step}, start, 1, 0)
+			tuned = min(tuned, gap)
+		}
+		for _, scale := range []float64{1e-12, 1, 1e12} {
+			if gap, _ := track(t, optim.Settings{Step: optim.Auto}, start, scale, 0); !(gap < 1.3*tuned) {
+				t.Errorf("from %v, at %v times the loss: a gap of %v, against %v", start, scale, gap, tuned)
+			}
+		}
+	}
+}
+
+// Without its limits, the step would grow by a tenth in every round. From zeros, the bias does prolong the first search.
+func TestASteadyBiasDoesNotInflateTheAutomaticStep(t *testing.T) {
+	clean, _ := track(t, optim.Settings{Step: optim.Auto}, 1, 1, 0)
+	if biased, _ := track(t, optim.Settings{Step: optim.Auto}, 1, 1, 0.5); !(biased < 2*clean) {
+		t.Errorf("a gap of %v, against %v", biased, clean)
+	}
+	if _, o := track(t, optim.Settings{Step: optim.Auto}, 0, 1, 0.5); !(o.NextStepSize() < 20) {
+		t.Errorf("from zeros, the step rose to %v", o.NextStepSize())
+	}
+}
+
+// The tuner sees only a sample of so large a model, and must pass over its statistics.
+func TestAutoTrainsAModelLargerThanItsSample(t *testing.T) {
+	const size, measured = 30_000, 20_000
+	o := optim.New(resolve(t, optim.Settings{Step: optim.Auto, Statistics: []optim.Statistic{{Offset: 100, Length: measured}}}), make([]float64, size))
+	target, g := gaussian(rand.New(rand.NewPCG(6, 6)), size), make([]float64, size)
+	for k := range 150 {
+		floats.SubTo(g, o.Query(), target)
+		floats.AddConst(1e6*float64(k%2), g[100:100+measured])
+		o.Step(g)
+	}
+	if miss := floats.Distance(o.Model()[100+measured:], target[100+measured:], math.Inf(1)); miss > 0.05 {
+		t.Errorf("a value is still %v from its minimum", miss)
+	}
+}
