@@ -1,12 +1,21 @@
 package cluster_test
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -91,15 +100,22 @@ func startServers(t testing.TB, count int, limits string) (all servers) {
 	block, err := exec.Command(daemontest.Binary(t), args...).Output()
 	must(t, err)
 
+	must(t, os.WriteFile(filepath.Join(dir, "users.conf"), append([]byte(users), block...), 0o600))
+	cert, key := writeFile(t, certificate.cert), writeFile(t, certificate.key)
+
 	var routes []string
 	for range count {
-		routes = append(routes, daemontest.FreeAddress(t))
+		routes = append(routes, "nats://"+daemontest.FreeAddress(t))
 	}
 	for i := range count {
 		n := &node{address: daemontest.FreeAddress(t), config: filepath.Join(dir, fmt.Sprint(i, ".conf"))}
-		text := fmt.Sprintf("server_name: n%d\nlisten: %q\nlog_file: %q\njetstream {store_dir: %q\n%s\n}\n%s%s", i, n.address, n.config+".log", n.config+".store", limits, users, block)
-		if count > 1 { // without no_advertise, a daemon would find its way round its proxy
-			text += fmt.Sprintf("cluster {name: c, listen: %q, no_advertise: true, routes: [\"nats://%s\"]}\n", routes[i], strings.Join(routes, `", "nats://`))
+		text := fromShippedConfig(t, map[string]any{
+			"NAME": fmt.Sprint("n", i), "CLIENTS": n.address, "PEERS": strings.TrimPrefix(routes[i], "nats://"), "ROUTES": routes,
+			"STORE": n.config + ".store", "CERT": cert, "KEY": key, "CA": cert,
+		})
+		text = strings.Replace(text, "jetstream {", fmt.Sprintf("log_file: %q\njetstream {\n%s", n.config+".log", limits), 1)
+		if count == 1 {
+			text = regexp.MustCompile(`(?ms)^(PEERS|ROUTES|CA) = .*?$|^cluster \{.*`).ReplaceAllString(text, "")
 		}
 		must(t, os.WriteFile(n.config, []byte(text), 0o600))
 		n.start(t)
@@ -107,6 +123,41 @@ func startServers(t testing.TB, count int, limits string) (all servers) {
 		all = append(all, n)
 	}
 	return all
+}
+
+// fromShippedConfig returns the config that users are given, with other values in its variables.
+func fromShippedConfig(t testing.TB, variables map[string]any) string {
+	text, err := os.ReadFile("../../systemd/nats-cluster.conf")
+	must(t, err)
+	for name, value := range variables {
+		quoted, err := json.Marshal(value)
+		must(t, err)
+		text = regexp.MustCompile(`(?m)^`+name+` = .*`).ReplaceAllLiteral(text, fmt.Appendf(nil, "%s = %s", name, quoted))
+	}
+	if version, _ := exec.Command(*serverPath, "--version").Output(); bytes.Contains(version, []byte("v2.9.")) {
+		text = bytes.Replace(text, []byte("sync_interval"), []byte("# sync_interval"), 1)
+	}
+	return string(text)
+}
+
+// certificate is every server's, and its own CA.
+var certificate = func() (c struct{ cert, key string }) {
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{NotAfter: time.Now().AddDate(1, 0, 0), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		panic(err)
+	}
+	c.cert = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))
+	c.key = string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	return c
+}()
+
+func writeFile(t testing.TB, content string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
 }
 
 func (s servers) url() string {
@@ -118,13 +169,13 @@ func (s servers) url() string {
 }
 
 func credentials(url, user string) transport.Credentials {
-	return transport.Credentials{URL: url, User: user, Password: password}
+	return transport.Credentials{URL: url, User: user, Password: password, CA: certificate.cert}
 }
 
 // connect logs in as the daemon's user, and stays until the test ends.
 func connect(t testing.TB, url string) *nats.Conn {
 	conn, err := nats.Connect(url, append(transport.Persistent(), nats.UserInfo("robustgd", password), nats.ReconnectWait(50*time.Millisecond),
-		nats.CustomInboxPrefix(transport.InboxPrefix(admin.User)))...)
+		nats.RootCAs(writeFile(t, certificate.cert)), nats.CustomInboxPrefix(transport.InboxPrefix(admin.User)))...)
 	must(t, err)
 	t.Cleanup(conn.Close)
 	daemontest.Eventually(t, "a server is up", conn.IsConnected)
@@ -154,9 +205,8 @@ func modelTable(name string, size int) string {
 
 // configFor returns a whole config on the servers at url.
 func configFor(t testing.TB, store, url, models string) string {
-	file := filepath.Join(t.TempDir(), "password")
-	must(t, os.WriteFile(file, []byte(password), 0o600))
-	return fmt.Sprintf("store = %q\nnats = {url = %q, user = 'robustgd', password_file = %q}\n%s", store, url, file, models)
+	return fmt.Sprintf("store = %q\nnats = {url = %q, user = 'robustgd', password_file = %q, ca = %q}\n%s",
+		store, url, writeFile(t, password), writeFile(t, certificate.cert), models)
 }
 
 // command runs the built binary on a config, in a folder that no daemon knows, and returns all that it printed.
