@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds static binaries, .deb and .rpm packages and their checksums.
+# Builds static binaries, .deb and .rpm packages, their licence notices and their checksums.
 #
 #   [VERSION=1.2.3] [OUT=bin/dist] systemd/build.sh [amd64] [arm64] [armv7]
 set -eu
@@ -47,6 +47,7 @@ for shell in bash zsh fish; do
 done
 
 mkdir "$STAGE/out"
+GOOS=linux systemd/notices.sh >"$STAGE/out/NOTICES"
 for arch; do
 	(
 		export GOOS=linux GOARCH="${arch%v7}" GOARM=7
