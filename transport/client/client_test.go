@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
@@ -58,33 +60,6 @@ func TestASmallModelCostsOneMessageEachWay(t *testing.T) {
 	if count < 2*rounds || count > 2*rounds+30 {
 		t.Errorf("%d rounds took %d messages", rounds, count)
 	}
-}
-
-func TestSkipsToTheNewestRound(t *testing.T) {
-	inBothSizes(t, func(t *testing.T, size int) {
-		d := daemontest.Start(t, model(size, 1, ""))
-		slow, quick := enrolAndJoin(t, d, "slow"), enrolAndJoin(t, d, "quick")
-		ctx := bounded(t)
-		for round, err := range slow.Rounds(ctx) {
-			check(t, err)
-			if round.Number > 0 {
-				if round.Number != 5 {
-					t.Errorf("after round 0 came round %d, want 5", round.Number)
-				}
-				break
-			}
-			for round, err := range quick.Rounds(ctx) {
-				if check(t, err); round.Number == 5 {
-					break
-				}
-				check(t, round.Send(ctx, ramp(size)))
-			}
-			_, err = slow.Info(ctx) // whose answer comes behind round 5
-			check(t, err)
-			check(t, round.Send(ctx, ramp(size))) // too late, which is no error
-		}
-		slow.expect(5, 0)
-	})
 }
 
 func TestSaysWhatTheRoundIsWaitingFor(t *testing.T) {
@@ -220,5 +195,34 @@ func TestTheLoopEndsOnRevocationCloseOrCancel(t *testing.T) {
 	}
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("after cancelling: %v", err)
+	}
+}
+
+func TestACrowdedRoundIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, model(fourFrames, 1, "max_staleness = 100\nrounds = 24"))
+	var ends []<-chan error
+	var a *member
+	for i := range 6 { // there is room for two transfers
+		a = enrolAndJoin(t, d, fmt.Sprint("c", i))
+		ends = append(ends, a.train(nil))
+	}
+	for _, end := range ends {
+		check(t, <-end)
+	}
+	a.expect(24, int(a.computed.Load()))
+}
+
+func TestAListOfTensorsBeyondThePayloadLimitIsAnError(t *testing.T) {
+	t.Parallel()
+	var layout modelfile.Layout
+	for i := range 1000 {
+		layout.Tensors = append(layout.Tensors, modelfile.Tensor{Name: fmt.Sprintf("%050d", i), Type: "float32", Offset: i})
+	}
+	path, url := filepath.Join(t.TempDir(), "start.safetensors"), externalBroker(t)
+	check(t, modelfile.Write(path, make([]float64, 1000), layout))
+	daemontest.Start(t, fmt.Sprintf("nats.url = %q\n", url)+model(1000, 1, fmt.Sprintf("init = %q", path)))
+	if _, err := client.Connect(bounded(t), "m", transport.Credentials{URL: url, User: "a"}, nil); !errors.Is(err, refusal.TooLarge) {
+		t.Errorf("got %v, want too_large", err)
 	}
 }

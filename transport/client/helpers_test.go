@@ -9,7 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/nats-io/nats-server/v2/server"
+
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
@@ -122,21 +123,12 @@ func awaitHave(t *testing.T, d *daemontest.Daemon, have int) {
 	})
 }
 
-func control(t *testing.T, d *daemontest.Daemon, action admin.Action, name string) {
+func externalBroker(t *testing.T) string {
 	t.Helper()
-	operator := d.Admin()
-	defer operator.Close()
-	_, err := operator.Control(t.Context(), "m", admin.ControlRequest{Action: action, Client: name})
+	broker, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, MaxPayload: 50_000})
 	check(t, err)
-}
-
-// inBothSizes runs a test with a model that goes unacknowledged in one frame, and with one that is pulled.
-func inBothSizes(t *testing.T, test func(t *testing.T, size int)) {
-	t.Parallel()
-	for _, size := range []int{3, fourFrames} {
-		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			t.Parallel()
-			test(t, size)
-		})
-	}
+	broker.Start()
+	t.Cleanup(broker.Shutdown)
+	daemontest.Eventually(t, "the broker listens", func() bool { return broker.ReadyForConnections(time.Second) })
+	return broker.ClientURL()
 }

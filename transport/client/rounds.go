@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"log/slog"
 	"time"
 
 	"github.com/robustgd/robustgd/refusal"
@@ -14,9 +15,17 @@ import (
 // While a round stays open, the client asks about it less and less often.
 const firstInquiry, rarestInquiry = 2 * time.Second, time.Minute
 
+// errChanged says that the daemon no longer holds the parameters that the client has, or has begun to fetch.
+var errChanged = errors.New("the parameters have changed")
+
+// overtaken reports whether a request failed because the daemon has moved on, or back.
+func overtaken(err error) bool {
+	return errors.Is(err, refusal.Stale) || errors.Is(err, refusal.Future) || errors.Is(err, errChanged)
+}
+
 // Rounds yields each round that wants a gradient from this client, always the newest, and ends when training has
-// finished. After an error it yields nothing more. A round that the caller leaves unanswered comes again if the
-// daemon publishes it again.
+// finished. After an error it yields nothing more. A round that the caller leaves unanswered comes again if it
+// stays open for long.
 func (c *Client) Rounds(ctx context.Context) iter.Seq2[*Round, error] {
 	return func(yield func(*Round, error) bool) {
 		c.unsure = true
@@ -29,7 +38,6 @@ func (c *Client) Rounds(ctx context.Context) iter.Seq2[*Round, error] {
 				return
 			}
 			r := &Round{Number: c.at.round, Params: c.params, client: c}
-			c.yieldedAt = time.Now()
 			more := yield(r, nil)
 			r.client = nil
 			if !more {
@@ -41,65 +49,73 @@ func (c *Client) Rounds(ctx context.Context) iter.Seq2[*Round, error] {
 
 // next returns once the client has parameters that are final or that need a gradient.
 func (c *Client) next(ctx context.Context) error {
-	l := c.link
-	for wait, checked := firstInquiry, c.epoch; ; {
-		publishes, epoch := l.publishCount(), l.epoch()
-		first := l.takePublished()
-		c.heedObjection()
-		if first != nil && c.pulled && epoch == c.epoch && first.Round > c.at.round {
-			c.unsure = false
-			return c.pull(ctx, first)
-		}
-
-		// Anything but a later round on an unbroken connection needs the daemon's word.
-		prompted := first != nil || c.unsure || epoch != checked
-		if !prompted {
-			expired, err := l.sleep(ctx, wait, func() bool {
-				return l.publishCount() != publishes || l.objection != nil || l.epoch() != epoch
-			})
-			if err != nil {
+	for l := (listener{Client: c}); ; {
+		heard := prompt
+		if !c.unsure {
+			var err error
+			if heard, err = l.listen(ctx); err != nil {
 				return err
 			}
-			if !expired {
-				continue
-			}
-			wait = min(2*wait, rarestInquiry)
 		}
-		c.unsure, checked = false, epoch
-		if due, err := c.reconcile(ctx, prompted); due || err != nil {
+		c.unsure = false
+		if heard == laterRound {
+			return c.pull(ctx, true)
+		}
+		if due, err := c.reconcile(ctx, heard); due || err != nil {
 			return err
 		}
 	}
 }
 
-// heedObjection deals with the refusal of a gradient that was sent without asking for an acknowledgement.
-// The next attempt asks for one, and so meets the refusal where it can be waited out or returned.
-func (c *Client) heedObjection() {
-	err := c.link.takeObjection()
-	if err != nil && !errors.Is(err, refusal.Stale) && !errors.Is(err, refusal.Duplicate) {
-		c.trusted, c.unsure = false, true
+// listener paces one wait for another round.
+type listener struct {
+	*Client
+	newsOnly           bool
+	silences, failures int
+}
+
+func (l *listener) patience() time.Duration {
+	return min(firstInquiry<<min(l.silences, 8), rarestInquiry)
+}
+
+// listen turns a failure into a prompt, such as the refusal of a gradient that was not acknowledged. The client then
+// repeats what failed, and meets the cause where it can be waited out or returned.
+func (l *listener) listen(ctx context.Context) (news, error) {
+	heard, err := l.link.await(ctx, wait{after: l.at.round, lineage: l.lineage, patience: l.patience(), newsOnly: l.newsOnly})
+	if err == nil {
+		if heard == silence {
+			l.silences++
+		}
+		return heard, nil
 	}
+	l.session.trusted.Store(false)
+	if l.failures++; l.failures > 1 {
+		return prompt, l.session.sleep(ctx, backoff(l.failures, slowestRetry))
+	}
+	return prompt, l.session.stopped(ctx)
 }
 
 // reconcile asks where the daemon stands, and sends the answer again if that is all it lacks.
 // It reports whether next is done. Only a prompt brings back a round that the user let pass.
-func (c *Client) reconcile(ctx context.Context, prompted bool) (due bool, err error) {
+func (c *Client) reconcile(ctx context.Context, heard news) (due bool, err error) {
 	info, err := c.Info(ctx)
 	if err != nil {
 		return false, err
 	}
-	passed := c.pulled && info.Round == c.at.round && !c.answer.ready && !prompted
-	if info.State != transport.StateFinished && (info.Answered || passed) {
-		c.logWaiting(info)
+	finished := info.State == transport.StateFinished
+	unchanged := info.Lineage == c.lineage && info.Round == c.at.round && !finished
+	if passed := unchanged && !c.answer.ready && heard != prompt; passed || info.Answered && !finished {
+		if heard != doubt {
+			c.logWaiting(info)
+		}
 		return false, nil
 	}
-	unchanged := info.Lineage == c.lineage && info.Round == c.at.round && info.State != transport.StateFinished
 	if !unchanged || !c.answer.ready {
-		if err := c.pull(ctx, nil); err != nil || !c.answer.ready {
+		if err := c.pull(ctx, false); err != nil || !c.answer.ready {
 			return true, err
 		}
 	}
-	c.trusted = false
+	c.session.trusted.Store(false)
 	return false, c.deliver(ctx)
 }
 
@@ -111,5 +127,58 @@ func (c *Client) logWaiting(info transport.ModelInfo) {
 	case info.Have >= info.Need:
 		message = fmt.Sprintf("round %d has %d gradients, which is enough, and is waiting for slower clients", info.Round, info.Have)
 	}
-	c.link.notice(c.link.log.Info, message, "round", info.Round, "have", info.Have, "need", info.Need)
+	c.session.notice(slog.LevelInfo, message, "round", info.Round, "have", info.Have, "need", info.Need)
 }
+
+// pull makes the open round's parameters the client's. It keeps the answer if they are those that it had.
+func (c *Client) pull(ctx context.Context, announced bool) error {
+	// An announcement is newer than the client's own lineage, but may be older than the session's.
+	d := download{lineage: c.lineage, announced: announced, into: &c.params}
+	for {
+		var v version
+		err := c.session.persist(ctx, func() (err error) {
+			if !d.announced {
+				d.lineage = c.session.lineage
+			}
+			v, err = c.link.fetch(ctx, d)
+			d.announced = false
+			return err
+		})
+		if overtaken(err) {
+			c.session.notice(slog.LevelInfo, "the daemon has restarted or moved on during the download; fetching the parameters afresh")
+			continue
+		}
+		if err != nil {
+			c.lineage, c.answer.ready = "", false // c.params may be half overwritten
+			return err
+		}
+		if c.lineage != "" && v.round > c.at.round {
+			c.session.observe(Paused, nil)
+		}
+		c.answer.ready = c.answer.ready && v == c.at
+		c.adopt(v, d.lineage)
+		return nil
+	}
+}
+
+// verify fails as overtaken if the lineage has changed, and the new one does not hold the client's parameters.
+// It leaves c.params alone, since the user may be working in them.
+func (c *Client) verify(ctx context.Context) error {
+	for c.lineage != c.session.lineage {
+		lineage := c.session.lineage
+		v, err := c.link.fetch(ctx, download{lineage: lineage, round: &c.at.round})
+		switch {
+		case lineage != c.session.lineage: // it has changed once more
+		case err != nil:
+			return err
+		case v != c.at:
+			return errChanged
+		default:
+			c.adopt(v, lineage)
+		}
+	}
+	return nil
+}
+
+// adopt records which parameters the client has. No part of an answer is known to have reached that lineage.
+func (c *Client) adopt(v version, lineage string) { c.at, c.lineage, c.answer.held = v, lineage, 0 }

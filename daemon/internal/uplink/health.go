@@ -31,6 +31,7 @@ type health struct {
 	unreachable string // until anything answers
 	unjoined    string // until the upstream has described a model that fits
 	refused     string // until it takes a gradient
+	uncounted   string // until it takes one in time
 	away        bool
 }
 
@@ -51,7 +52,7 @@ func (h *health) note(change func()) {
 	defer h.mu.Unlock()
 	before := h.state
 	change()
-	if h.state.Trouble = cmp.Or(h.unreachable, h.unjoined, h.refused); before.Trouble == "" && h.state.Trouble != "" {
+	if h.state.Trouble = cmp.Or(h.unreachable, h.unjoined, h.refused, h.uncounted); before.Trouble == "" && h.state.Trouble != "" {
 		h.state.Since = time.Now()
 	}
 	if h.state != before {
@@ -64,6 +65,8 @@ func (h *health) observe(condition client.Condition, cause error) {
 		switch condition {
 		case client.Unreachable:
 			h.unreachable, h.away = printable(cause), h.away || cause != nil
+		case client.Uncounted:
+			h.uncounted = printable(cause)
 		case client.Paused:
 			h.state.Paused = cause != nil
 		case client.Quarantined:
@@ -74,7 +77,8 @@ func (h *health) observe(condition client.Condition, cause error) {
 
 func (h *health) noteFailure(err error) {
 	h.note(func() {
-		if h.unreachable = ""; refusal.From(err).Code.Invalid() {
+		h.unreachable, h.uncounted = "", "" // the client that could have cleared them is gone
+		if refusal.From(err).Code.Invalid() {
 			h.refused = "the upstream refuses the gradient: " + printable(err)
 		} else {
 			h.unjoined = printable(err)

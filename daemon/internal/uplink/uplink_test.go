@@ -248,3 +248,18 @@ func TestAGatewayBelowAGateway(t *testing.T) {
 	middle.answer(0, 1, 2)
 	leaf.awaitParams(1, -3)
 }
+
+func TestAGatewayThatIsAlwaysLateSaysSo(t *testing.T) {
+	s := startSite(t, subtracts+"clients = 2\nmin_clients = 1\ntimeout = '1ms'", "timeout = '1h'\n"+takesMeans)
+	others := s.others()
+	for round := range uint64(4) {
+		s.awaitParams(round, 0)
+		s.expect(others, "top.grad.quick", round, 0, "")
+		daemontest.Eventually(t, "the cloud goes on", func() bool { return s.cloud.Status("top").Round > round })
+		s.answer(round, 1, 1, 1)
+	}
+	s.await("the status gives the cause", func(g admin.Status) bool { return strings.Contains(g.Upstream.Reason, "not being counted") })
+	s.awaitParams(4, 0)
+	s.answer(4, 1, 1, 1)
+	s.await("the trouble is over", func(g admin.Status) bool { return g.Upstream.Reason == "" })
+}

@@ -1,0 +1,229 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/transport"
+)
+
+const (
+	// A gradient of up to wholeValues goes in one frame.
+	wholeValues = 1 << 14
+	// uploadValues cuts a larger one so that most frames lie within one of the broker's 64 KiB reads. For each frame
+	// that spans two, the broker makes a copy.
+	uploadValues = 4000
+	// framesPerAck spares the daemon most acknowledgements.
+	framesPerAck = 16
+	// slowestPoll is how often a client that cannot take broadcasts asks for the round, at the rarest.
+	slowestPoll = time.Second
+)
+
+// natsLink is the link over NATS.
+type natsLink struct {
+	*inbox
+	gradSubject, getSubject, infoSubject string
+
+	daemonFrame int             // values in the daemon's broadcasts, which are sure to pass its own broker
+	announced   transport.Frame // the first of the round that await found
+	polls       int             // since the last fetch
+	buffer      []byte
+}
+
+func openNATS(s *session, to target) (link, error) {
+	conn, err := dialNATS(s, to)
+	if err != nil {
+		return nil, err
+	}
+	in, err := newInbox(s, conn, transport.Params.Subject(to.model))
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &natsLink{
+		inbox:       in,
+		gradSubject: transport.Grad.ClientSubject(to.model, to.name),
+		getSubject:  transport.Get.ClientSubject(to.model, to.name),
+		infoSubject: transport.Info.ClientSubject(to.model, to.name),
+	}, nil
+}
+
+func (l *natsLink) close() {
+	if l.conn.IsConnected() {
+		_ = l.conn.FlushTimeout(closeTimeout) // a gradient that is lost here is as good as late
+	}
+	l.conn.Close()
+}
+
+func (l *natsLink) info(ctx context.Context) (transport.ModelInfo, error) {
+	data, err := l.request(ctx, l.infoSubject, nil)
+	if err != nil {
+		return transport.ModelInfo{}, err
+	}
+	info, err := l.readInfo(data)
+	if err == nil {
+		l.daemonFrame = cmp.Or(info.FrameValues, min(info.Size, transport.MaxFrameValues))
+	}
+	return info, err
+}
+
+// frameLimit returns the most values that a frame may have on its way between this client and the daemon.
+// Their brokers' payload limits differ if one is a leaf node, and a larger message would break the link between the two.
+func (l *natsLink) frameLimit() int {
+	return max(min(transport.FrameValues(l.conn.MaxPayload()), l.daemonFrame), 1)
+}
+
+// listen subscribes to the broadcasts, unless they are too large for this client's broker.
+func (l *natsLink) listen() error {
+	if l.frameLimit() < l.daemonFrame {
+		l.broadcasts.stop()
+		return nil
+	}
+	return l.broadcasts.renew(l.connection(), transport.FrameOverhead+4*l.daemonFrame)
+}
+
+func (l *natsLink) await(ctx context.Context, w wait) (news, error) {
+	b := &l.broadcasts
+	l.timer.Reset(w.patience)
+	for {
+		l.fileAll()
+		if err := l.objection; err != nil {
+			l.objection = nil
+			return doubt, err
+		}
+		switch {
+		case b.subscription == nil:
+			if err := l.listen(); err != nil || b.subscription != nil {
+				return doubt, err
+			}
+			l.polls++
+			return doubt, l.sleep(ctx, backoff(l.polls, slowestPoll))
+		case b.left <= 0, b.connection != l.connection():
+			return prompt, l.listen()
+		case b.newest != nil:
+			first, why := transport.ParseFrame(b.newest)
+			if b.newest = nil; why != nil || first.Offset != 0 || first.Round <= w.after {
+				return prompt, nil
+			}
+			l.announced = first
+			return laterRound, nil
+		}
+		msg, expired, err := l.receive(ctx)
+		if err != nil || expired {
+			return silence, err
+		}
+		if msg != nil {
+			l.file(msg)
+		}
+	}
+}
+
+func (l *natsLink) fetch(ctx context.Context, d download) (version, error) {
+	first := l.announced
+	l.announced, l.polls = transport.Frame{}, 0
+	if !d.announced {
+		l.broadcasts.stop() // what it holds is older, and what it brings would be in the way
+		data, err := l.request(ctx, l.getSubject, jsonx.Marshal(transport.GetRequest{Round: d.round, Lineage: d.lineage, Count: l.frameLimit()}))
+		if err == nil {
+			first, err = l.readFrame(data)
+		}
+		if err != nil {
+			return version{}, err
+		}
+	}
+	params, v, step := d.room(first.Total), versionOf(first), len(first.Values)
+	copy(params, first.Values)
+
+	var missing []int // offsets; 0 once the frame has come
+	for offset := step; offset < first.Total; offset += step {
+		missing = append(missing, offset)
+	}
+	if missing == nil {
+		return v, nil
+	}
+	ask := func(i int, id uint64) error {
+		return l.publish(l.getSubject, id, jsonx.Marshal(transport.GetRequest{Round: &first.Round, Lineage: d.lineage, Offset: missing[i], Count: step}))
+	}
+	take := func(i int, data []byte) error {
+		f, err := l.readFrame(data)
+		if err != nil {
+			return err
+		}
+		if f.Round != first.Round || f.Total != first.Total || f.Offset != missing[i] || len(f.Values) != min(step, f.Total-f.Offset) {
+			return errChanged
+		}
+		if params != nil {
+			copy(params[f.Offset:], f.Values)
+		}
+		v.sum, missing[i] = v.sum+uint64(f.Checksum), 0
+		return nil
+	}
+	err := l.persist(ctx, func() error {
+		missing = slices.DeleteFunc(missing, func(offset int) bool { return offset == 0 })
+		return l.exchange(ctx, len(missing), step, ask, take)
+	})
+	return v, err
+}
+
+func (l *natsLink) readFrame(data []byte) (transport.Frame, error) {
+	if !transport.IsFrame(data) {
+		return transport.Frame{}, l.readRefusal(data)
+	}
+	f, why := transport.ParseFrame(data)
+	if why != nil {
+		return f, why
+	}
+	return f, nil
+}
+
+func (l *natsLink) send(ctx context.Context, g *gradient) error {
+	l.fileAll()
+	l.objection = nil // it is about an earlier gradient
+	step := min(l.frameLimit(), wholeValues)
+	if g.size() > step {
+		step = min(step, uploadValues)
+	} else if l.trusted.Load() {
+		// No reply means that the gradient was accepted. A loss shows as a round that stays open.
+		data, err := l.encode(g.frame(0, g.size(), false))
+		if err != nil {
+			return err
+		}
+		return l.tell(l.gradSubject, data)
+	}
+
+	start, stride := g.held, step*framesPerAck
+	ask := func(i int, id uint64) error {
+		end := min(start+(i+1)*stride, g.size())
+		for from := start + i*stride; from < end; from += step {
+			to := min(from+step, end)
+			data, err := l.encode(g.frame(from, to, to == end))
+			if err == nil {
+				err = l.publish(l.gradSubject, id, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return l.exchange(ctx, (g.size()-start+stride-1)/stride, stride, ask, func(_ int, data []byte) error {
+		err := g.heed(l.session, data)
+		if err != nil {
+			l.window = 1 // the frames behind a refused one are wasted
+		}
+		return err
+	})
+}
+
+// encode returns a frame's bytes, which are valid until the next call. Since a gradient's last frame may close
+// the round, the client listens for the next one from then on.
+func (l *natsLink) encode(f transport.Frame) (data []byte, err error) {
+	if b := &l.broadcasts; f.Offset+len(f.Values) == f.Total && (b.left < minBroadcasts || b.connection != l.connection()) {
+		err = l.listen()
+	}
+	l.buffer = f.Append(l.buffer[:0])
+	return l.buffer, err
+}
