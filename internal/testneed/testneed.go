@@ -7,15 +7,21 @@ import (
 	"testing"
 )
 
-// Program returns the path of a program. Without it the test is skipped, or fails if CI=true.
+// Program returns the path of a program, or calls [Missing].
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	switch {
-	case err != nil && os.Getenv("CI") == "true":
-		t.Fatal(err)
-	case err != nil:
-		t.Skip(err)
+	if err != nil {
+		Missing(t, err)
 	}
 	return path
+}
+
+// Missing skips a test for lack of something, or fails it if CI=true.
+func Missing(t testing.TB, why error) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(why)
+	}
+	t.Skip(why)
 }
