@@ -111,7 +111,7 @@ func load(cfg *config.Config, models []config.Model, from store.Store, log *zap.
 
 // enlist opens a model's round, and has its messages brought to it. Call train next.
 func (d *daemon) enlist(r *runner.Runner, lease runner.Lease) error {
-	err := r.Start(d.link, lease)
+	err := r.Start(d.link, lease, d.server)
 	if err == nil {
 		d.models.runners.Store(r.Name(), r)
 	}

@@ -40,6 +40,9 @@ func (d *daemon) serveOperators() error {
 // enrol changes the enrolments. After a revocation every model forgets the name.
 func (d *daemon) enrol(request admin.ClientsRequest) (any, error) {
 	answer, err := d.server.Enrol(request)
+	if page, isList := answer.(admin.ClientsPage); isList {
+		d.fillLastSeen(page.Clients)
+	}
 	if err != nil || request.Action != admin.Revoke {
 		return answer, err
 	}
@@ -49,6 +52,21 @@ func (d *daemon) enrol(request admin.ClientsRequest) (any, error) {
 		}
 	}
 	return answer, err
+}
+
+// fillLastSeen enters when any model last heard from each user.
+func (d *daemon) fillLastSeen(users []admin.Enrolled) {
+	names := make([]string, len(users))
+	for i, u := range users {
+		names[i] = u.Name
+	}
+	for _, r := range d.models.running() {
+		for i, seen := range r.LastSeen(names) {
+			if u := &users[i]; !seen.IsZero() && (u.LastSeen == nil || seen.After(*u.LastSeen)) {
+				u.LastSeen = &seen
+			}
+		}
+	}
 }
 
 // modelsFor lists the models that a user may ask about.

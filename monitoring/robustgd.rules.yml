@@ -57,6 +57,12 @@ groups:
         annotations:
           summary: "A client of {{ $labels.model }} is always too late, so its data is not learnt."
           runbook: docs/alerts.md#client_left_out
+      - alert: RobustgdClientsSilent
+        expr: robustgd_alert_active{event="clients_silent"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of {{ $labels.model }} have gone quiet."
+          runbook: docs/alerts.md#clients_silent
       - alert: RobustgdRoundStalled
         expr: robustgd_alert_active{event="round_stalled"} == 1
         labels: {severity: warning}

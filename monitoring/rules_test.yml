@@ -16,6 +16,7 @@ tests:
       - {series: 'robustgd_alert_active{model="m", event="client_left_out"}', values: 0x15 1 0x60}
       - {series: 'robustgd_alert_active{model="m", event="round_stalled"}', values: 0x17 1 0x60}
       - {series: 'robustgd_alert_active{model="m", event="client_ignored"}', values: 0x21 1 0x60}
+      - {series: 'robustgd_alert_active{model="m", event="clients_silent"}', values: 0x23 1 0x60}
     promql_expr_test:
       - expr: &firing count by (alertname, severity) (ALERTS{alertstate="firing"})
         eval_time: 1m
@@ -63,6 +64,10 @@ tests:
         eval_time: 22m
         exp_samples:
           - {labels: '{alertname="RobustgdClientIgnored", severity="warning"}', value: 1}
+      - expr: *firing
+        eval_time: 24m
+        exp_samples:
+          - {labels: '{alertname="RobustgdClientsSilent", severity="warning"}', value: 1}
     alert_rule_test:
       - alertname: RobustgdBudgetExceeded
         eval_time: 2m

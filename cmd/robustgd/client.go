@@ -114,9 +114,13 @@ func (c clientListCommand) Run(ctx context.Context) error {
 		return printJSON(users)
 	}
 	t := newTable()
-	fmt.Fprintln(t, "NAME\tROLE\tMODELS\tCONNECTED")
+	fmt.Fprintln(t, "NAME\tROLE\tMODELS\tCONNECTED\tLAST SEEN")
 	for _, u := range users {
-		fmt.Fprintf(t, "%s\t%s\t%s\t%t\n", u.Name, u.Role, cmp.Or(strings.Join(u.Models, ", "), "all"), u.Connected)
+		unseen := "-" // no model hears the others under their own names
+		if u.Role == transport.RoleClient {
+			unseen = "never"
+		}
+		fmt.Fprintf(t, "%s\t%s\t%s\t%t\t%s\n", u.Name, u.Role, cmp.Or(strings.Join(u.Models, ", "), "all"), u.Connected, ago(u.LastSeen, unseen))
 	}
 	return t.Flush()
 }

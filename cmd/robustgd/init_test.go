@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
@@ -49,8 +50,12 @@ func TestTheSensorsPresetKeepsPaceWithASleepyFleet(t *testing.T) {
 			sent++
 			advance(now)
 		}
-		if alerts := collector.TakeAlerts(); collector.Round() < sleeps-3 || sent-used > fleet || len(alerts) > 0 {
-			t.Errorf("%+v: %d rounds used %d of %d gradients; alerts %v", c, collector.Round(), used, sent, alerts)
+		alerts, silent := collector.TakeAlerts(), 0
+		if len(alerts) == 1 && alerts[0].Event == alert.ClientsSilent {
+			alerts, silent = nil, *alerts[0].Count
+		}
+		if collector.Round() < sleeps-3 || sent-used > fleet || len(alerts) > 0 || silent != fleet-c.alive {
+			t.Errorf("%+v: %d rounds used %d of %d gradients; %d silent; alerts %v", c, collector.Round(), used, sent, silent, alerts)
 		}
 	}
 }

@@ -1,11 +1,16 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"math"
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/robustgd/robustgd/internal/jsonx"
 )
@@ -20,9 +25,25 @@ func printJSON(v any) error {
 	return err
 }
 
-// newTable aligns tab-separated columns on standard output, once flushed.
-func newTable() *tabwriter.Writer {
-	return tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+// table aligns tab-separated columns on standard output, once flushed.
+type table struct {
+	*tabwriter.Writer
+	out *bufio.Writer // or each cell would be a system call
+}
+
+func newTable() table {
+	out := bufio.NewWriter(os.Stdout)
+	return table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
+}
+
+func (t table) Flush() error { return errors.Join(t.Writer.Flush(), t.out.Flush()) }
+
+// ago prints a moment for a table, as in "3 minutes ago".
+func ago(at *time.Time, ifNone string) string {
+	if at == nil {
+		return ifNone
+	}
+	return humanize.Time(*at)
 }
 
 // figure prints a number for a table. NaN stands for one that is not known, and an infinity for no bound at all.

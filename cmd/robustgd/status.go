@@ -74,6 +74,12 @@ func printStatus(s admin.Status) error {
 	case s.State == transport.StateTraining || s.State == transport.StateWaiting:
 		fmt.Fprintf(t, "  this round\t%d of %d gradients (%d fill it)%s\n", s.Have, s.Need, s.Full, describeAwaited(s.WaitingFor))
 	}
+	if s.SilentClients > 0 {
+		fmt.Fprintf(t, "  silent\t%d of %d clients\n", s.SilentClients, s.KnownClients)
+	}
+	if s.NeverHeardCount > 0 {
+		fmt.Fprintf(t, "  never heard\t%s\n", describeNeverHeard(s))
+	}
 	if s.Upstream != nil {
 		fmt.Fprintf(t, "  uplink\t%s\n  steps\t%d rounds aggregated\n", describeUplink(s.Upstream), s.Steps)
 	} else {
@@ -145,6 +151,13 @@ func describeWeights(weights map[string]float64) string {
 	return firstFew(items)
 }
 
+func describeNeverHeard(s admin.Status) string {
+	if s.NeverHeardCount > len(s.NeverHeard) {
+		return fmt.Sprintf("%d enrolled clients, from %s on; `robustgd client list` has them all", s.NeverHeardCount, s.NeverHeard[0])
+	}
+	return firstFew(s.NeverHeard)
+}
+
 func describeAwaited(names []string) string {
 	if len(names) == 0 {
 		return ""
@@ -158,14 +171,14 @@ func printClients(s admin.Status) error {
 	names = names[:min(len(names), shown)]
 
 	t := newTable()
-	fmt.Fprintln(t, "  CLIENT\tACCEPTED\tREFUSED\tSPENT\tSTANDING")
+	fmt.Fprintln(t, "  CLIENT\tACCEPTED\tREFUSED\tSPENT\tLAST SEEN\tSTANDING")
 	for _, name := range names {
 		c := s.Clients[name]
 		var refused []string
 		for _, code := range slices.Sorted(maps.Keys(c.Refused)) {
 			refused = append(refused, fmt.Sprintf("%d %s", c.Refused[code], code))
 		}
-		fmt.Fprintf(t, "  %s\t%d\t%s\t%s\t%s\n", name, c.Accepted, cmp.Or(strings.Join(refused, ", "), "0"), figure(c.Spent), standing(c))
+		fmt.Fprintf(t, "  %s\t%d\t%s\t%s\t%s\t%s\n", name, c.Accepted, cmp.Or(strings.Join(refused, ", "), "0"), figure(c.Spent), ago(c.LastSeen, "-"), standing(c))
 	}
 	if rest := s.KnownClients - len(names); rest > 0 {
 		fmt.Fprintf(t, "  and %d more\n", rest)
@@ -188,6 +201,8 @@ func standing(c admin.ClientStatus) string {
 		return "quarantined: " + c.Reason
 	case c.Suspect:
 		return "suspect: " + c.Reason
+	case c.Silent:
+		return "silent"
 	case c.LeftOut:
 		return "left out: its gradients come too late"
 	default:

@@ -3,6 +3,8 @@
 package admin
 
 import (
+	"time"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -93,6 +95,7 @@ type Enrolled struct {
 	Role      transport.Role `json:"role"`
 	Models    []string       `json:"models"` // none means all
 	Connected bool           `json:"connected"`
+	LastSeen  *time.Time     `json:"last_seen"` // by any model; nil for never
 }
 
 // Download names bytes that are too many for one message. Sent to [transport.DownloadSubject], it asks for the

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
@@ -35,6 +36,11 @@ type Status struct {
 	Clients      map[string]ClientStatus `json:"clients"`                // those that most need a look
 	MoreSuspects []string                `json:"more_suspects,omitzero"` // for whom Clients has no room
 
+	SilentClients int `json:"silent_clients"`
+	// NeverHeard names the first of the enrolled clients that have sent this model nothing.
+	NeverHeard      []string `json:"never_heard"`
+	NeverHeardCount int      `json:"never_heard_count"`
+
 	Checkpoints []Checkpoint `json:"checkpoints"`
 }
 
@@ -60,8 +66,10 @@ type ClientStatus struct {
 	Accepted uint64                  `json:"accepted"`
 	Refused  map[refusal.Code]uint64 `json:"refused"`
 	robustgd.Verdict
-	LeftOut bool `json:"left_out"`
-	Awaited bool `json:"awaited"` // the open round is waiting for it
+	LastSeen *time.Time `json:"last_seen"` // nil if that is unknown
+	Silent   bool       `json:"silent"`
+	LeftOut  bool       `json:"left_out"`
+	Awaited  bool       `json:"awaited"` // the open round is waiting for it
 }
 
 // Compare is negative if c needs a look more than other does.
@@ -77,7 +85,7 @@ func (c ClientStatus) concern() (rank int, refused uint64) {
 	for code, n := range c.Refused {
 		refused, invalid = refused+n, invalid || code.Invalid()
 	}
-	for i, applies := range []bool{c.Awaited, invalid, c.LeftOut, c.Spent > 0, c.Suspect, c.Quarantined} {
+	for i, applies := range []bool{c.Awaited, invalid, c.Silent, c.LeftOut, c.Spent > 0, c.Suspect, c.Quarantined} {
 		if applies {
 			rank = i + 1
 		}

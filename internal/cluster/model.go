@@ -16,6 +16,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (
@@ -37,6 +38,7 @@ type head struct {
 	Inline      []byte       `cbor:"inline,omitempty"` // a snapshot that fits one part, which then costs a single write
 	State       blob         `cbor:"state"`
 	Alerts      blob         `cbor:"alerts"`
+	Roster      blob         `cbor:"roster"`
 	Checkpoints []checkpoint `cbor:"checkpoints"` // by rising round
 }
 
@@ -47,7 +49,7 @@ type checkpoint struct {
 }
 
 func (h head) names(name string) bool {
-	return h.State.Name == name || h.Alerts.Name == name ||
+	return h.State.Name == name || h.Alerts.Name == name || h.Roster.Name == name ||
 		slices.ContainsFunc(h.Checkpoints, func(c checkpoint) bool { return c.Blob.Name == name })
 }
 
@@ -260,6 +262,26 @@ func latest(alerts []store.Alert) []store.Alert {
 		}
 	}
 	return alerts
+}
+
+func (m *model) Roster() ([]round.ClientState, error) {
+	unit, err := io.ReadAll(m.download(m.head.Roster))
+	if err != nil || len(unit) == 0 {
+		return nil, err
+	}
+	return store.DecodeRoster(unit)
+}
+
+func (m *model) SaveRoster(roster []round.ClientState) error {
+	unit, err := store.EncodeRoster(roster)
+	if err != nil {
+		return err
+	}
+	h := m.head
+	if h.Roster, err = m.uploadNew(bytes.NewReader(unit)); err != nil {
+		return err
+	}
+	return m.supersede(h, m.head.Roster)
 }
 
 func (m *model) Newest() store.Checkpoint {

@@ -6,6 +6,7 @@
 //	clients/NAME.json       one enrolment each
 //	models/NAME/slot-0..2   the model's three latest snapshots
 //	models/NAME/alerts*     its alert history
+//	models/NAME/roster      when each of its clients was last seen, and their rhythms
 //	models/NAME/checkpoints earlier snapshots, named by their rounds
 package store
 

@@ -46,7 +46,7 @@ func FuzzReadSnapshot(f *testing.F) {
 		if err != nil || engine.Paused() {
 			return
 		}
-		round.NewCollector(engine.Plan().Round).Restore(snapshot.Rounds)
+		round.NewCollector(engine.Plan().Round).Restore(snapshot.Rounds, snapshot.Rounds.Clients)
 		before := engine.Round()
 		if engine.Step(gradients(engine)) == nil && engine.Status().Round != before+1 {
 			t.Fatalf("round %d follows %d", engine.Round(), before)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Store is where the models live: a [Folder], or JetStream.
@@ -31,6 +33,10 @@ type Model interface {
 	// Alerts returns the latest alerts, in rising order.
 	Alerts() ([]Alert, error)
 	AppendAlerts([]Alert) error
+
+	// Roster returns every client that was known at the last SaveRoster, or nil.
+	Roster() ([]round.ClientState, error)
+	SaveRoster([]round.ClientState) error
 
 	// Newest describes the snapshot that was loaded or saved last.
 	Newest() Checkpoint

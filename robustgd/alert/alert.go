@@ -22,6 +22,9 @@ const (
 	ClientLeftOut  Event = "client_left_out"
 	ClientIncluded Event = "client_included"
 
+	ClientsSilent Event = "clients_silent"
+	ClientsHeard  Event = "clients_heard"
+
 	RoundStalled Event = "round_stalled"
 	RoundResumed Event = "round_resumed"
 
@@ -60,7 +63,7 @@ func (e Event) Level() string {
 	switch e {
 	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed, CertificateExpired:
 		return "error"
-	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientIgnored, ClientLeftOut, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
+	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientIgnored, ClientLeftOut, ClientsSilent, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
 		CertificateExpiring, RolledBack, ClientsIdentical:
 		return "warn"
 	default:

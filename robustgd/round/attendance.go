@@ -101,8 +101,12 @@ func (c *Collector) expectFromLastRound(now time.Duration) {
 	for cl := range c.sighted {
 		cl.sighted, cl.beganAt = false, now
 		c.await(cl)
+		if cl.answeredIn == c.watch.serial { // it had nothing to say until now
+			cl.quietSince = now
+		}
 	}
 	clear(c.sighted)
+	c.watch.serial++
 	for cl, t := range c.slots.transfers {
 		if c.tooOld(t.round) || c.quarantined(cl.name) {
 			c.slots.abandon(cl)
@@ -115,8 +119,9 @@ func (c *Collector) noteLate(now time.Duration, cl *client, round uint64, sign l
 	if cl.holding {
 		return
 	}
-	if took := now - c.clock.openingOf(round); sign != lateDownload {
-		cl.need = max(cl.need, took)
+	if sign != lateDownload {
+		cl.need = max(cl.need, now-c.clock.openingOf(round))
+		c.noteAnswer(now, cl)
 	}
 	if cl.losses.add(round, c.round, sign) && cl.backoff > 0 {
 		cl.backoff--

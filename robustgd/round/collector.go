@@ -1,6 +1,7 @@
 package round
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -32,6 +33,7 @@ type Collector struct {
 	faulty  map[*client]struct{} // their last gradient was invalid; kept only where Spare allows for them
 	ignored map[*client]report
 	luck    luck
+	watch   watch
 	alerts  []alert.Alert
 }
 
@@ -49,6 +51,7 @@ func NewCollector(s Settings) *Collector {
 		roster:   newRoster(),
 		slots:    newSlots(s),
 		closed:   true,
+		watch:    watch{checkAt: Never},
 		sighted:  map[*client]struct{}{},
 		faulty:   map[*client]struct{}{},
 		ignored:  map[*client]report{},
@@ -63,6 +66,9 @@ func (c *Collector) Open(now time.Duration, round uint64, gate Gate) {
 		cl.accepted, cl.nextRound = c.counts(cl, round)
 	}
 	c.letGo()
+	if c.gate.Paused || c.gate.Finished || !c.started {
+		c.watch.since = now
+	}
 	c.awaitEveryone, c.started = !c.started, true
 	c.round, c.gate, c.closed = round, gate, false
 	c.clock.open(now, round, c.baseTimeout())
@@ -82,6 +88,7 @@ func (c *Collector) letGo() {
 func (c *Collector) Restrict(now time.Duration, gate Gate) {
 	if c.gate.Paused && !gate.Paused || c.gate.Finished && !gate.Finished {
 		c.clock.open(now, c.round, c.baseTimeout()) // time spent paused is nobody's delay
+		c.watch.since = now
 	}
 	c.gate = gate
 	for cl := range c.awaited {
@@ -119,7 +126,7 @@ func (c *Collector) raise(a alert.Alert) {
 
 // Active counts what each of the collector's lasting alerts holds for now.
 func (c *Collector) Active() alert.Active {
-	a := alert.Active{alert.ClientIgnored: len(c.ignored), alert.ClientLeftOut: c.reported(leftOut)}
+	a := alert.Active{alert.ClientIgnored: len(c.ignored), alert.ClientLeftOut: c.reported(leftOut), alert.ClientsSilent: c.watch.silent}
 	a.Set(alert.RoundStalled, c.stalled)
 	return a
 }
@@ -139,6 +146,9 @@ func (c *Collector) running() bool {
 // hold counts a whole gradient towards the round.
 func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	c.held, c.holders = append(c.held, g), append(c.holders, cl)
+	if !cl.member && c.roster.members.Len() >= c.settings.Clients {
+		clear(c.faulty) // it may be a replacement; a client that is still faulty soon shows it again
+	}
 	c.roster.promote(cl)
 	cl.holding, cl.heldRound = true, g.Round
 	c.sight(cl, c.clock.openedAt)
@@ -146,6 +156,7 @@ func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	delete(c.faulty, cl)
 	cl.answered(now, c.clock.reached)
 	c.noteCounted(cl)
+	c.noteAnswer(now, cl)
 	if cl == c.clock.stretchedFor {
 		c.clock.reconsider(now)
 	}
@@ -173,6 +184,47 @@ func (c *Collector) counts(cl *client, round uint64) (accepted, nextRound uint64
 	return cl.accepted, cl.nextRound
 }
 
+// Release clears the alerts about a late or silent client, which one that has gone for good never would.
+// It returns false if there were none.
+func (c *Collector) Release(name string) bool {
+	cl := c.roster.byName[name]
+	if cl == nil || !cl.ignored && !cl.silent {
+		return false
+	}
+	c.dismiss(cl, fmt.Sprintf("an operator has released %s, so it no longer counts as left out", name))
+	return true
+}
+
+// Forget is for a client that has been revoked: it is neither awaited nor missed, and the next to use its name
+// counts as never heard. It returns false if the name was unknown.
+func (c *Collector) Forget(name string) bool {
+	cl := c.roster.byName[name]
+	if cl == nil {
+		return false
+	}
+	c.dismiss(cl, fmt.Sprintf("an operator has revoked %s", name))
+	delete(c.awaited, cl)
+	delete(c.sighted, cl)
+	c.slots.abandon(cl)
+	if c.quarantined(name) {
+		c.noteFaulty(cl)
+	}
+	cl.presence, cl.exclusion, cl.attendance = presence{}, exclusion{}, attendance{}
+	return true
+}
+
+func (c *Collector) dismiss(cl *client, why string) {
+	if cl.ignored {
+		cl.losses.run = 0
+		c.clearIgnored(cl, why)
+	}
+	if cl.silent {
+		cl.rhythm, cl.answeredIn = Rhythm{}, 0
+		c.endSilence(cl)
+	}
+	c.roster.changes++
+}
+
 // know returns the record of a client, forgetting another to make room if need be.
 func (c *Collector) know(name string) *client {
 	cl, forgotten := c.roster.record(name, c.inUse)
@@ -180,6 +232,7 @@ func (c *Collector) know(name string) *client {
 		delete(c.awaited, forgotten)
 		delete(c.sighted, forgotten)
 		delete(c.faulty, forgotten)
+		c.endSilence(forgotten)
 	}
 	return cl
 }

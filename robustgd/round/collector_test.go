@@ -70,6 +70,16 @@ func (r *rig) expectWait(want time.Duration) {
 	}
 }
 
+func (r *rig) waitingFor() (names []string) {
+	for i := range r.Known() {
+		if record := r.RecordAt(i); record.Missing {
+			names = append(names, record.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 func (r *rig) events() (events []alert.Event) {
 	for _, a := range r.TakeAlerts() {
 		events = append(events, a.Event)
@@ -195,7 +205,7 @@ func TestASnapshotCountsAGradientOnlyAfterItsStep(t *testing.T) {
 	r.send("a b")
 	for engineRound, want := range []refusal.Code{"", refusal.Duplicate} {
 		restarted := newRig(t, s)
-		restarted.Restore(r.State(uint64(engineRound), 0))
+		restarted.Restore(r.State(uint64(engineRound), 0), nil)
 		restarted.Open(0, uint64(engineRound), Gate{})
 		restarted.expect(restarted.offer("a", 0, 0, 1), want)
 	}

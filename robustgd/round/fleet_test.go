@@ -51,8 +51,19 @@ type fleet struct {
 
 func (f *fleet) after(d time.Duration, do func()) { heap.Push(&f.agenda, event{f.now + d, do}) }
 
-// transfer calls each at every frame, until it returns false. done follows one frame later on a download,
-// where the daemon sees a frame leave, and at once on an upload, where it sees it arrive.
+// advance plays the next event or deadline.
+func (f *fleet) advance() {
+	if len(f.agenda) > 0 && f.agenda[0].at < f.Deadline() {
+		e := heap.Pop(&f.agenda).(event)
+		f.now = e.at
+		e.do()
+	} else {
+		f.now = max(f.now, f.Deadline())
+		f.Tick(f.now)
+	}
+}
+
+// transfer calls each as a frame arrives, until it returns false, and then done.
 func (f *fleet) transfer(s *site, offset int, each func(offset, end int) bool, done func()) {
 	end := min(offset+len(f.frame), f.settings.Size)
 	var takes time.Duration
@@ -113,14 +124,7 @@ func runFleet(t *testing.T, s Settings, sites []site, rounds uint64) []alert.Ale
 		f.after(sites[i].joins, func() { f.work(&sites[i], true) })
 	}
 	for f.Round() < rounds {
-		if len(f.agenda) > 0 && f.agenda[0].at < f.Deadline() {
-			e := heap.Pop(&f.agenda).(event)
-			f.now = e.at
-			e.do()
-		} else {
-			f.now = max(f.now, f.Deadline())
-			f.Tick(f.now)
-		}
+		f.advance()
 		if f.Closed() {
 			f.finish()
 			for _, s := range f.idle {

@@ -27,7 +27,7 @@ func TestARestingRoundTakesNothingAndExpectsLatecomers(t *testing.T) {
 		t.Fatalf("the round does not rest: %+v", r.Progress(r.now))
 	}
 	r.follow(7)
-	if got := r.WaitingFor(); len(got) != 4 {
+	if got := r.waitingFor(); len(got) != 4 {
 		t.Fatalf("round 7 waits for %v", got)
 	}
 }
@@ -52,7 +52,9 @@ func TestAnOvertakenRoundKeepsWhatMaxStalenessAllows(t *testing.T) {
 	}
 	r.follow(4)
 	r.send("a b c")
-	for name, record := range r.Records() {
+	for i := range r.Known() {
+		record := r.RecordAt(i)
+		name := record.Name
 		if record.Accepted != 2 {
 			t.Errorf("%s has %d accepted, though one gradient was never used", name, record.Accepted)
 		}

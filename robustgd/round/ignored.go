@@ -225,14 +225,3 @@ func (c *Collector) clearIgnored(cl *client, message string) {
 		c.raise(a)
 	}
 }
-
-// Release clears the alerts about a late client, which one that has gone for good never would. It returns false if there were none.
-func (c *Collector) Release(name string) bool {
-	cl := c.roster.byName[name]
-	if cl == nil || !cl.ignored {
-		return false
-	}
-	cl.losses.run = 0
-	c.clearIgnored(cl, fmt.Sprintf("an operator has released %s, so it no longer counts as left out", name))
-	return true
-}

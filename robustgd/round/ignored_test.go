@@ -75,7 +75,7 @@ func TestManyIgnoredClientsShareAnAlertThroughARestart(t *testing.T) {
 	before.expectEvents(slices.Repeat([]alert.Event{alert.ClientIgnored}, maxNamed+1)...)
 
 	r := &rig{Collector: NewCollector(s), t: t}
-	r.Restore(before.State(before.Round(), 0))
+	r.Restore(before.State(before.Round(), 0), nil)
 	for i := range 50 {
 		if active := r.Active()[alert.ClientIgnored]; active != 50-i || !r.Release(fmt.Sprint("slow", i)) {
 			t.Fatalf("%d are ignored after %d releases", active, i)

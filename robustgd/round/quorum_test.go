@@ -32,7 +32,7 @@ func TestTwoOfThreeGoOnWhileTheThirdIsKnownToBeFaulty(t *testing.T) {
 	r.expectWait(0)
 
 	restarted := &rig{Collector: NewCollector(three), t: t}
-	restarted.Restore(r.State(2, 10))
+	restarted.Restore(r.State(2, 10), nil)
 	restarted.Open(0, 2, Gate{})
 	restarted.send("a b")
 	restarted.expectWait(shortestTimeout)

@@ -17,6 +17,7 @@ const maxStrangers = 10_000
 type client struct {
 	name   string
 	place  *list.Element // in the roster's members or strangers
+	index  int           // in its all
 	member bool
 
 	accepted  uint64
@@ -28,6 +29,7 @@ type client struct {
 
 	attendance
 	exclusion
+	presence
 }
 
 func (cl *client) countRefusal(code refusal.Code) {
@@ -40,6 +42,8 @@ func (cl *client) countRefusal(code refusal.Code) {
 // roster is the bounded set of known clients.
 type roster struct {
 	byName    map[string]*client
+	all       []*client  // in an order that lets a long scan be interrupted
+	changes   uint64     // see [Collector.RosterChanges]
 	members   *list.List // latest accepted gradient first
 	strangers *list.List // newest first
 }
@@ -60,7 +64,8 @@ func (r *roster) record(name string, inUse func(*client) bool) (cl, forgotten *c
 	case len(r.byName) >= MaxKnownClients:
 		forgotten = r.forgetLast(r.members, inUse)
 	}
-	cl = &client{name: name}
+	cl = &client{name: name, index: len(r.all)}
+	r.all = append(r.all, cl)
 	cl.place = r.strangers.PushFront(cl)
 	r.byName[name] = cl
 	return cl, forgotten
@@ -71,6 +76,9 @@ func (r *roster) forgetLast(from *list.List, inUse func(*client) bool) *client {
 		if cl := e.Value.(*client); !inUse(cl) {
 			from.Remove(e)
 			delete(r.byName, cl.name)
+			last := r.all[len(r.all)-1]
+			r.all[cl.index], last.index = last, cl.index
+			r.all = r.all[:len(r.all)-1]
 			return cl
 		}
 	}

@@ -73,6 +73,13 @@ func (c *Collector) baseTimeout() time.Duration {
 
 // Deadline returns when [Collector.Tick] next has something to do. Any other call may change it.
 func (c *Collector) Deadline() time.Duration {
+	if !c.running() {
+		return Never
+	}
+	return min(c.roundDeadline(), c.watch.checkAt)
+}
+
+func (c *Collector) roundDeadline() time.Duration {
 	switch {
 	case !c.running():
 		return Never
@@ -88,8 +95,11 @@ func (c *Collector) Deadline() time.Duration {
 // Tick lets time pass, which may close the round. It reports whether the round has been short of
 // clients for so long that the caller should say so, and publish its parameters again.
 func (c *Collector) Tick(now time.Duration) (remind bool) {
+	if c.running() && now >= c.watch.checkAt {
+		c.checkSilence(now)
+	}
 	c.checkQuorum(now)
-	if now < c.Deadline() {
+	if now < c.roundDeadline() {
 		return false
 	}
 	k := &c.clock

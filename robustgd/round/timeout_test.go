@@ -57,14 +57,16 @@ func TestTheFirstRoundAfterARestartNamesWhoIsMissing(t *testing.T) {
 	before.expect(before.offer("stranger", 9, 0, 1), refusal.Future)
 
 	r := &rig{Collector: NewCollector(s), t: t}
-	r.Restore(before.State(1, 100))
+	r.Restore(before.State(1, 100), nil)
 	r.Open(0, 1, Gate{Quarantined: []string{"e"}})
 	r.send("a b")
 	want := []string{"c", "d"}
-	if got := r.WaitingFor(); !slices.Equal(got, want) {
+	if got := r.waitingFor(); !slices.Equal(got, want) {
 		t.Errorf("waiting for %v, want %v", got, want)
 	}
-	for name, record := range r.Records() {
+	for i := range r.Known() {
+		record := r.RecordAt(i)
+		name := record.Name
 		if record.Awaited != slices.Contains(want, name) {
 			t.Errorf("%s is awaited: %v", name, record.Awaited)
 		}
@@ -76,7 +78,7 @@ func TestADeadClientCostsOneTimeoutAndRejoinsUnaided(t *testing.T) {
 	r.send("a b c d e f g")
 	r.expectWait(0)
 	r.send("a b c d e f")
-	if got := r.WaitingFor(); !slices.Equal(got, []string{"g"}) {
+	if got := r.waitingFor(); !slices.Equal(got, []string{"g"}) {
 		t.Fatalf("waiting for %v", got)
 	}
 	r.expectWait(10 * time.Second)
@@ -239,7 +241,7 @@ func TestARestartStillAwaitsASlowSite(t *testing.T) {
 	before.send("slow")
 
 	r := &rig{Collector: NewCollector(s), t: t}
-	r.Restore(before.State(1, 100))
+	r.Restore(before.State(1, 100), nil)
 	r.Open(0, 1, Gate{})
 	r.now = time.Second
 	r.send("a b c")

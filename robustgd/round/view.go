@@ -1,9 +1,6 @@
 package round
 
 import (
-	"iter"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/robustgd/robustgd/refusal"
@@ -25,58 +22,54 @@ func (c *Collector) Progress(now time.Duration) Progress {
 	}
 }
 
-// WaitingFor names, in order, the expected clients that the open round does not hold yet.
-func (c *Collector) WaitingFor() []string {
-	names := []string{}
-	if !c.running() {
-		return names
-	}
-	candidates := maps.Keys(c.awaited)
-	if c.awaitEveryone {
-		candidates = maps.Values(c.roster.byName)
-	}
-	for cl := range candidates {
-		if c.awaits(cl) && cl.name != c.settings.Reference && c.have() < c.settings.Clients {
-			names = append(names, cl.name)
-		}
-	}
-	if c.settings.Reference != "" && !c.hasReference {
-		names = append(names, c.settings.Reference)
-	}
-	slices.Sort(names)
-	return names
-}
-
 // awaits counts in the known fleet while the round waits for everyone, as it does after a start.
 func (c *Collector) awaits(cl *client) bool {
 	_, expected := c.awaited[cl]
 	return expected || c.awaitEveryone && cl.member && !cl.holding && !c.quarantined(cl.name)
 }
 
+// MissingReference returns the reference's name while the open round waits for it, whether or not it is known.
+func (c *Collector) MissingReference() (name string, missing bool) {
+	return c.settings.Reference, c.running() && c.settings.Reference != "" && !c.hasReference
+}
+
 // Record is the history of one client.
 type Record struct {
+	Name     string
 	Accepted uint64
 	Refused  map[refusal.Code]uint64 // the collector's own map: copy it to keep it
+	LastSeen time.Time               // zero if it has never been heard
 	LeftOut  bool
+	Silent   bool
 	Awaited  bool
+	Missing  bool // it is awaited, is not the reference, and the open round has a place for it
 }
 
 // Known returns how many clients the collector remembers.
-func (c *Collector) Known() int { return len(c.roster.byName) }
+func (c *Collector) Known() int { return len(c.roster.all) }
 
-// Records yields every known client, in no order.
-func (c *Collector) Records() iter.Seq2[string, Record] {
-	return func(yield func(string, Record) bool) {
-		for name, cl := range c.roster.byName {
-			r := Record{Accepted: cl.accepted, Refused: cl.refused, LeftOut: cl.ignored, Awaited: c.awaits(cl)}
-			if cl.holding {
-				r.Accepted++
-			}
-			if !yield(name, r) {
-				return
-			}
-		}
+// RecordAt returns the i-th of the known clients. Their order holds from one call to the next, unless one is
+// forgotten, so that a large fleet can be read a part at a time.
+func (c *Collector) RecordAt(i int) Record { return c.record(c.roster.all[i]) }
+
+// Find returns a client's record, which is empty if it is unknown.
+func (c *Collector) Find(name string) Record {
+	if cl := c.roster.byName[name]; cl != nil {
+		return c.record(cl)
 	}
+	return Record{}
+}
+
+func (c *Collector) record(cl *client) Record {
+	r := Record{Name: cl.name, Accepted: cl.accepted, Refused: cl.refused, LeftOut: cl.ignored, Silent: cl.silent, Awaited: c.awaits(cl)}
+	r.Missing = r.Awaited && c.running() && cl.name != c.settings.Reference && c.have() < c.settings.Clients
+	if cl.holding {
+		r.Accepted++
+	}
+	if cl.lastSeen != 0 {
+		r.LastSeen = time.UnixMilli(cl.lastSeen).UTC()
+	}
+	return r
 }
 
 // Holds reports whether the open round has a gradient from this client, or has used one.

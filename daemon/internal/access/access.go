@@ -19,6 +19,8 @@ type Server interface {
 
 	// Enrol carries out an operator's request about the users. One goroutine calls it.
 	Enrol(admin.ClientsRequest) (any, error)
+	// Enrolled returns the users of the role client that may train a model, in order. Any goroutine may call it.
+	Enrolled(model string) []string
 	// Prepare checks a new config, and returns how to put it in force.
 	Prepare(*config.Config) (apply func() error, err error)
 
@@ -58,6 +60,7 @@ func (e existing) Certificate() tls.Certificate {
 	return cert
 }
 
+func (existing) Enrolled(string) []string     { return nil }
 func (existing) Local() transport.Credentials { return transport.Credentials{} }
 func (existing) TLS() *tls.Config             { return nil }
 func (existing) Counts() (int, int64, bool)   { return 0, 0, false }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -27,7 +28,9 @@ type embedded struct {
 
 	identity      atomic.Pointer[identity]
 	adminPassword string
-	enrolled      []transport.Enrolment // in the order of compareName
+
+	mu       sync.RWMutex
+	enrolled []transport.Enrolment // in the order of compareName
 }
 
 // startEmbedded starts the broker, and leaves the commands a credential for it.

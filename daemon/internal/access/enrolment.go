@@ -20,6 +20,8 @@ func compareName(e transport.Enrolment, name string) int {
 
 // Enrol keeps the broker's users and the stored enrolments the same.
 func (a *embedded) Enrol(r admin.ClientsRequest) (any, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	at, taken := slices.BinarySearchFunc(a.enrolled, r.Name, compareName)
 	switch {
 	case r.Action == admin.List:
@@ -40,6 +42,18 @@ func (a *embedded) Enrol(r admin.ClientsRequest) (any, error) {
 	default:
 		return nil, fmt.Errorf("there is no action %.32q", r.Action)
 	}
+}
+
+func (a *embedded) Enrolled(model string) []string {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	names := make([]string, 0, len(a.enrolled))
+	for _, e := range a.enrolled {
+		if e.Role == transport.RoleClient && e.Covers(model) {
+			names = append(names, e.Name)
+		}
+	}
+	return names
 }
 
 func (a *embedded) add(at int, e transport.Enrolment) (transport.Credentials, error) {

@@ -31,8 +31,8 @@ func (m *Model) Release(client string) bool {
 
 // Forget drops what is known of a revoked client, so that the next to use its name starts afresh.
 func (m *Model) Forget(client string) bool {
-	wasLeftOut := m.collector.Release(client)
-	return m.changed(m.learner.Forget(client) || wasLeftOut)
+	known := m.collector.Forget(client)
+	return m.changed(m.learner.Forget(client) || known)
 }
 
 // ResetBudget forgets every charge.

@@ -45,7 +45,7 @@ func NewGateway(cfg config.Model, from Origin) (g *Gateway, err error) {
 	g = &Gateway{lateSince: round.Never, giveUpAt: round.Never, lostAt: round.Never, logged: admin.UplinkDown}
 	g.Model = newModel(g, cfg, from.Layout)
 	if from.Saved != nil {
-		return g, g.resume(from.Saved)
+		return g, g.resume(from)
 	}
 	g.gateway, err = robustgd.NewGateway(cfg.Settings)
 	g.learner = g.gateway

@@ -33,6 +33,7 @@ func (m *Model) Throttle(now time.Duration, client string) (why *refusal.Error, 
 
 // Handle takes a message. One that must wait for a step is answered later, in an [Output].
 func (m *Model) Handle(now time.Duration, msg Message) Reply {
+	m.collector.Heard(now, msg.At, msg.Client)
 	if m.mustWait(msg) {
 		if m.queue.push(msg) {
 			return Reply{}

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"time"
+
 	"github.com/robustgd/robustgd/daemon/internal/params"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -11,7 +13,8 @@ type Message struct {
 	Kind   transport.Kind // Grad, Get or Info
 	Client string
 	From   Sender
-	Bytes  int // on the wire
+	At     time.Time // by the wall clock, which is only reported
+	Bytes  int       // on the wire
 
 	Frame   transport.Frame      // of a Grad; its values are not used after Handle returns
 	Get     transport.GetRequest // with a Count of at least 1

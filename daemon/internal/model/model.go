@@ -111,6 +111,7 @@ type Note struct {
 // Origin is where a model starts from.
 type Origin struct {
 	Layout modelfile.Layout
+	Roster []round.ClientState
 	Saved  *store.Snapshot // nil for a model that has never run,
 	Values []float64       // which starts at these, or else at zeros
 }
@@ -124,9 +125,10 @@ func newModel(r role, cfg config.Model, layout modelfile.Layout) *Model {
 	return m
 }
 
-func (m *Model) resume(saved *store.Snapshot) error {
+func (m *Model) resume(from Origin) error {
+	saved := from.Saved
 	changes, err := m.role.restore(m.config.Settings, saved.Engine, saved.Vectors)
-	m.collector.Restore(saved.Rounds)
+	m.collector.Restore(saved.Rounds, from.Roster)
 	m.noteChanges(changes)
 	m.mustSync = len(changes) > 0
 	return err

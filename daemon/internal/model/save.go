@@ -5,6 +5,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Save is a state that is ready to be stored. It shares the learner's vectors, so nothing but [Model.Handle] may
@@ -39,6 +40,12 @@ func (m *Model) Snapshot(clients int) Save {
 	m.gatherAlerts()
 	return Save{Snapshot: s, Alerts: m.alerts, MustSync: m.mustSync || m.learner.Finished()}
 }
+
+// Roster returns every known client. It is stored apart from the state, and need only keep up with [Model.RosterChanges].
+func (m *Model) Roster() []round.ClientState { return m.collector.Roster() }
+
+// RosterChanges rises when clients fall silent, or an operator dismisses one.
+func (m *Model) RosterChanges() uint64 { return m.collector.RosterChanges() }
 
 // Saved lets clients see what the latest [Model.Snapshot] held.
 func (m *Model) Saved(now time.Duration) {

@@ -1,9 +1,7 @@
 package model
 
 import (
-	"cmp"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/robustgd/robustgd/internal/admin"
@@ -63,71 +61,17 @@ func (m *Model) Gauges(now time.Duration) Gauges {
 	return g
 }
 
-// Status reports on the model between steps.
-func (m *Model) Status(now time.Duration) admin.Status {
-	p, waitingFor := m.collector.Progress(now), m.collector.WaitingFor()
+// Status reports on the model between steps. Its clients are for the survey to fill in.
+func (m *Model) Status(now time.Duration) (admin.Status, *Survey) {
+	p := m.collector.Progress(now)
 	s := admin.Status{
 		Model: m.config.Name, State: m.state(p), Size: m.config.Size, Figures: admin.Figures(m.learner.Status()),
-		Have: p.Have, Need: p.Need, Full: p.Full, WaitingFor: waitingFor[:min(len(waitingFor), admin.MaxListed)],
-		Upstream: m.role.upstream(), KnownClients: m.collector.Known(), Clients: mostUrgent(m.collector, m.learner.Verdicts()),
+		Have: p.Have, Need: p.Need, Full: p.Full, Upstream: m.role.upstream(),
+		KnownClients: m.collector.Known(), SilentClients: m.collector.Active()[alert.ClientsSilent],
 	}
-	for name, verdict := range m.learner.Verdicts() {
-		if _, listed := s.Clients[name]; verdict.Suspect && !listed {
-			s.MoreSuspects = append(s.MoreSuspects, name)
-		}
-	}
-	slices.Sort(s.MoreSuspects)
 	s.Round = m.shown.round
 	if m.failure != nil {
 		s.WriteError = m.failure.Error()
 	}
-	return s
-}
-
-// listed is a candidate for the clients of a status.
-type listed struct {
-	name string
-	admin.ClientStatus
-}
-
-func newListed(name string, r round.Record, v robustgd.Verdict) listed {
-	return listed{name, admin.ClientStatus{Accepted: r.Accepted, Refused: r.Refused, Verdict: v, LeftOut: r.LeftOut, Awaited: r.Awaited}}
-}
-
-func byUrgency(a, b listed) int {
-	return cmp.Or(a.Compare(b.ClientStatus), cmp.Compare(a.name, b.name))
-}
-
-// mostUrgent picks the clients that most need a look. It takes one pass, since a fleet may have 100,000 names and the lock is held. It empties verdicts.
-func mostUrgent(c *round.Collector, verdicts map[string]robustgd.Verdict) map[string]admin.ClientStatus {
-	var best []listed
-	var last *listed // of those known to be in
-	trim := func() {
-		slices.SortFunc(best, byUrgency)
-		if len(best) > admin.MaxListed {
-			best, last = best[:admin.MaxListed], new(best[admin.MaxListed-1])
-		}
-	}
-	consider := func(l listed) {
-		if last == nil || byUrgency(l, *last) < 0 {
-			if best = append(best, l); len(best) == 2*admin.MaxListed {
-				trim()
-			}
-		}
-	}
-	for name, record := range c.Records() {
-		consider(newListed(name, record, verdicts[name]))
-		delete(verdicts, name)
-	}
-	for name, verdict := range verdicts { // whom the collector has forgotten
-		consider(newListed(name, round.Record{}, verdict))
-	}
-	trim()
-
-	clients := make(map[string]admin.ClientStatus, len(best))
-	for _, l := range best {
-		l.Refused = maps.Clone(l.Refused)
-		clients[l.name] = l.ClientStatus
-	}
-	return clients
+	return s, m.newSurvey()
 }

@@ -21,7 +21,7 @@ func NewTrainer(cfg config.Model, from Origin) (t *Trainer, err error) {
 	t = &Trainer{}
 	t.Model = newModel(t, cfg, from.Layout)
 	if from.Saved != nil {
-		return t, t.resume(from.Saved)
+		return t, t.resume(from)
 	}
 	t.engine, err = robustgd.New(cfg.Settings, from.Values)
 	t.learner = t.engine

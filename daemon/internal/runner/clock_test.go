@@ -15,11 +15,12 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-// quiet is a bus that leads nowhere, and a lease that lasts.
+// quiet is a bus that leads nowhere, a lease that lasts, and an empty fleet.
 type quiet struct{}
 
 func (quiet) Announce(string, *params.Round)    {}
 func (quiet) Alert(string, []store.Alert) error { return nil }
+func (quiet) Enrolled(string) []string          { return nil }
 func (quiet) Held() bool                        { return true }
 
 // start leaves the loop to the test.
@@ -30,7 +31,7 @@ func start(t *testing.T, modelKeys string) *Runner {
 	}
 	r, err := Load(cfg, cfg.Models[0], store.Folder(cfg.StateDir).Model("m"), zap.NewNop())
 	if err == nil {
-		err = r.Start(quiet{}, quiet{})
+		err = r.Start(quiet{}, quiet{}, quiet{})
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -25,6 +25,7 @@ func Load(cfg *config.Config, m config.Model, stored store.Model, log *zap.Logge
 		name: m.Name, size: m.Size, log: named, started: time.Now(),
 		wake: make(chan struct{}, 1), calls: make(chan func()), stopped: make(chan struct{}),
 		saver:       saver{store: stored, wear: store.NewWear(len(cfg.Models)), always: cfg.SyncAlways},
+		roster:      rosterSaver{dueAt: time.Minute},
 		outbox:      &outbox{model: m.Name, store: stored, log: log},
 		checkpoints: checkpoints{store: stored, log: named, space: checkpointSpace(cfg, m)},
 	}
@@ -48,7 +49,7 @@ func (r *Runner) load(m config.Model) error {
 		return r.begin(m)
 	}
 	layout, err := layoutFor(m, snapshot.Layout)
-	if built := r.build(m, model.Origin{Layout: layout, Saved: snapshot}); built != nil {
+	if built := r.build(m, model.Origin{Layout: layout, Saved: snapshot, Roster: r.loadRoster()}); built != nil {
 		err = built // another size says more than other tensors
 	}
 	if err != nil {
@@ -114,8 +115,8 @@ func layoutFor(m config.Model, stored modelfile.Layout) (modelfile.Layout, error
 }
 
 // Start opens the loaded round, and makes its state durable. Call it once, before anything but Name.
-func (r *Runner) Start(bus Bus, lease Lease) error {
-	r.bus, r.lease = bus, lease
+func (r *Runner) Start(bus Bus, lease Lease, enrolments Enrolments) error {
+	r.bus, r.lease, r.enrolments = bus, lease, enrolments
 	r.model.Open(r.now())
 	if err := r.secure(); err != nil {
 		return fmt.Errorf("model %s: %w", r.name, err)

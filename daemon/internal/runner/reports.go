@@ -54,14 +54,24 @@ func (r *Runner) read(f func(now time.Duration)) error {
 
 // Status waits for a step that is under way.
 func (r *Runner) Status() (s admin.Status, err error) {
+	var survey *model.Survey
 	err = r.read(func(now time.Duration) {
-		s = r.model.Status(now)
+		s, survey = r.model.Status(now)
 		s.Checkpoints = r.checkpoints.list(r.model.Learner())
 		if s.WriteError == "" && r.outbox.historyErr != nil {
 			s.WriteError = r.outbox.historyErr.Error()
 		}
 	})
-	return s, err
+	if err != nil {
+		return s, err
+	}
+	for more := true; more; {
+		r.briefly(func() { more = survey.Advance() })
+	}
+	survey.Fill(&s)
+	neverHeard := r.neverHeard()
+	s.NeverHeard, s.NeverHeardCount = neverHeard[:min(len(neverHeard), admin.MaxListed)], len(neverHeard)
+	return s, nil
 }
 
 // Gauges waits for a step that is under way.

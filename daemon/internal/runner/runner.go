@@ -33,12 +33,13 @@ type Lease interface{ Held() bool }
 
 // Runner runs one model.
 type Runner struct {
-	name    string
-	size    int
-	log     *zap.Logger
-	started time.Time
-	bus     Bus
-	lease   Lease
+	name       string
+	size       int
+	log        *zap.Logger
+	started    time.Time
+	bus        Bus
+	lease      Lease
+	enrolments Enrolments
 
 	wake    chan struct{}
 	calls   chan func()
@@ -47,6 +48,7 @@ type Runner struct {
 	// Only the loop touches these.
 	tier        tier
 	saver       saver
+	roster      rosterSaver
 	outbox      *outbox
 	checkpoints checkpoints
 	meter       meter
@@ -94,7 +96,8 @@ func (r *Runner) Handle(msg model.Message) {
 	r.sending.RLock()
 	defer r.sending.RUnlock()
 	r.mu.Lock()
-	reply := r.model.Handle(r.now(), msg)
+	msg.At, r.roster.heard = time.Now(), true
+	reply := r.model.Handle(msg.At.Sub(r.started), msg)
 	r.wakeIfSooner()
 	r.mu.Unlock()
 	r.send(reply)
@@ -264,6 +267,7 @@ func (r *Runner) stop() error {
 	}
 	r.update(r.model.SummariseRefusals)
 	r.saver.mustSync = true
+	r.saveRoster(true)
 	return r.store(round.MaxKnownClients)
 }
 

@@ -54,6 +54,7 @@ func (s *saver) write(now time.Duration, snapshot *store.Snapshot, mustSync bool
 
 // save stores the state, and only then lets clients see it. A failure raises an alert, and is tried again.
 func (r *Runner) save() {
+	r.saveRoster(false)
 	err := r.store(recentClients)
 	if err == nil {
 		r.update(r.model.Saved)

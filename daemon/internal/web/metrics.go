@@ -72,6 +72,8 @@ func (s samples) addModel(name string, g *runner.Gauges) {
 	s.gauge("round_gradients_needed", "Gradients without which no round closes.", float64(g.Progress.Need), model)
 	s.gauge("round_age_seconds", "Time since the last round closed, or else since the daemon started.", g.SinceStep.Seconds(), model)
 	s.gauge("known_clients", "Clients that the daemon remembers.", float64(g.KnownClients), model)
+	s.gauge("silent_clients", "Clients that have been quiet for far longer than is usual for them.", float64(g.Active[alert.ClientsSilent]), model)
+	s.gauge("ignored_clients", "Clients that work, but are not being counted.", float64(g.Active[alert.ClientIgnored]), model)
 	s.gauge("suspects", "Clients that are suspect, those in quarantine included.", float64(g.Active[alert.ClientSuspect]), model)
 	s.gauge("quarantined", "Clients in quarantine.", float64(g.Active[alert.ClientQuarantined]), model)
 	s.gauge("budget_spent", "Corruption that there is evidence of.", g.Spent, model)

@@ -1,0 +1,157 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/transport"
+)
+
+func lastSeen(t testing.TB, d *daemontest.Daemon) map[string]time.Time {
+	var users []admin.Enrolled
+	must(t, json.Unmarshal([]byte(d.Command("client", "list", "--json")), &users))
+	seen := map[string]time.Time{}
+	for _, u := range users {
+		if u.LastSeen != nil {
+			seen[u.Name] = *u.LastSeen
+		}
+	}
+	return seen
+}
+
+func TestWhoHasBeenHeardIsListedThroughAKill(t *testing.T) {
+	d := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1")
+	process := d.Serve()
+	d.Enrol("grafana", transport.RoleMonitor)
+	d.Enrol("unplugged", transport.RoleClient)
+	before := time.Now().Truncate(time.Millisecond)
+	daemontest.Dial(t, d.Enrol("reader", transport.RoleClient)).Params("m", "reader")
+	daemontest.Dial(t, d.Enrol("site", transport.RoleClient)).Say("m.grad.site", "[1]")
+	daemontest.Eventually(t, "the step is saved", func() bool { return d.Status("m").Round == 1 })
+	seen := lastSeen(t, d)
+	if len(seen) != 2 || seen["reader"].Before(before) || seen["site"].Before(seen["reader"]) || seen["site"].After(time.Now()) {
+		t.Fatalf("since %v, these were seen: %v", before, seen)
+	}
+
+	_ = process.End(syscall.SIGKILL)
+	d.Serve()
+	s := d.Status("m")
+	if !s.Clients["site"].LastSeen.Equal(seen["site"]) || !slices.Equal(s.NeverHeard, []string{"unplugged"}) || s.NeverHeardCount != 1 {
+		t.Fatalf("after a kill the status has %+v, and never heard %v", s.Clients, s.NeverHeard)
+	}
+	if status, list := d.Command("status"), d.Command("client", "list"); !strings.Contains(status, "unplugged") || strings.Count(list, "never") != 1 {
+		t.Fatalf("the commands print:\n%s%s", status, list)
+	}
+	d.Command("client", "revoke", "site")
+	d.Enrol("site", transport.RoleClient)
+	if got := d.Status("m").NeverHeard; !slices.Equal(got, []string{"site", "unplugged"}) {
+		t.Fatalf("with new hardware under an old name, never heard: %v", got)
+	}
+}
+
+// The fleet is larger than what each save carries, so the roster has to bring it through the kill.
+func TestDevicesThatDieTogetherAreOneAlertThroughAKill(t *testing.T) {
+	const fleet, dying, waves = 400, 300, 30
+	d := prepare(t, "anonymous = true", "size = 1\nclients = 400\nmin_clients = 1\ntolerate = 0\naggregator = 'mean'\n"+
+		"timeout = '20ms'\nstall_after = '3s'\noptimizer.step = 1")
+	process := d.Serve()
+	p := dial(t, d)
+	wake := func(from int) {
+		for i := from; i < fleet; i++ {
+			must(t, p.Publish(fmt.Sprint("robustgd.m.grad.d", i), []byte("[0]")))
+		}
+		p.Ask("m.info.d399", nil)
+		time.Sleep(10 * time.Millisecond)
+	}
+	for range waves {
+		wake(0)
+	}
+	daemontest.Eventually(t, "the dead are silent", func() bool { wake(dying); return d.Status("m").SilentClients >= dying })
+	d.Await("clients_silent")
+	round := d.Status("m").Round
+	daemontest.Eventually(t, "another round is saved", func() bool { wake(dying); return d.Status("m").Round > round })
+
+	_ = process.End(syscall.SIGKILL)
+	d.Serve()
+	if s := d.Status("m"); s.SilentClients < dying || s.KnownClients != fleet || !s.Clients["d0"].Silent || s.Clients["d0"].LastSeen == nil {
+		t.Fatalf("after a kill %d of %d are silent, and d0 is %+v", s.SilentClients, s.KnownClients, s.Clients["d0"])
+	}
+	p = dial(t, d)
+	wake(0)
+	d.Await("clients_heard")
+	if alerts := d.Log.Events("clients_silent"); len(alerts) > 3 {
+		t.Fatalf("%d alerts", len(alerts))
+	}
+}
+
+// BenchmarkHugeFleet times the commands with 100,000 clients enrolled and known, while one of them keeps rounds going.
+func BenchmarkHugeFleet(b *testing.B) {
+	const fleet = 100_000
+	d := prepare(b, "anonymous = true", "size = 1\nclients = 1000\nmin_clients = 1\ntolerate = 0\naggregator = 'mean'\ntimeout = '1s'\noptimizer.step = 1")
+	enrolments := filepath.Join(d.Config.StateDir, "clients")
+	must(b, os.MkdirAll(enrolments, 0o700))
+	for i := range fleet {
+		text := fmt.Appendf(nil, `{"format": 1, "role": "client", "password_sha256": %q}`, transport.HashPassword(transport.NewPassword()))
+		must(b, os.WriteFile(filepath.Join(enrolments, fmt.Sprint("sensor-", i, ".json")), text, 0o600))
+	}
+	process := d.Serve()
+	p := dial(b, d)
+	for i := range fleet {
+		p.Say(fmt.Sprint("m.grad.sensor-", i), "[0]")
+	}
+
+	var longest atomic.Int64
+	var done atomic.Bool
+	var rounds sync.WaitGroup
+	play := func() {
+		began := time.Now()
+		p.Say("m.grad.sensor-0", "[0]")
+		p.Params("m", "sensor-0") // answered after the step
+		longest.Store(max(longest.Load(), int64(time.Since(began))))
+	}
+	daemontest.Eventually(b, "only one client is awaited", func() bool { play(); return len(d.Status("m").WaitingFor) == 1 })
+	rounds.Go(func() {
+		for !done.Load() {
+			play()
+		}
+	})
+	for name, run := range map[string]func(){
+		"idle":   func() { time.Sleep(200 * time.Millisecond) },
+		"status": func() { d.Command("status") },
+		"list":   func() { d.Command("client", "list") },
+	} {
+		const times = 5
+		longest.Store(0)
+		began := time.Now()
+		for range times {
+			run()
+		}
+		if name != "idle" {
+			b.ReportMetric(time.Since(began).Seconds()*1e3/times, name+"-ms")
+		}
+		b.ReportMetric(float64(longest.Load())/1e6, name+"-longest-round-ms")
+	}
+	done.Store(true)
+	rounds.Wait()
+
+	if known := d.Status("m").KnownClients; known != fleet {
+		b.Errorf("%d clients are known", known)
+	}
+	_, most := daemon.Memory(d.Config)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(measure(b, process).peakRSS)/1e6, "peak-MB")
+	b.ReportMetric(float64(most)/1e6, "check-MB")
+}
