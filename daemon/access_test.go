@@ -127,7 +127,7 @@ func TestAReplyToCannotAimTheDaemonAtOthers(t *testing.T) {
 	if must(t, a.PublishMsg(trace)); !denied(t, a) {
 		t.Error("a trace may be sent to the parameters")
 	}
-	if must(t, b.Flush()); len(received) > 0 || d.Status("m").KnownClients > 0 {
+	if must(t, b.Flush()); len(received) > 0 || d.Status("m").Clients["b"].LastSeen != nil {
 		t.Fatalf("%d messages reached the other client", len(received))
 	}
 }
