@@ -6,7 +6,7 @@ import (
 
 const usualHTTPPort = 9642
 
-// HTTP is the listener for the metrics, the probes and the page. It is off while Listen is empty.
+// HTTP is the listener for clients, the metrics, the probes and the page. It is off while Listen is empty.
 type HTTP struct {
 	Listen string
 	Public bool // beyond loopback, so requests need a credential
@@ -31,7 +31,7 @@ func (t httpTable) resolve(n NATS) (HTTP, error) {
 	case err != nil:
 		return HTTP{}, err
 	case h.Public && n.URL != "":
-		return HTTP{}, setting.Errorf("listen", "is open to the network, where a request needs a monitor's credential, and with nats.url the daemon has no users: "+
+		return HTTP{}, setting.Errorf("listen", "is open to the network, where a request needs a credential, and with nats.url the daemon has no users: "+
 			"listen on 127.0.0.1, behind a proxy or an SSH tunnel if need be")
 	case h.Public && n.Anonymous:
 		return HTTP{}, setting.Errorf("listen", "is open to the network, and nats.anonymous is allowed only while every listener is on loopback: "+

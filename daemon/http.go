@@ -2,10 +2,13 @@ package daemon
 
 import (
 	"context"
+	"net/http"
 
 	"go.uber.org/zap"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/access"
+	"github.com/robustgd/robustgd/daemon/internal/httpapi"
 	"github.com/robustgd/robustgd/daemon/internal/web"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/transport"
@@ -28,18 +31,22 @@ func (noSite) Close()                {}
 
 type webSite struct {
 	*web.Server
-	url string
+	url     string
+	clients http.Handler
 }
 
-func (s webSite) URL() string { return s.url }
+func (s webSite) URL() string               { return s.url }
+func (s webSite) Serve(ctx context.Context) { s.Server.Serve(ctx, s.clients) }
 
 func (d *daemon) listenHTTP() (site, error) {
-	settings := d.cfg.Load().HTTP
+	cfg := d.cfg.Load()
+	settings := cfg.HTTP
 	if settings.Listen == "" {
 		return noSite{}, nil
 	}
 	// A throttle of its own keeps strangers from crowding the daemon's other trouble out of the log.
 	options := web.Options{Listen: settings.Listen, Public: settings.Public, Version: Version(), Daemon: d, Log: logs.Throttled(d.log)}
+	options.Open, options.MaxConnections = cfg.NATS.Anonymous || cfg.NATS.URL != "", func() int { return httpConnections(d.cfg.Load()) }
 	options.Models = func() (models []web.Model) {
 		for _, r := range d.models.running() {
 			models = append(models, r)
@@ -58,9 +65,21 @@ func (d *daemon) listenHTTP() (site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := webSite{server, access.JoinURL(scheme, local, server.Addr())}
-	d.log.Info("the page, the metrics and the probes are at "+s.url, logs.Event("http_listening"), zap.String("http", s.url))
+	d.server.NoteHTTP(server.Addr())
+	s := webSite{server, access.JoinURL(scheme, local, server.Addr()), httpapi.Handler(httpapi.Options{
+		Models: d, Users: d.server, Admit: server.Admit, Log: options.Log,
+	})}
+	d.log.Info("clients, the page, the metrics and the probes are served at "+s.url, logs.Event("http_listening"), zap.String("http", s.url))
 	return s, nil
+}
+
+// httpConnections leaves room for a fleet beyond those that fill a round, and for connections that have died.
+func httpConnections(cfg *config.Config) int {
+	connections := 1024
+	for _, m := range cfg.Models {
+		connections += 2 * m.Clients
+	}
+	return connections
 }
 
 // User implements [web.Daemon].

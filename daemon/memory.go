@@ -9,6 +9,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/access"
+	"github.com/robustgd/robustgd/daemon/internal/httpapi"
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/params"
@@ -23,10 +24,12 @@ const (
 	garbageMemory = 12 << 20
 	// connectionMemory is the broker's buffers and goroutines for one client.
 	connectionMemory = 128 << 10
+	// httpConnectionMemory is the same for HTTP, with TLS and a small body.
+	httpConnectionMemory = 64 << 10
 	// inFlightMemory is the most that a client of ours has under way at once.
 	inFlightMemory = 1 << 20
 	// rosterMemory holds as many clients as a model remembers, with their share of garbage.
-	rosterMemory = 48 << 20
+	rosterMemory = 104 << 20
 	// largestMessage is the embedded broker's payload limit, and the default of any other.
 	largestMessage = 1 << 20
 )
@@ -54,6 +57,9 @@ func Memory(cfg *config.Config) (usual, most int64) {
 	}
 	if cfg.NATS.URL == "" {
 		extra += access.Backlog(cfg) + broker.BacklogSlack
+	}
+	if cfg.HTTP.Listen != "" { // JSON is held beside its values
+		extra += int64(httpConnections(cfg))*httpConnectionMemory + 2*httpapi.BufferedBytes
 	}
 	return usual, usual + extra + natsbus.MaxDownloads*largestState
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -70,11 +71,18 @@ func (c Credentials) Options() ([]nats.Option, error) {
 	if c.HandshakeFirst {
 		options = append(options, nats.TLSHandshakeFirst())
 	}
+	if strings.HasPrefix(c.URL, "nats://") && strings.HasPrefix(c.HTTP, "https://") { // only the HTTP listener has TLS
+		c.CA = ""
+	}
 	if c.CA == "" && c.Pin == "" && c.Cert == "" && c.Key == "" {
 		return options, nil
 	}
 	config, err := c.TLS(x509.NewCertPool())
-	return append(options, nats.Secure(config)), err
+	options = append(options, nats.Secure(config))
+	if err == nil && config.RootCAs != nil { // so that the CA still counts beside a caller's own TLS settings
+		options = append(options, nats.ClientTLSConfig(nil, func() (*x509.CertPool, error) { return config.RootCAs, nil }))
+	}
+	return options, err
 }
 
 // TLS returns this user's TLS settings. A CA in the credentials is added to roots; without one, the system's are trusted.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -84,6 +85,22 @@ func (u *users) logIn(name, password string, id uint64) (e transport.Enrolment, 
 		replaced, u.live[name] = u.live[name], id
 	}
 	return e, replaced, true
+}
+
+// MayPublish says what a connection would find: whether a user logs in, and whether it may then publish on a client's subject.
+func (b *Broker) MayPublish(name, password, subject string) (loggedIn, allowed bool) {
+	u := b.users
+	if u.anonymous {
+		return true, true
+	}
+	u.mu.Lock()
+	e, references := u.enrolled[name], u.references
+	u.mu.Unlock()
+	if !e.Accepts(password) {
+		return false, false
+	}
+	p, covers := e.Permissions(references), func(pattern string) bool { return server.SubjectsCollide(subject, pattern) }
+	return true, slices.ContainsFunc(p.Publish, covers) && !slices.ContainsFunc(p.DenyPublish, covers)
 }
 
 // User returns the enrolment of a name.

@@ -4,10 +4,12 @@ package access
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/internal/httpapi"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/transport"
@@ -16,6 +18,7 @@ import (
 // Server is the daemon's NATS server with its users: the embedded broker, or an existing server.
 type Server interface {
 	natsbus.Server
+	httpapi.Users
 
 	// Enrol carries out an operator's request about the users. One goroutine calls it.
 	Enrol(admin.ClientsRequest) (any, error)
@@ -26,6 +29,8 @@ type Server interface {
 
 	// Local returns where programs on this machine connect. It is zero for an existing server.
 	Local() transport.Credentials
+	// NoteHTTP says where the HTTP listener is, for the credentials. Call it before Enrol.
+	NoteHTTP(*net.TCPAddr)
 	// TLS returns the settings for a listener of the daemon's own.
 	TLS() *tls.Config
 	// Certificate returns the one of nats.cert, or an empty one if that cannot be read just now.
@@ -38,13 +43,16 @@ type Server interface {
 // Start picks the server that a config asks for.
 func Start(cfg *config.Config, log *zap.Logger) (Server, error) {
 	if cfg.NATS.URL != "" {
-		return existing{natsbus.Existing{Settings: cfg.NATS}}, nil
+		return existing{natsbus.Existing{Settings: cfg.NATS}, newLogins(cfg.NATS)}, nil
 	}
 	return startEmbedded(cfg, log)
 }
 
 // existing is the server of nats.url, whose users and listeners are its own business.
-type existing struct{ natsbus.Existing }
+type existing struct {
+	natsbus.Existing
+	*logins
+}
 
 func (existing) Enrol(admin.ClientsRequest) (any, error) {
 	return nil, errors.New("with nats.url, users belong to that server; `robustgd permissions` prints what to give them")
@@ -62,6 +70,7 @@ func (e existing) Certificate() tls.Certificate {
 
 func (existing) Enrolled(string) []string     { return nil }
 func (existing) Local() transport.Credentials { return transport.Credentials{} }
+func (existing) NoteHTTP(*net.TCPAddr)        {}
 func (existing) TLS() *tls.Config             { return nil }
 func (existing) Counts() (int, int64, bool)   { return 0, 0, false }
 func (existing) Stop()                        {}

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/internal/httpapi"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/broker"
@@ -27,6 +28,7 @@ type embedded struct {
 	log    *zap.Logger
 
 	identity      atomic.Pointer[identity]
+	http          *net.TCPAddr // nil while that listener is off
 	adminPassword string
 
 	mu       sync.RWMutex
@@ -95,6 +97,18 @@ func (a *embedded) TLS() *tls.Config {
 	return &tls.Config{GetCertificate: current, MinVersion: tls.VersionTLS12}
 }
 
+func (a *embedded) NoteHTTP(bound *net.TCPAddr) { a.http = bound }
+
+func (a *embedded) Authorise(user, password, subject string) error {
+	switch loggedIn, allowed := a.MayPublish(user, password, subject); {
+	case !loggedIn:
+		return httpapi.ErrLogin
+	case !allowed:
+		return httpapi.ErrForbidden
+	}
+	return nil
+}
+
 func (a *embedded) Certificate() tls.Certificate { return a.identity.Load().cert }
 
 func (a *embedded) Counts() (int, int64, bool) {
@@ -105,7 +119,10 @@ func (a *embedded) Counts() (int, int64, bool) {
 // present shows an identity to new connections, and brings the commands' credential up to date.
 func (a *embedded) present(id *identity) error {
 	a.identity.Store(id)
-	own := transport.Credentials{URL: a.Local().URL, CA: a.Local().CA, User: admin.User, Password: a.adminPassword}
+	own := transport.Credentials{URL: a.Local().URL, User: admin.User, Password: a.adminPassword}
+	if id.cfg.NATS.TLS {
+		own.CA = id.ca
+	}
 	if id.cfg.NATS.Cert != "" {
 		// The operator's certificate need not name this address, nor its CA be at hand, so the commands pin it.
 		own.Pin = transport.Fingerprint(id.cert.Certificate[0])
@@ -134,6 +151,13 @@ func (a *embedded) directions(pick func(hosts) string) (c transport.Credentials)
 	c.URL = JoinURL(natsScheme, pick(id.nats), a.Addr())
 	if id.cfg.NATS.MQTT != "" {
 		c.MQTT = JoinURL(mqttScheme, pick(id.mqtt), a.MQTTAddr())
+	}
+	if a.http != nil {
+		scheme := "http://"
+		if id.cfg.HTTP.TLS {
+			scheme, c.CA = "https://", id.ca
+		}
+		c.HTTP = JoinURL(scheme, pick(id.http), a.http)
 	}
 	return c
 }

@@ -16,10 +16,10 @@ import (
 
 // identity is how the daemon's listeners appear to others. A reload replaces it.
 type identity struct {
-	cfg        *config.Config
-	nats, mqtt hosts
-	cert       tls.Certificate // of every listener that uses TLS
-	ca         string          // that clients must trust; "" for a public one
+	cfg              *config.Config
+	nats, mqtt, http hosts
+	cert             tls.Certificate // of every listener that uses TLS
+	ca               string          // that clients must trust; "" for a public one
 }
 
 // hosts are the one that goes into clients' credentials, and the one for programs on this machine.
@@ -28,7 +28,7 @@ type hosts struct{ public, local string }
 func newIdentity(cfg *config.Config) (id *identity, err error) {
 	id, n := &identity{cfg: cfg}, cfg.NATS
 	names := slices.Clone(n.Advertise)
-	for h, listen := range map[*hosts]string{&id.nats: n.Listen, &id.mqtt: n.MQTT, new(hosts): cfg.HTTP.Listen} {
+	for h, listen := range map[*hosts]string{&id.nats: n.Listen, &id.mqtt: n.MQTT, &id.http: cfg.HTTP.Listen} {
 		if listen == "" {
 			continue
 		}

@@ -18,22 +18,23 @@ type offence struct {
 }
 
 // Throttle comes before a message is parsed. If its sender is past its allowance, it returns the refusal to put in
-// the message, and whether the message should be handled at all.
+// the message, and whether the message deserves even that.
 func (m *Model) Throttle(now time.Duration, client string) (why *refusal.Error, handle bool) {
-	switch m.allowance.standing(client, now) {
-	case ignored:
-		m.ignored++
-		return nil, false
-	case overdrawn:
-		return refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", client), true
-	default:
+	standing := m.allowance.standing(client, now)
+	if standing == inCredit {
 		return nil, true
 	}
+	if standing == ignored {
+		m.ignored++
+	}
+	return refusal.New(refusal.Busy, "%s is sending or asking for far more than its rounds need; try again in a second", client), standing != ignored
 }
 
 // Handle takes a message. One that must wait for a step is answered later, in an [Output].
 func (m *Model) Handle(now time.Duration, msg Message) Reply {
-	m.collector.Heard(now, msg.At, msg.Client)
+	if !msg.Observer {
+		m.collector.Heard(now, msg.At, msg.Client)
+	}
 	if m.mustWait(msg) {
 		if m.queue.push(msg) {
 			return Reply{}
@@ -63,11 +64,7 @@ func (m *Model) enter(now time.Duration, phase Phase) {
 // answerQueued weighs a question against the allowance again: it is small while it waits, but its answer is not.
 func (m *Model) answerQueued(now time.Duration, msg Message) {
 	if msg.Kind != transport.Grad {
-		why, handle := m.Throttle(now, msg.Client)
-		if !handle {
-			return
-		}
-		if why != nil {
+		if why, _ := m.Throttle(now, msg.Client); why != nil {
 			msg.Refusal = why
 		}
 	}
@@ -102,18 +99,30 @@ func (m *Model) answer(now time.Duration, msg Message) (reply Reply) {
 
 // offer passes a frame of a gradient to the round.
 func (m *Model) offer(now time.Duration, msg Message) Reply {
-	f := msg.Frame
-	switch {
-	case f.Lineage != 0 && f.Lineage != m.shown.lineageTag && msg.Refusal == nil:
-		m.collector.Reject(msg.Client, f.Offset, errOtherLineage)
-		return m.refuse(msg, errOtherLineage)
-	case msg.Refusal != nil:
-		return m.acknowledge(msg, m.collector.Reject(msg.Client, f.Offset, msg.Refusal))
+	piece := pieceOf(msg)
+	if tag := msg.Frame.Lineage; msg.Refusal == nil && tag != 0 && tag != m.shown.lineageTag {
+		msg.Refusal = errOtherLineage
+		m.collector.Fetching(now, msg.Client, m.shown.round, 0) // as it is about to
 	}
-	if f.Offset == 0 {
+	if msg.Refusal != nil {
+		if piece.Values = nil; msg.Returns {
+			m.collector.Return(now, piece)
+		}
+		return m.acknowledge(msg, m.collector.Reject(msg.Client, piece.Offset, msg.Refusal))
+	}
+	if piece.Offset == 0 {
 		m.params.Reading(msg.Client, nil)
 	}
-	return m.acknowledge(msg, m.collector.Offer(now, pieceOf(msg)))
+	switch {
+	case msg.Returns:
+		return m.acknowledge(msg, m.collector.Return(now, piece))
+	case msg.Borrow > 0:
+		slot, out := m.collector.Lend(now, piece, msg.Borrow)
+		reply := m.acknowledge(msg, out)
+		reply.To, reply.Slot = msg.From, slot
+		return reply
+	}
+	return m.acknowledge(msg, m.collector.Offer(now, piece))
 }
 
 func pieceOf(msg Message) round.Piece {
@@ -140,6 +149,9 @@ func (m *Model) acknowledge(msg Message, out round.Outcome) (reply Reply) {
 		reply = Reply{To: msg.From, Answer: transport.Answer{OK: true, Round: m.shown.round}}
 	}
 	reply.Answer.Received = out.Received
+	if msg.Frame.Lineage != 0 {
+		reply.Lineage = m.shown.lineage
+	}
 	return reply
 }
 
@@ -169,14 +181,20 @@ func (m *Model) get(now time.Duration, msg Message) Reply {
 	}
 	held := m.params.Find(number)
 	if held == nil {
-		m.collector.Fetching(now, msg.Client, number, 0)
+		m.noteFetching(now, msg, number, 0)
 		return m.refuse(msg, refusal.New(refusal.Stale, "the parameters of round %d are gone, and round %d is open", number, m.shown.round))
 	}
 	if get.Count = min(get.Count, size-get.Offset); get.Count < size {
 		m.params.Reading(msg.Client, held)
 	}
-	m.collector.Fetching(now, msg.Client, number, get.Offset+get.Count)
+	m.noteFetching(now, msg, number, get.Offset+get.Count)
 	return Reply{To: msg.From, Params: held, Get: get}
+}
+
+func (m *Model) noteFetching(now time.Duration, msg Message, round uint64, end int) {
+	if !msg.Observer {
+		m.collector.Fetching(now, msg.Client, round, end)
+	}
 }
 
 var errOtherLineage = refusal.New(refusal.Stale, "the model has another lineage now, as after a restart; get the parameters again")

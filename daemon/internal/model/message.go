@@ -19,6 +19,14 @@ type Message struct {
 	Frame   transport.Frame      // of a Grad; its values are not used after Handle returns
 	Get     transport.GetRequest // with a Count of at least 1
 	Refusal *refusal.Error       // why it could not be parsed, or was not
+
+	Observer bool // the sender only reads, so it is no part of the fleet and no round waits for it
+
+	// An adapter that reads a frame straight into its slot sends two messages. The first has the frame's header, and
+	// borrows room for so many values. If its reply has a Slot, the second must return that, whatever has happened:
+	// with the filled Slot as the frame's values, or with none.
+	Borrow  int
+	Returns bool
 }
 
 // Sender is an adapter's way back to a client. The model only passes it on.
@@ -34,4 +42,7 @@ type Reply struct {
 	Info   *transport.ModelInfo
 	Params *params.Round // to be released
 	Get    transport.GetRequest
+
+	Slot    []float32
+	Lineage string // in which a gradient was taken, if it named one
 }

@@ -157,6 +157,9 @@ func (m *Model) Learner() robustgd.Learner { return m.learner }
 // Layout returns the model's tensors.
 func (m *Model) Layout() modelfile.Layout { return m.layout }
 
+// Tolerate returns how many clients may lie.
+func (m *Model) Tolerate() int { return m.config.Plan.Round.Tolerate }
+
 // Round returns the round that clients see.
 func (m *Model) Round() uint64 { return m.shown.round }
 

@@ -23,17 +23,24 @@ func newQueue(tolerate int) queue {
 
 func queueShare(tolerate int) int { return QueueBytes / (tolerate + 2) }
 
-func queuedBytes(msg Message) int { return messageCost + 4*len(msg.Frame.Values) }
+func queuedBytes(msg Message) int {
+	if msg.Returns { // its values are in their slot
+		return messageCost
+	}
+	return messageCost + 4*len(msg.Frame.Values)
+}
 
 func (q *queue) empty() bool { return len(q.messages) == 0 }
 
-// push reports whether there was room.
+// push reports whether there was room. There always is for the return of a slot.
 func (q *queue) push(msg Message) bool {
 	own, bytes := q.byClient[msg.Client], queuedBytes(msg)
-	if q.bytes+bytes > QueueBytes || own >= q.share {
-		return false
+	if !msg.Returns {
+		if q.bytes+bytes > QueueBytes || own >= q.share {
+			return false
+		}
+		msg.Frame.Values = slices.Clone(msg.Frame.Values) // the sender's buffer is about to be reused
 	}
-	msg.Frame.Values = slices.Clone(msg.Frame.Values) // the sender's buffer is about to be reused
 	q.messages = append(q.messages, msg)
 	q.bytes, q.byClient[msg.Client] = q.bytes+bytes, own+bytes
 	return true

@@ -63,6 +63,7 @@ func (l *Link) pass(r *runner.Runner, msg model.Message, data []byte) (flooding 
 		}
 		msg.Get.Count = min(cmp.Or(msg.Get.Count, most), most)
 	}
+	msg.Observer = msg.Kind != transport.Grad && l.server.Observes(msg.Client)
 	r.Handle(msg)
 	return throttled != nil
 }
@@ -146,7 +147,9 @@ func (l *Link) publish(subject string, data []byte, broadcast bool) {
 // Announce implements [runner.Bus].
 func (l *Link) Announce(name string, r *params.Round) {
 	size := len(r.Values)
-	l.sendParams(transport.Params.Subject(name), r, transport.GetRequest{Count: l.frameValues(size)}, true)
+	if subject := transport.Params.Subject(name); l.server.HasSubscribers(subject) {
+		l.sendParams(subject, r, transport.GetRequest{Count: l.frameValues(size)}, true)
+	}
 	if subject := transport.ParamsJSON.Subject(name); size <= l.jsonValues() && l.server.HasSubscribers(subject) {
 		l.publish(subject, r.JSON(0, size), true)
 	}

@@ -18,6 +18,8 @@ const floodPause = 2 * time.Millisecond
 type Server interface {
 	// User returns the enrolment of a name.
 	User(name string) (transport.Enrolment, bool)
+	// Observes reports whether a name is that of a user who reads parameters but sends no gradients.
+	Observes(name string) bool
 	// HasSubscribers may say true when it cannot know.
 	HasSubscribers(subject string) bool
 	// Sending and Congested are those of [broker.Broker].
@@ -34,6 +36,12 @@ type clientHandler func(subject, reply string, data []byte) (flooding bool)
 
 // Embedded is the broker inside the daemon. It holds back each sender by itself, so no message waits in between.
 type Embedded struct{ *broker.Broker }
+
+// Observes goes by the role.
+func (e Embedded) Observes(name string) bool {
+	user, _ := e.User(name)
+	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin
+}
 
 func (e Embedded) dialling() (string, []nats.Option, error) { return "", e.DaemonOptions(), nil }
 
@@ -52,6 +60,9 @@ type Existing struct{ Settings config.NATS }
 
 // User knows nobody, since the users are that server's business.
 func (Existing) User(string) (transport.Enrolment, bool) { return transport.Enrolment{}, false }
+
+// Observes cannot know.
+func (Existing) Observes(string) bool { return false }
 
 // HasSubscribers cannot know.
 func (Existing) HasSubscribers(string) bool { return true }
@@ -75,5 +86,16 @@ func (Existing) listen(l *Link, scope string, kind transport.Kind, handle client
 		}
 		l.lanes[kind] = nc
 	}
-	return l.add(l.lanes[kind], scope, kind.ClientSubject(scope, "*"), func(m *nats.Msg) { handle(m.Subject, m.Reply, m.Data) })
+	return l.add(l.lanes[kind], scope, kind.ClientSubject(scope, "*"), func(m *nats.Msg) {
+		if m.Header.Get(probeHeader) == "" {
+			handle(m.Subject, m.Reply, m.Data)
+		}
+	})
+}
+
+const probeHeader = "Robustgd-Probe"
+
+// Probe returns a message that tries a permission on an existing server, and that no daemon acts on.
+func Probe(subject string) *nats.Msg {
+	return &nats.Msg{Subject: subject, Header: nats.Header{probeHeader: {"1"}}}
 }

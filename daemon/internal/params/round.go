@@ -5,6 +5,9 @@ package params
 import (
 	"context"
 	"hash/crc32"
+	"io"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/simd"
@@ -55,13 +58,28 @@ func (r *Round) Frame(scratch *[]byte, offset, count int) []byte {
 	return *scratch
 }
 
+// Parts is [Round.Frame] in one or more parts, none of which is a copy.
+func (r *Round) Parts(offset, count int) [][]byte {
+	if values := r.run(offset, count); len(values) < len(r.Values) {
+		return r.frameOf(offset, len(r.Values), values).Parts()
+	}
+	return [][]byte{r.frame}
+}
+
 // JSON returns up to count values from offset as a [transport.JSONParams].
-func (r *Round) JSON(offset, count int) []byte {
+func (r *Round) JSON(offset, count int) []byte { return jsonx.Marshal(r.message(offset, count)) }
+
+// WriteJSON streams the same.
+func (r *Round) WriteJSON(w io.Writer, offset, count int) error {
+	return json.MarshalWrite(w, r.message(offset, count))
+}
+
+func (r *Round) message(offset, count int) transport.JSONParams {
 	message := transport.JSONParams{Round: r.Number, Params: r.run(offset, count), Finished: r.Finished}
 	if len(message.Params) < len(r.Values) {
 		message.Offset, message.Size = &offset, len(r.Values)
 	}
-	return jsonx.Marshal(message)
+	return message
 }
 
 // Dropped ends when the store has no more room for the round. A holder that may block must then let go promptly,

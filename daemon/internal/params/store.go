@@ -17,6 +17,7 @@ type Store struct {
 	rounds  []*Round          // oldest first
 	reading map[string]*Round // by client
 	reads   uint64
+	changed chan struct{} // nil unless somebody waits
 }
 
 // Capacity is the most rounds that a store holds: the open one, the one before, and one for each tolerated client to
@@ -33,6 +34,24 @@ func (s *Store) Publish(number uint64, values []float32, finished bool, capacity
 	// A round that next replaces stayed until now, so that a reader always finds an open one.
 	s.dropWhere(func(r *Round) bool { return r.Lineage != next.Lineage || r.Number == number })
 	s.rounds = append(s.rounds, next)
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+// While returns nil if there is news for a client that has a round of a lineage, or of any for "": another round is
+// open, or training has finished. Otherwise it returns a channel that is closed when there may be.
+func (s *Store) While(number uint64, lineage string) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.open(); r == nil || r.Number != number || r.Finished || lineage != "" && lineage != r.Lineage {
+		return nil
+	}
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return s.changed
 }
 
 // makeRoom gives next its lineage, drops the rounds that are no longer worth their memory, and returns a buffer for it.

@@ -78,6 +78,12 @@ func (r *Runner) Name() string { return r.name }
 // Size returns the number of the model's values.
 func (r *Runner) Size() int { return r.size }
 
+// Params returns the published parameters.
+func (r *Runner) Params() *params.Store { return r.model.Params() }
+
+// Stopped is closed once the loop has ended. Messages that were waiting for it get no reply.
+func (r *Runner) Stopped() <-chan struct{} { return r.stopped }
+
 // Leads reports whether this daemon may still answer for the model.
 func (r *Runner) Leads() bool { return r.lease.Held() }
 
@@ -131,6 +137,13 @@ func (r *Runner) Round() uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.model.Round()
+}
+
+// Tolerate returns how many clients may lie.
+func (r *Runner) Tolerate() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.model.Tolerate()
 }
 
 // CanSave reports whether the latest save succeeded. It waits for no step.

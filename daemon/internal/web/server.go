@@ -1,4 +1,4 @@
-// Package web serves the daemon's metrics, its two probes and a read-only page.
+// Package web is the HTTP listener. It serves the daemon's metrics, its two probes and a read-only page.
 package web
 
 import (
@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
 	"go.uber.org/zap"
-	"golang.org/x/net/netutil"
 
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
@@ -23,7 +23,6 @@ import (
 )
 
 const (
-	maxConnections = 128
 	// stuckAfter is far longer than a step or a save of the largest model.
 	stuckAfter = 2 * time.Minute
 	// checkEvery starts the clock on a loop that is stuck while nobody asks.
@@ -66,13 +65,17 @@ type Options struct {
 	Version string
 	Daemon  Daemon
 	Models  func() []Model // those that the daemon runs now, by name
-	Log     *zap.Logger    // for trouble that anyone who connects can cause
+	// Open says that clients need no credential that the daemon knows of, so that their Host header is checked too.
+	Open           bool
+	MaxConnections func() int
+	Log            *zap.Logger // for trouble that anyone who connects can cause
 }
 
 // Server is a bound listener.
 type Server struct {
-	options  Options
-	listener net.Listener
+	options     Options
+	listener    net.Listener
+	connections connections
 
 	mu      sync.Mutex
 	watched map[Model]*watched
@@ -85,8 +88,9 @@ func Listen(o Options) (*Server, error) {
 		return nil, fmt.Errorf("http.listen: %w", err)
 	}
 	s := newServer(o)
-	if s.listener = netutil.LimitListener(listener, maxConnections); o.TLS != nil {
-		s.listener = tls.NewListener(s.listener, o.TLS)
+	s.listener, s.connections = listener, connections{limit: o.MaxConnections, open: map[net.Conn]*connection{}}
+	if o.TLS != nil {
+		s.listener = tls.NewListener(listener, o.TLS)
 	}
 	return s, nil
 }
@@ -114,13 +118,20 @@ func (s *Server) Addr() *net.TCPAddr { return s.listener.Addr().(*net.TCPAddr) }
 // Close frees the address of a server that never served.
 func (s *Server) Close() { _ = s.listener.Close() } // after Serve it is closed already
 
-// Serve answers requests until ctx ends. A listener that fails is logged, and is no reason to stop training.
-func (s *Server) Serve(ctx context.Context) {
+// Serve answers requests until ctx ends, and has clients answer those under /v1/.
+// A listener that fails is logged, and is no reason to stop training.
+func (s *Server) Serve(ctx context.Context, clients http.Handler) {
 	server := &http.Server{
-		Handler: s.handler(), ErrorLog: zap.NewStdLog(s.options.Log.With(logs.Event("http_error"))),
-		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 16 << 10,
+		Handler: s.withClients(clients), ErrorLog: zap.NewStdLog(s.options.Log.With(logs.Event("http_error"))),
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 150 * time.Second, MaxHeaderBytes: 16 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: s.connections.accept, ConnState: s.connections.noteState,
 	}
-	defer server.Close()
+	defer func() {
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = server.Shutdown(grace) // those that have not finished by then are cut
+		server.Close()
+	}()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	for ticks := time.Tick(checkEvery); ; {
@@ -136,6 +147,21 @@ func (s *Server) Serve(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// withClients adds the clients' paths. Beside credentials they take any Host header, as a proxy may pass on its own.
+func (s *Server) withClients(clients http.Handler) http.Handler {
+	if s.options.Open {
+		clients = s.guard(clients)
+	}
+	rest := s.handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/v1/") {
+			clients.ServeHTTP(w, r)
+		} else {
+			rest.ServeHTTP(w, r)
+		}
+	})
 }
 
 func (s *Server) handler() http.Handler {
