@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	languages  = []string{"go"}
+	languages  = []string{"go", "python"}
 	transports = []string{"nats"}
 )
 

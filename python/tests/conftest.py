@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import robustgd
-from harness import REPOSITORY, Daemon, Proxy
+from harness import REPOSITORY, Daemon, Proxy, eventually, free_port
 
 # Flower reads these when it is imported. Without them it calls home.
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
@@ -31,13 +31,18 @@ def cleanup():
         yield stack
 
 
+@pytest.fixture(params=["nats"])
+def transport(request):
+    return request.param
+
+
 @pytest.fixture
-def serve(binary, tmp_path, cleanup):
+def serve(binary, tmp_path, cleanup, transport):
     """Starts a daemon whose one model, "m", has the given settings."""
     serials = itertools.count()
 
     def start(**settings):
-        daemon = Daemon(binary, tmp_path / f"daemon-{next(serials)}", **settings)
+        daemon = Daemon(binary, tmp_path / f"daemon-{next(serials)}", transport, **settings)
         cleanup.callback(daemon.kill)
         daemon.start()
         return daemon
@@ -46,15 +51,46 @@ def serve(binary, tmp_path, cleanup):
 
 
 @pytest.fixture
-def external_broker():
-    """The URL of a broker that outlives the daemon under test."""
-    if not shutil.which("nats-server"):
-        pytest.skip("needs nats-server")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen(["nats-server", "-a", "127.0.0.1", "-p", str(port)], stderr=subprocess.DEVNULL) as broker:
-        yield f"nats://127.0.0.1:{port}"
-        broker.kill()
+def listening(cleanup):
+    """Starts a program, and waits until it listens on a port."""
+
+    def start(port, program, *arguments):
+        if not shutil.which(program) and not os.environ.get("CI"):
+            pytest.skip(f"needs {program}")
+        process = cleanup.enter_context(subprocess.Popen([program, *arguments]))
+        cleanup.callback(process.terminate)
+
+        def accepts():
+            assert process.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        eventually(accepts)
+
+    return start
+
+
+@pytest.fixture
+def external_broker(listening, tmp_path):
+    """Starts a broker that outlives the daemon under test, with the given configuration, and returns its URL."""
+
+    def start(config=""):
+        port = free_port()
+        (path := tmp_path / f"nats-{port}.conf").write_text(f"listen: 127.0.0.1:{port}\n{config}")
+        listening(port, "nats-server", "-c", path)
+        return f"nats://127.0.0.1:{port}"
+
+    return start
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), *names, "-out", cert, "-keyout", key], check=True, capture_output=True)
+    return cert, key
 
 
 @pytest.fixture
@@ -70,7 +106,7 @@ def join(cleanup):
 @pytest.fixture
 def proxy(cleanup):
     def start(daemon, **options):
-        started = Proxy(daemon.port, **options)
+        started = Proxy(daemon.url, **options)
         cleanup.callback(started.close)
         return started
 

@@ -9,10 +9,15 @@ import threading
 import time
 from concurrent.futures import Future
 from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
 
 REPOSITORY = Path(__file__).parents[2]
 DEADLINE = 30  # seconds; only a failing test waits that long
 PLAIN_STEP = {"method": "gd", "eta": 1.0}
+NATS_ONLY = pytest.mark.parametrize("transport", ["nats"])
+HTTP_ONLY = pytest.mark.parametrize("transport", ["http"])
 
 
 def eventually(condition):
@@ -21,6 +26,19 @@ def eventually(condition):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def step_once(client):
+    """Send [1, 2, 3], and return the next parameters."""
+    with client:
+        rounds = client.rounds()
+        next(rounds).send([1, 2, 3])
+        return list(next(rounds).params)
 
 
 def in_background(function, *arguments):
@@ -38,10 +56,13 @@ def in_background(function, *arguments):
 
 
 class Daemon:
-    """By default it subtracts the plain mean of a round's gradients, so that results are exact."""
+    """By default it subtracts the plain mean of a round's gradients, so that results are exact.
 
-    def __init__(self, binary, folder, nats=None, optimizer=PLAIN_STEP, **model):
-        self.binary, self.folder = binary, folder
+    Its `url`, `port` and credentials lead to the listener of one transport.
+    """
+
+    def __init__(self, binary, folder, transport, nats=None, optimizer=PLAIN_STEP, **model):
+        self.binary, self.folder, self.transport = binary, folder, transport
         self.nats, self.optimizer = nats or {}, optimizer
         self.model = {"clients": 1, "aggregator": "mean"} | ({} if "init" in model else {"size": 3}) | model
         self.port, self.process = 0, None
@@ -50,10 +71,14 @@ class Daemon:
     def start(self):
         """Start on a free port, or on the same one as before."""
         tables = {
-            "nats": self.nats if "url" in self.nats else {"listen": f"127.0.0.1:{self.port}"} | self.nats,
+            "nats": self.nats if "url" in self.nats else {"listen": "127.0.0.1:0"} | self.nats,
             "model.m": self.model,
             "model.m.optimizer": self.optimizer,
         }
+        if self.transport == "http":
+            tables["http"] = {"listen": f"127.0.0.1:{self.port}", "tls": self.nats.get("tls", False)}
+        elif "url" not in self.nats:
+            tables["nats"]["listen"] = f"127.0.0.1:{self.port}"
         lines = []
         for table, keys in tables.items():
             lines += [f"[{table}]", *(f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items())]
@@ -66,10 +91,10 @@ class Daemon:
         def ready():
             assert self.process.poll() is None, log.read_text()
             events = map(json.loads, log.read_text().split("\n")[:-1])
-            return next((event["url"] for event in events if event["event"] == "ready"), None)
+            return next((event for event in events if event["event"] == "ready"), None)
 
-        self.url = eventually(ready)
-        self.port = int(self.url.rpartition(":")[2])
+        self.url = eventually(ready)["http" if self.transport == "http" else "url"]
+        self.port = urlsplit(self.url).port
 
     def kill(self):
         if self.process:
@@ -83,7 +108,10 @@ class Daemon:
 
     def enrol(self, name, *options):
         path = self.folder / f"{name}.json"
-        path.write_text(self.run("client", "add", name, *options))
+        creds = json.loads(self.run("client", "add", name, *options))
+        if self.transport == "http":
+            del creds["url"]
+        path.write_text(json.dumps(creds, indent=2))
         return path
 
     def status(self):
@@ -98,15 +126,16 @@ class Daemon:
 class Proxy:
     """A link to a local port that can be slow, lose what the client sends, and be cut."""
 
-    def __init__(self, port, bytes_per_second=None):
+    def __init__(self, url, bytes_per_second=None):
         self.losing = False
         self.losing_frames = False  # as opposed to everything
         self.sent = bytearray()
+        self.connections = 0
         self.carried = 0  # bytes, both ways
         self.cut_every = math.inf  # bytes on one connection, in one direction
-        self._port, self._rate, self._sockets = port, bytes_per_second, []
+        self._port, self._rate, self._sockets = urlsplit(url).port, bytes_per_second, []
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"nats://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.url = f"{urlsplit(url).scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
         in_background(self._accept)
 
     def cut(self):
@@ -123,6 +152,7 @@ class Proxy:
             client, _ = self._listener.accept()
             server = socket.create_connection(("127.0.0.1", self._port))
             self._sockets += [client, server]
+            self.connections += 1
             in_background(self._pump, client, server, True)
             in_background(self._pump, server, client, False)
 

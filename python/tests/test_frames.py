@@ -22,6 +22,8 @@ def test_frames_are_written_and_read_exactly(vector):
         **{key: vector[key] for key in ("round", "total", "offset", "ack", "finished")},
         values=np.array(vector["values"], np.float32),
         loss=math.nan if vector["loss"] is None else vector["loss"],
+        lineage=frame.lineage_tag(vector["lineage_text"]) if "lineage" in vector else 0,
+        examples=vector.get("examples", 0),
     )
     if vector["type"] == 1:  # clients write only float32
         assert expected.encode().hex() == vector["hex"]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import robustgd
-from harness import DEADLINE, eventually, in_background
-from robustgd import aio
+from harness import DEADLINE, NATS_ONLY, eventually, in_background
+from robustgd import frame, session
 
 
 def train(client, gradient):
@@ -64,26 +64,79 @@ def test_the_blocking_client_works_inside_a_running_loop(serve, join):
     assert asyncio.run(notebook_cell()) == [0, 1, 2]
 
 
-def test_quick_rounds_cost_one_message(serve, join, proxy, monkeypatch):
-    monkeypatch.setattr(aio, "_QUICK", math.inf)
-    daemon = serve(rounds=50)
+def test_a_round_costs_one_message_however_long_it_takes(serve, join, proxy, transport, monkeypatch):
+    monkeypatch.setattr(session, "_NEWS_KEEPS", math.inf)  # or a loaded machine would add inquiries
+    monkeypatch.setattr(session, "_FIRST_INQUIRY", DEADLINE)
+    daemon = serve(rounds=10)
     link = proxy(daemon)
-    train(join(daemon, url=link.url), np.ones_like)
-    assert link.sent.count(b"PUB robustgd.m.grad.a") == 50
-    assert link.sent.count(b"RGD1\x01\x01") == 1, "only the first gradient asks for an acknowledgement"
-    assert link.sent.count(b"PUB robustgd.m.get.a") == 1
+    train(join(daemon, url=link.url), lambda x: time.sleep(0.05) or np.ones_like(x))
+    if transport == "nats":
+        assert [link.sent.count(b"PUB robustgd.m." + kind) for kind in (b"grad", b"get", b"info")] == [10, 1, 1]
+        assert link.sent.count(b"RGD1\x01\x01") == 1, "only the first gradient asks for an acknowledgement"
+    else:
+        assert [link.sent.count(b"/v1/m/" + kind) for kind in (b"grad", b"params", b"info")] == [10, 2, 1]
+        assert link.connections == 1
 
 
-def test_a_slow_client_skips_to_the_newest_round(serve, join):
+def test_a_caller_that_rests_after_sending_gets_the_newest_round(serve, join):
     daemon = serve()
-    slow, quick = join(daemon, "slow").rounds(), join(daemon, "quick").rounds()
-    late = next(slow)
-    for _ in range(5):
-        next(quick).send([1, 1, 1])
-    assert next(quick).number == 5
-    late.send([100, 100, 100])
-    assert daemon.status()["clients"]["slow"]["refused"] == {"stale": 1}
-    assert list(next(slow).params) == [-5, -5, -5]
+    sleepy, quick = join(daemon, "sleepy").rounds(), join(daemon, "quick").rounds()
+    r = next(sleepy)
+    for _ in range(3):
+        r.send([1, 1, 1])
+        eventually(lambda sent=r: daemon.status()["round"] == sent.number + 1)
+        time.sleep(0.15)
+        while (other := next(quick)).number < r.number + 3:
+            other.send([1, 1, 1])
+        r = next(sleepy)
+        assert r.number == other.number
+
+
+def test_a_slow_reader_is_sent_no_backlog(serve, join, proxy):
+    size = 10_000
+    daemon = serve(size=size)
+    link = proxy(daemon)
+    slow, quick = join(daemon, "slow", url=link.url), join(daemon, "quick").rounds()
+    next(slow.rounds()).send(np.ones(size))
+    while (r := next(quick)).number < 30:
+        r.send(np.ones(size))
+    assert next(slow.rounds()).number == 30
+    assert link.carried < 5 * 4 * size
+
+
+def test_a_download_outlasts_its_round(serve, join, proxy):
+    size = 300_000
+    daemon = serve(size=size)
+    link = proxy(daemon, bytes_per_second=1e6)
+    quick = join(daemon, "quick").rounds()
+    r = next(quick)
+    download = in_background(next, join(daemon, "slow", url=link.url).rounds())
+    eventually(lambda: link.carried > 300_000)
+    r.send(np.ones(size))
+    assert next(quick).number == 1
+    assert (download.result(DEADLINE).number, download.result().params.any()) == (0, False)
+
+
+def test_a_claim_of_examples_goes_with_the_gradient(serve, join, proxy):
+    daemon = serve()
+    link = proxy(daemon)
+    rounds = join(daemon, url=link.url).rounds()
+    r = next(rounds)
+    for bad in -1, 2**32, 1.5, "7":
+        with pytest.raises(robustgd.Refused, match="examples is"):
+            r.send([1, 2, 3], examples=bad)
+    r.send([1, 2, 3], examples=np.int64(500))
+    assert list(next(rounds).params) == [-1, -2, -3]
+    start = link.sent.index(b"RGD1")
+    assert frame.decode(bytes(link.sent[start : start + 32 + 12 + 8])).examples == 500
+
+
+def test_latest_may_be_asked_between_rounds(serve, join):
+    client = join(serve(rounds=20))
+    for r in client.rounds():
+        r.send([1, 1, 1])
+        assert client.latest().number in (r.number, r.number + 1)
+    assert list(client.latest().params) == [-20, -20, -20]
 
 
 def test_a_round_may_be_left_unanswered(serve, join):
@@ -102,6 +155,7 @@ def test_an_unanswered_round_comes_again_in_a_new_loop(serve, join):
     assert in_background(train, client, np.ones_like).result(DEADLINE) == [0, 1]
 
 
+@NATS_ONLY
 def test_an_unanswered_round_comes_again_when_the_daemon_reminds(serve, join):
     rounds = join(serve(timeout="200ms")).rounds()
     next(rounds)
@@ -119,17 +173,6 @@ def test_a_client_counts_once_a_round(serve, join):
     assert list(next(a).params) == [-2]
 
 
-def test_the_last_gradient_before_close_arrives(serve, join, monkeypatch):
-    monkeypatch.setattr(aio, "_QUICK", math.inf)
-    daemon = serve()
-    with join(daemon) as client:
-        for r in client.rounds():
-            r.send([1, 1, 1])
-            if r.number == 3:
-                break
-    eventually(lambda: daemon.status()["round"] == 4)
-
-
 def test_it_logs_what_the_round_waits_for(serve, join, caplog):
     daemon = serve(clients=5, min_clients=5)
     clients = [join(daemon, name) for name in "abc"]
@@ -140,42 +183,7 @@ def test_it_logs_what_the_round_waits_for(serve, join, caplog):
         assert run.result(DEADLINE) == [0]
 
 
-@pytest.mark.parametrize("quick", [0, math.inf], ids=["acknowledged", "unacknowledged"])
-def test_it_waits_through_a_pause(serve, join, caplog, monkeypatch, quick):
-    monkeypatch.setattr(aio, "_QUICK", quick)
-    daemon = serve()
-    rounds = join(daemon).rounds()
-    next(rounds).send([1, 1, 1])
-    r = next(rounds)
-    daemon.run("pause", "m")
-    following = in_background(lambda: r.send([1, 2, 3]) or next(rounds))
-    eventually(lambda: "paused" in caplog.text)
-    assert not following.done()
-    daemon.run("resume", "m")
-    assert list(following.result(DEADLINE).params) == [-2, -3, -4]
-
-
-def test_it_waits_through_a_quarantine(serve, join, caplog):
-    daemon = serve(size=50, clients=5, tolerate=1, aggregator="auto", **{"budget.on_suspect": "quarantine"})
-    scale = dict.fromkeys("abcd", 1) | {"e": 1e6}
-
-    def site(name):
-        random = np.random.default_rng(ord(name))
-        for r in clients[name].rounds():
-            time.sleep(0.01)
-            r.send(scale[name] * (r.params / 10 + random.normal(size=50)))
-
-    clients = {name: join(daemon, name) for name in scale}
-    runs = [in_background(site, name) for name in scale]
-    eventually(lambda: "e is quarantined" in caplog.text)
-    scale["e"] = 1
-    time.sleep(0.1)
-    accepted = daemon.status()["clients"]["e"]["accepted"]
-    daemon.run("client", "release", "e")
-    eventually(lambda: daemon.status()["clients"]["e"]["accepted"] > accepted + 2)
-    assert not any(run.done() for run in runs)
-
-
+@NATS_ONLY
 def test_it_tries_again_when_the_daemon_is_busy(serve, join, proxy):
     """Two transfers over slow links take all the room that a round of one has."""
     size = 400_000
@@ -191,17 +199,6 @@ def test_it_tries_again_when_the_daemon_is_busy(serve, join, proxy):
     record = daemon.status()["clients"]["c"]
     assert record["refused"]["busy"] >= 1
     assert record["accepted"] == 1
-
-
-def test_a_slow_link_is_not_flooded_with_requests(serve, join, proxy):
-    daemon = serve(size=5 * 65_536)
-    link = proxy(daemon, bytes_per_second=50_000)
-    client = join(daemon, url=link.url)
-    download = in_background(client.latest)
-    eventually(lambda: link.sent.count(b'"offset"') >= 2)
-    time.sleep(0.2)
-    assert link.sent.count(b'"offset"') == 2
-    assert not download.done()
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,41 @@
 """The blocking client."""
 
-import contextlib
+import threading
 from collections.abc import Iterator
 from functools import partial
-from typing import Self, SupportsFloat
+from typing import Self, SupportsFloat, SupportsIndex
 
-from .aio import AsyncClient, Sending
 from .credentials import Source
 from .errors import Closed
 from .parameters import Gradient, Parameters, Round
-from .runner import Runner
+from .remote import Remote
+from .runner import runner_for
+from .session import Session, Turn, no_answer
 
 
 class Client:
     """A connected client, made by `connect`."""
 
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
-        self._runner = Runner(client.close)
+    def __init__(self, remote: Remote, timeout: float | None) -> None:
+        self._remote, self._session = remote, Session(remote)
+        self._runner = runner_for(remote.link, remote.link.close)
+        alarm = threading.Timer(timeout or 0, self.close)
         try:
-            self._runner.run(client.__aenter__())
-        except BaseException:
+            if timeout is not None and timeout < threading.TIMEOUT_MAX:
+                alarm.start()
+            self._runner.run(self._session.open())
+        except BaseException as error:
             self.close()
+            if isinstance(error, Closed):
+                raise no_answer(timeout) from None
             raise
+        finally:
+            alarm.cancel()
 
     @property
     def name(self) -> str:
         """The name by which the daemon knows this client."""
-        return self._client.name
+        return self._remote.name
 
     def __enter__(self) -> Self:
         return self
@@ -41,18 +49,24 @@ class Client:
 
     def latest(self) -> Parameters:
         """Return the daemon's newest parameters, which after the last round are the final ones."""
-        return self._runner.run(self._client.latest())
+        return self._runner.run(self._session.latest())
 
     def rounds(self) -> Iterator[Round[None]]:
         """Yield the newest round whenever there is a new one, until training has finished."""
-        with contextlib.suppress(Closed):
-            r = self._runner.run(self._client.next_round(again=True))
-            while r:
-                yield Round(r.number, r.params, r.layout, partial(self._send, r))
-                r = self._runner.run(self._client.next_round())
+        session, run = self._session, self._runner.run
+        with session.loop():
+            turn = run(session.next_turn(again=True))
+            while turn:
+                p = turn.parameters
+                yield Round(p.number, p.params, p.layout, partial(self._send, turn))
+                turn = run(session.next_turn())
 
-    def _send(self, r: Round[Sending], gradient: Gradient, loss: SupportsFloat | None) -> None:
-        self._runner.run(r.send(gradient, loss))
+    def _send(self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None) -> None:
+        try:
+            self._runner.run(self._session.send(turn, gradient, loss, examples))
+        except Closed:
+            if not self._session.looping:
+                raise
 
 
 def connect(
@@ -66,8 +80,8 @@ def connect(
     """Connect to one model of a daemon, waiting for the daemon if it is not there yet.
 
     creds: the file that `robustgd client add` printed, or its content as a mapping.
-    url: replaces the address in `creds`; alone, it reaches an anonymous daemon.
+    url: replaces the address in `creds`; alone, it reaches an anonymous daemon. http:// and https:// choose HTTP.
     name: the client's name. The default is the user in `creds`, or else a random one.
     timeout: seconds after which to give up this first wait with TimeoutError. Later waits have no end.
     """
-    return Client(AsyncClient(model, creds, url, name, timeout))
+    return Client(Remote(model, creds, url, name, blocking=True), timeout)

@@ -1,4 +1,4 @@
-"""What the client raises. It mends everything else itself."""
+"""What the client raises. It recovers from everything else by itself."""
 
 
 class Error(Exception):
@@ -16,10 +16,12 @@ class LayoutError(Error, ValueError):
 class Refused(Error):
     """A message was turned away. `code` is the protocol's name for the reason, such as "wrong_size"."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, warning: str = "") -> None:
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.warning = warning
+        """The daemon's word that this client is not being counted, and why."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -33,4 +35,7 @@ class Closed(Error):
 
 
 class Interrupted(Exception):
-    """An exchange with the daemon broke off and can be tried again. It never reaches the user."""
+    """An exchange with the daemon broke off and can be tried again. It never reaches the user.
+
+    It has no text if the cause has been logged already.
+    """

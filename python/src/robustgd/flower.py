@@ -23,7 +23,7 @@ from .errors import Error, LayoutError
 from .frame import Vector
 from .parameters import Parameters
 from .relay import Relay, Update
-from .runner import Runner
+from .runner import Runner, runner_for
 
 __all__ = ["RobustGD", "save"]
 
@@ -126,7 +126,7 @@ class RobustGD(FedAvg):
     def _connected(self) -> tuple[Runner, Relay]:
         if self._session is None:
             relay = self._connect()
-            self._session = Runner(relay.close), relay
+            self._session = runner_for(relay.link, relay.close), relay
         return self._session
 
     def _latest(self) -> tuple[Parameters, bool]:

@@ -2,21 +2,24 @@
 
 import math
 import struct
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32  # ten times as fast as zlib's, which would cost more than the network
 
 Vector = NDArray[np.float32]
+Bytes = bytes | memoryview
 
 MAGIC = b"RGD1"
 FLOAT32 = np.dtype("<f4")
 
 _HEADER = struct.Struct("<4sBBHQIIfI")
-_CHECKSUM = struct.Struct("<I")
-_OVERHEAD = _HEADER.size + _CHECKSUM.size
-_MAX_VALUES, _MAX_TOTAL = 1 << 16, 1 << 28
+_U32 = struct.Struct("<I")
+HEADER_SIZE = _HEADER.size
+_MAX_OVERHEAD = HEADER_SIZE + 2 * _U32.size  # with the number of examples, and the checksum
+_MAX_TOTAL = 1 << 28
+MAX_SIZE = _MAX_OVERHEAD + FLOAT32.itemsize * _MAX_TOTAL
 _TYPE_FLOAT32, _TYPE_BFLOAT16 = 1, 4
 _TYPES: dict[int, np.dtype[Any]] = {
     _TYPE_FLOAT32: FLOAT32,
@@ -24,7 +27,7 @@ _TYPES: dict[int, np.dtype[Any]] = {
     3: np.dtype("<f2"),
     _TYPE_BFLOAT16: np.dtype("<u2"),
 }
-_ACK, _FINISHED = 1, 2
+_ACK, _FINISHED, _EXAMPLES = 1, 2, 4
 
 
 class Frame(NamedTuple):
@@ -37,38 +40,79 @@ class Frame(NamedTuple):
     loss: float = math.nan
     ack: bool = False
     finished: bool = False
+    lineage: int = 0
+    """A `lineage_tag`, or 0 for none."""
+    examples: int = 0
+    """How many examples a gradient claims to stand for, or 0 for no claim."""
+
+    def parts(self) -> tuple[bytes, memoryview, bytes]:
+        """Return the header, the values and the trailer. The values are not copied."""
+        number, total, offset, values, loss, ack, finished, lineage, examples = self
+        flags = _ACK * ack | _FINISHED * finished | (_EXAMPLES if examples else 0)
+        value_type, payload = _encode_values(values)
+        header = _HEADER.pack(MAGIC, value_type, flags, 0, number, total, offset, loss, lineage)
+        claim = _U32.pack(examples) if examples else b""
+        return header, payload, claim + _U32.pack(crc32(claim, crc32(payload, crc32(header))))
 
     def encode(self) -> bytes:
-        flags = _ACK * self.ack | _FINISHED * self.finished
-        header = _HEADER.pack(MAGIC, _TYPE_FLOAT32, flags, 0, self.round, self.total, self.offset, self.loss, 0)
-        payload = np.ascontiguousarray(self.values, FLOAT32).data
-        return b"".join((header, payload, _CHECKSUM.pack(zlib.crc32(payload, zlib.crc32(header)))))
+        return b"".join(self.parts())
 
 
-def decode(data: bytes) -> Frame:
+def decode(data: Bytes) -> Frame:
     """Read a frame. Values that came as float32 share `data`'s memory."""
-    if len(data) <= _OVERHEAD or not data.startswith(MAGIC):
+    end = len(data) - _U32.size
+    if end <= HEADER_SIZE or not is_frame(data):
         raise ValueError(f"a message of {len(data)} bytes is no frame")
-    end = len(data) - _CHECKSUM.size
-    if _CHECKSUM.unpack_from(data, end)[0] != zlib.crc32(memoryview(data)[:end]):
+    view = memoryview(data)
+    if _U32.unpack_from(data, end)[0] != crc32(view[:end]):
         raise ValueError("the frame's checksum is wrong")
-    _, value_type, flags, reserved, number, total, offset, loss, padding = _HEADER.unpack_from(data)
-    if flags > _ACK | _FINISHED or reserved or padding:
+    _, value_type, flags, reserved, number, total, offset, loss, lineage = _HEADER.unpack_from(data)
+    if flags > _ACK | _FINISHED | _EXAMPLES or reserved:
         raise ValueError("the frame uses reserved bits")
-    if (stored := _TYPES.get(value_type)) is None:
-        raise ValueError(f"the frame has the unknown value type {value_type}")
-    count, rest = divmod(len(data) - _OVERHEAD, stored.itemsize)
-    if rest or not offset + count <= total <= _MAX_TOTAL:
+    examples = 0
+    if flags & _EXAMPLES:
+        end -= _U32.size
+        [examples] = _U32.unpack_from(data, end)
+    values = _decode_values(value_type, view[HEADER_SIZE:end])
+    if not offset < offset + values.size <= total <= _MAX_TOTAL:
         raise ValueError("the frame does not hold the values that its header announces")
-    values: Vector = np.frombuffer(data, stored, count, _HEADER.size)
-    if value_type == _TYPE_BFLOAT16:
-        values = (values.astype("<u4") << 16).view(FLOAT32)
-    elif value_type != _TYPE_FLOAT32:
-        with np.errstate(over="ignore"):
-            values = values.astype(FLOAT32)
     if first_non_finite(values) is not None:
         raise ValueError("the frame holds a value that is not finite")
-    return Frame(number, total, offset, values, loss, bool(flags & _ACK), bool(flags & _FINISHED))
+    return Frame(number, total, offset, values, loss, bool(flags & _ACK), bool(flags & _FINISHED), lineage, examples)
+
+
+def _encode_values(values: Vector) -> tuple[int, memoryview]:
+    """Return a value type, and the values' bytes in it."""
+    return _TYPE_FLOAT32, np.ascontiguousarray(values, FLOAT32).data.cast("B")
+
+
+def _decode_values(value_type: int, payload: memoryview) -> Vector:
+    if (stored := _TYPES.get(value_type)) is None:
+        raise ValueError(f"the frame has the unknown value type {value_type}")
+    if len(payload) % stored.itemsize:
+        raise ValueError("the frame ends within a value")
+    values: Vector = np.frombuffer(payload, stored)
+    if value_type == _TYPE_FLOAT32:
+        return values
+    if value_type == _TYPE_BFLOAT16:
+        return np.left_shift(values, 16, dtype="<u4").view(FLOAT32)
+    with np.errstate(over="ignore"):
+        return values.astype(FLOAT32)
+
+
+def is_frame(data: Bytes) -> bool:
+    return data[: len(MAGIC)] == MAGIC
+
+
+def peek(start: Bytes) -> tuple[int, bool]:
+    """Return `round` and `finished` from the start of a frame, whose checksum is yet to come."""
+    _, _, flags, _, number, *_ = _HEADER.unpack_from(start)
+    return number, bool(flags & _FINISHED)
+
+
+def lineage_tag(lineage: str) -> int:
+    """Return what stands for a lineage in a gradient's frames."""
+    return crc32(lineage.encode()) or 1
 
 
 def first_non_finite(values: Vector) -> int | None:
@@ -77,5 +121,5 @@ def first_non_finite(values: Vector) -> int | None:
 
 
 def capacity(max_payload: int) -> int:
-    """How many values to put in a frame under a broker's payload limit."""
-    return max(1, min((max_payload - _OVERHEAD) // FLOAT32.itemsize, _MAX_VALUES))
+    """How many values fit in a frame under a broker's payload limit."""
+    return max(1, (max_payload - _MAX_OVERHEAD) // FLOAT32.itemsize)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
-from typing import Generic, NamedTuple, SupportsFloat, TypeVar
+from typing import Generic, NamedTuple, SupportsFloat, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class Parameters:
         return {tensor.name: tensor.view(self.params) for tensor in self.layout}
 
     def same_as(self, other: "Parameters") -> bool:
-        return self.number == other.number and np.array_equal(self.params, other.params)
+        return (self.number, self.layout) == (other.number, other.layout) and np.array_equal(self.params, other.params)
 
     def check_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         """Raise a LayoutError unless these are exactly the model's tensors, in any order."""
@@ -114,11 +114,13 @@ def _as_one_array(gradient: ArrayLike | None) -> np.ndarray:
 class Round(Parameters, Generic[Sent]):
     """Parameters that await this client's gradient."""
 
-    _send: Callable[[Gradient, SupportsFloat | None], Sent] = field(repr=False)
+    _send: Callable[[Gradient, SupportsFloat | None, SupportsIndex | None], Sent] = field(repr=False)
 
-    def send(self, gradient: Gradient, loss: SupportsFloat | None = None) -> Sent:
+    def send(
+        self, gradient: Gradient, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
+    ) -> Sent:
         """Send the gradient at `params`: an array of that size, or a mapping like `tensors`. Under asyncio, await it.
 
-        The values are copied, so the caller may reuse its arrays.
+        The values are copied, so the caller may reuse its arrays. `examples` is how much data the gradient stands for.
         """
-        return self._send(gradient, loss)
+        return self._send(gradient, loss, examples)

@@ -6,70 +6,91 @@ from functools import partial
 from typing import NamedTuple
 
 from .credentials import Source
-from .errors import Refused
+from .errors import Interrupted, Refused
 from .frame import Vector
-from .link import backoff
+from .messages import INVALID, OtherLineage
 from .parameters import Parameters
-from .remote import INVALID, Remote, Upload
+from .remote import Remote
+from .retry import backoff
+from .transport.link import NoNews
+from .upload import Upload
 
 
 class Update(NamedTuple):
     values: Callable[[], Vector | None]
     """Makes the gradient when its turn comes, so that one is in memory at a time. None is an unusable reply."""
     loss: float
+    examples: int = 0
+    """The client's claim, or 0 for none."""
 
 
 class Relay:
+    """Its coroutines are for a blocking caller, who runs them with `runner_for(relay.link, relay.close)`."""
+
     def __init__(self, model: str, creds: Source | None, url: str | None) -> None:
-        self._remote = Remote(model, creds, url, name=None)
+        self._remote = Remote(model, creds, url, name=None, blocking=True)
+        self.link = self._remote.link
         self._streaks: Counter[str] = Counter()  # rounds in a row in which each client's gradient was taken
 
     async def close(self) -> None:
-        await self._remote.link.close()
+        await self.link.close()
 
     async def latest(self) -> tuple[Parameters, bool]:
         """Return the newest parameters, and whether training has finished."""
-
-        async def attempt() -> tuple[Parameters, bool]:
-            self._remote.head = None
-            return await self._remote.download(), (await self._remote.newest()).finished
-
-        return await self._remote.persist(attempt)
+        parameters, _, finished = await self._remote.persist(self._remote.latest)
+        return parameters, finished
 
     async def step(self, base: Parameters, updates: Mapping[str, Update]) -> dict[str, Refused]:
         """Hand over a round's updates, and wait for the step if they suffice for one. Return who was refused."""
         refused: dict[str, Refused] = {}
         await self._remote.persist(partial(self._step, base, updates, refused))
+        await self.link.unwatch()
         self._streaks = Counter({name: self._streaks[name] + 1 for name in updates if name not in refused})
         return refused
 
     async def _step(self, base: Parameters, updates: Mapping[str, Update], refused: dict[str, Refused]) -> None:
-        remote, history = self._remote, self._remote.history
-        if not (await remote.download()).same_as(base):
-            remote.report(f"the daemon has left the parameters of round {base.number}, which the clients trained on")
+        parameters, lineage, _ = await self._remote.latest()
+        if parameters is not base and not parameters.same_as(base):
+            self._remote.report(
+                f"the daemon has left the parameters of round {base.number}, which the clients trained on"
+            )
             return
-        # The daemon closes a round once the clients of the last one are in, so newcomers must go before them.
-        for name in sorted(updates, key=self._streaks.__getitem__):
-            if name not in refused or refused[name].code not in INVALID:
-                try:
+        try:
+            # The daemon closes a round once the clients of the last one are in, so newcomers must go before them.
+            for name in sorted(updates, key=self._streaks.__getitem__):
+                if name not in refused or refused[name].code not in INVALID:
                     refused.pop(name, None)
-                    await self._hand_over(name, base.number, updates[name], history)
-                except Refused as why:
-                    if why.code != "duplicate":
+                    if why := await self._hand_over(name, base.number, lineage, updates[name]):
                         refused[name] = why
+            await self._await_step(base.number, lineage)
+        except OtherLineage:
+            raise Interrupted("the daemon has restarted") from None
 
-        delays = backoff(0.05, 2)
-        while (info := await remote.info()).round == base.number and info.state != "finished":
-            remote.expect_history(history)
+    async def _hand_over(self, name: str, number: int, lineage: str, update: Update) -> Refused | None:
+        try:
+            if (values := update.values()) is None:
+                await self.link.send_nothing(name)
+            else:
+                await self._remote.upload(Upload(name, number, lineage, values, update.loss, update.examples))
+        except OtherLineage:
+            raise
+        except Refused as why:
+            return None if why.code == "duplicate" else why
+        return None
+
+    async def _await_step(self, number: int, lineage: str) -> None:
+        remote, delays = self._remote, backoff(1, 15)
+        while True:
+            await self.link.watch(lineage)
+            info = await remote.info()
+            if info.lineage != lineage:
+                raise Interrupted("the daemon has restarted")
+            if info.round != number or info.finished:
+                return
             if info.have < info.need:
                 remote.report(f"round {info.round} has {info.have} of {info.need} updates, so there is no step")
                 return
             remote.report_wait(info)
-            await remote.rest(next(delays))
-
-    async def _hand_over(self, name: str, number: int, update: Update, history: int) -> None:
-        values = update.values()
-        if values is None:
-            await self._remote.send_nothing(name)
-        else:
-            await self._remote.upload(Upload(name, number, values, update.loss), history)
+            if not isinstance(news := await self.link.next_round(number, lineage, next(delays)), NoNews):
+                await remote.download(news)
+                return

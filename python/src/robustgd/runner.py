@@ -5,25 +5,56 @@ import math
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from .errors import Closed
+from .transport.link import Link
 
 T = TypeVar("T")
+Finish = Callable[[], Coroutine[Any, Any, None]]
 
 # In seconds.
 _HAND_OVER_AFTER = 0.1
 _CLOSE_TIMEOUT = 5
 
 
-class Runner:
+class Runner(Protocol):
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T: ...
+
+    def close(self) -> None:
+        """Any thread may call this."""
+
+
+def runner_for(link: Link, finish: Finish) -> Runner:
+    """Return what runs coroutines that use this link. `finish` is run on closing, and must make all others return."""
+    return LoopRunner(finish) if link.needs_loop else DirectRunner(finish)
+
+
+class DirectRunner:
+    """Runs coroutines that never suspend as the plain functions that they are, with no loop and no other thread."""
+
+    def __init__(self, finish: Finish) -> None:
+        self._finish = finish
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        try:
+            coroutine.send(None)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        raise RuntimeError("a blocking link waited for an event loop")
+
+    def close(self) -> None:
+        self.run(self._finish())
+
+
+class LoopRunner:
     """An event loop that the caller's own thread turns, so that a quick round costs no switch of threads.
 
     When the caller stays away, computing, a background thread turns the loop, which keeps the connection alive.
-    `finish` is run on closing, and must make every other coroutine return.
     """
 
-    def __init__(self, finish: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, finish: Finish) -> None:
         self._finish = finish
         self._loop = asyncio.new_event_loop()
         self._caller = threading.Lock()  # held by the one caller that may take the loop

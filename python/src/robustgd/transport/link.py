@@ -1,0 +1,71 @@
+"""What the client needs of a transport."""
+
+from enum import Enum, auto
+from typing import Protocol
+
+from ..frame import Frame
+from ..messages import Info
+from ..upload import Upload
+
+
+class Download(Protocol):
+    """A round's parameters that have begun to arrive."""
+
+    lineage: str
+    """That which the client knew when it asked. The daemon's may be newer, but never older."""
+
+    async def finish(self) -> Frame:
+        """Return the whole vector. After Interrupted, another call goes on where this one broke off."""
+
+
+class NoNews(Enum):
+    """Why a wait for the next round ended without one."""
+
+    QUIET = auto()
+    REMINDER = auto()
+    """The daemon has said that the round goes on, or the link may have missed something."""
+
+
+class Link(Protocol):
+    """One client's way to one model.
+
+    Its coroutines raise Refused for the daemon's refusal, Interrupted if they are worth calling again,
+    AccessError if the link can never work, and Closed after `close`.
+    """
+
+    @property
+    def needs_loop(self) -> bool:
+        """False if the coroutines never suspend, but block the thread that runs them."""
+
+    @property
+    def sending(self) -> bool:
+        """Whether an unconfirmed gradient may still be under way, although `info` does not show it."""
+
+    async def info(self) -> Info: ...
+
+    async def newest(self, lineage: str) -> Download:
+        """Begin to fetch the open round."""
+
+    async def send(self, upload: Upload, confirm: bool) -> bool:
+        """Send what the daemon does not hold yet, and return whether it has acknowledged all.
+
+        Without `confirm`, the link may return before the daemon answers. `next_round` then raises any refusal,
+        though perhaps only a round later.
+        """
+
+    async def send_nothing(self, client: str) -> None:
+        """Send a gradient of no values, so that the daemon's refusal goes on the client's record."""
+
+    async def watch(self, lineage: str) -> None:
+        """Make sure that `next_round` will hear of the first round to open from now on."""
+
+    async def next_round(self, after: int, lineage: str, timeout: float) -> Download | NoNews:
+        """Wait for a round later than `after`, or the end of training. A timeout of 0 takes only what is here."""
+
+    async def unwatch(self) -> None:
+        """Forget what `watch` and `send` are waiting for, so that no more than a little comes unasked."""
+
+    async def rest(self, seconds: float) -> None:
+        """Sleep before another attempt, but no longer than the link sees a reason to."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,32 @@
+"""A gradient on its way to the daemon."""
+
+import math
+from dataclasses import dataclass
+
+from .frame import Frame, Vector, lineage_tag
+from .messages import Answer, as_json
+
+
+@dataclass
+class Upload:
+    client: str
+    round: int
+    lineage: str
+    values: Vector
+    loss: float = math.nan
+    examples: int = 0
+    held: int = 0
+    """How many values the daemon has acknowledged, and so where to go on after a break."""
+    taken_in: int = 0
+    """The round of the last acknowledgement. With `max_staleness` it may be later than `round`."""
+
+    def frame(self, offset: int, count: int, ack: bool) -> Frame:
+        values, tag = self.values[offset : offset + count], lineage_tag(self.lineage)
+        return Frame(self.round, self.values.size, offset, values, self.loss, ack, False, tag, self.examples)
+
+    def note_answer(self, answer: Answer) -> None:
+        """Note where to go on, and raise the answer if it is a refusal."""
+        # Until the first acknowledgement, what the daemon holds may be part of an earlier gradient.
+        if isinstance(answer, dict) and (answer.get("ok") or self.held):
+            self.held = answer.get("received", 0) % self.values.size
+        self.taken_in = as_json(answer)["round"]
