@@ -22,14 +22,14 @@ type Rhythm struct {
 // limit returns how long the client may be quiet before that means something, or Never if it is too soon to say.
 //
 // A clockwork device gets about five periods, which allows for lost messages. One that comes at random has a
-// deviation as large as its mean, and gets about thirty, which chance exceeds once in 10¹³ gaps.
+// deviation as large as its mean, and gets about 45 mean gaps, which allows for a long tail.
 // Both allowances are wider while few gaps have been seen.
 func (r *Rhythm) limit(least time.Duration) time.Duration {
 	if r.Gaps < fewestGaps {
 		return Never
 	}
 	n := float64(r.Gaps)
-	seconds := (5+20/n)*float64(r.Mean) + (25+3000/(n*n))*math.Sqrt(float64(r.Variance))
+	seconds := (5+20/n)*float64(r.Mean) + (40+3000/(n*n))*math.Sqrt(float64(r.Variance))
 	const century = 100 * 365 * 24 * 3600
 	return max(least, time.Duration(min(max(seconds, 4*float64(r.Longest)), century)*float64(time.Second)))
 }
