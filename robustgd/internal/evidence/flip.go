@@ -12,9 +12,8 @@ const (
 	uphillShare   = 0.3 // of the median cosine
 	uphillScatter = 1   // times the range of honest cosines
 	uphillAfter   = 4   // gradients running
-	trendSpan     = 1000
-	newcomerFor   = 60 // gradients
-	tightFleet    = 6  // honest clients
+	newcomerFor   = 60  // gradients
+	tightFleet    = 6   // honest clients
 
 	turnSteady = 0.6 // a client whose noise is below this share of its mean has a direction to reverse
 	turnAfter  = 5   // gradients
@@ -31,7 +30,7 @@ const (
 // whatever the data, and a flipped one falls. The slope is the one by which the default rule weighs the client.
 //
 // Drifting data can make an honest gradient fall too, once the parameters merely track the drift. So a fall counts only
-// while the others' clearly rise, and either rise in close step or the client has mostly fallen.
+// while the others' clearly rise, and either rise in close step or the client has never done so.
 // A fall without noise looks certain however it came about, and drift brings one sooner or later, so that counts only in a newcomer.
 func (e *Examiner) testUphill() {
 	cosine := func(r *row) float64 { return r.past.Cosine }
@@ -41,9 +40,9 @@ func (e *Examiner) testUphill() {
 	rising := e.honestMin(func(r *row) float64 { return r.past.Slope() }) > fleetSlope
 	tight := e.honest() >= tightFleet && least > 0.6*usual
 	for _, r := range e.rows {
-		blend(&r.Trend, r.past.Cosine, r.Count, trendSpan)
 		slope := r.past.Slope()
-		telling := rising && (tight || r.Trend < 0 && (r.noisy || r.Count < newcomerFor))
+		r.HasRisen = r.HasRisen || slope > fleetSlope
+		telling := rising && (tight || !r.HasRisen && (r.noisy || r.Count < newcomerFor))
 		switch {
 		case slope > uphillSlope/2:
 			r.Falls = 0

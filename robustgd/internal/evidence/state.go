@@ -68,7 +68,7 @@ type Record struct {
 
 	Moves      uint64  `cbor:"13,keyasint,omitempty"` // gradients compared with its running mean, since its last long absence
 	Away       float64 `cbor:"14,keyasint,omitempty"`
-	Trend      float64 `cbor:"39,keyasint,omitempty"` // the history's cosine, over a longer time
+	HasRisen   bool    `cbor:"39,keyasint,omitempty"` // its gradient has clearly risen along the parameters' way
 	Falls      uint64  `cbor:"40,keyasint,omitempty"` // gradients since it began to fall along the parameters' way
 	LossChange float64 `cbor:"19,keyasint,omitempty"`
 
