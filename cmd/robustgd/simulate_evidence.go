@@ -10,7 +10,7 @@ import (
 
 type simulateEvidence struct {
 	imagesFlag
-	Effort float64 `default:"1" help:"Multiplies the number of runs. 1 takes a few minutes."`
+	Effort float64 `default:"1" help:"Multiplies the number of runs. 1 takes two or three minutes of CPU."`
 	Seed   uint64  `default:"1" help:"Seed of the fleets."`
 	jsonFlag
 }
@@ -45,7 +45,7 @@ func (c *simulateEvidence) Run(ctx context.Context) error {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\n", row.Fleets, row.Runs, row.Suspect, row.Budget, row.Diverging)
 	}
 	fmt.Fprintln(table, "\n% of attackers named within 10, 50 and 200 rounds")
-	fmt.Fprintln(table, "attack\t2 to 20 values\tlarger models\truns\twith an honest suspect\twith a miss\taccuracy lost in those")
+	fmt.Fprintln(table, "attack\t2 to 20 values\tlarger models\t% only reported as twins\truns\twith an honest suspect\twith a miss\taccuracy lost in those")
 	shares := func(t fleet.Tally) string {
 		if t.Attackers == 0 {
 			return "-"
@@ -55,7 +55,8 @@ func (c *simulateEvidence) Run(ctx context.Context) error {
 	for _, row := range append(report.Attacks, report.Forgers[:]...) {
 		small, larger := row.Small, row.Larger
 		missed := small.Missed + larger.Missed
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%.3f\n", row.Attack, shares(small), shares(larger),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%d\t%.3f\n", row.Attack, shares(small), shares(larger),
+			100*(small.Identical+larger.Identical)/max(1, small.Attackers+larger.Attackers),
 			small.Runs+larger.Runs, small.Framed+larger.Framed, missed, (small.Lost+larger.Lost)/float64(max(1, missed)))
 	}
 	return table.Flush()

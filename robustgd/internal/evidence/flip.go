@@ -1,8 +1,6 @@
 package evidence
 
 import (
-	"math"
-
 	"github.com/robustgd/robustgd/internal/simd"
 )
 
@@ -12,7 +10,7 @@ const (
 	uphillShare   = 0.3 // of the median cosine
 	uphillScatter = 1   // times the range of honest cosines
 	uphillAfter   = 4   // gradients running
-	newcomerFor   = 60  // gradients
+	newcomerFor   = 80  // gradients
 	tightFleet    = 6   // honest clients
 
 	turnSteady = 0.6 // a client whose noise is below this share of its mean has a direction to reverse
@@ -31,7 +29,7 @@ const (
 //
 // Drifting data can make an honest gradient fall too, once the parameters merely track the drift. So a fall counts only
 // while the others' clearly rise, and either rise in close step or the client has never done so.
-// A fall without noise looks certain however it came about, and drift brings one sooner or later, so that counts only in a newcomer.
+// Drift brings a fall sooner or later, so the latter counts only in a newcomer.
 func (e *Examiner) testUphill() {
 	cosine := func(r *row) float64 { return r.past.Cosine }
 	least, usual, most := e.honestMin(cosine), e.median(cosine), e.honestMax(cosine)
@@ -42,7 +40,7 @@ func (e *Examiner) testUphill() {
 	for _, r := range e.rows {
 		slope := r.past.Slope()
 		r.HasRisen = r.HasRisen || slope > fleetSlope
-		telling := rising && (tight || !r.HasRisen && (r.noisy || r.Count < newcomerFor))
+		telling := rising && (tight || !r.HasRisen && r.Count < newcomerFor)
 		switch {
 		case slope > uphillSlope/2:
 			r.Falls = 0
@@ -118,10 +116,11 @@ func (e *Examiner) testContrary(s scales) {
 	}
 	limit := contraryBias * e.chanceFactor() * e.state.Bias
 	if e.settings.Size < smallModel { // it can learn uneven data before the running means have shown it
-		limit = math.Max(limit, contraryReach*e.unit*s.reach)
+		limit = max(limit, contraryReach*e.unit*s.reach)
 	}
 	for _, r := range e.rows {
-		if r.Moves >= contraryAfter && r.LossChange > gain && r.bias > max(limit, e.unit*r.ownReach) && r.offset > s.spread {
+		// A habit scales a client's loss, and with it the comparison.
+		if r.Moves >= contraryAfter && r.ownReach == 0 && r.LossChange > gain && r.bias > limit && r.offset > s.spread {
 			r.flag(Contrary, true)
 		}
 	}
