@@ -31,7 +31,7 @@ def cleanup():
         yield stack
 
 
-@pytest.fixture(params=["nats"])
+@pytest.fixture(params=["nats", "http"])
 def transport(request):
     return request.param
 

@@ -96,7 +96,7 @@ def _checked_url(url: str) -> str:
     url = url if "://" in url else f"nats://{url}"
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in _NATS_SCHEMES and parts.hostname and parts.port != 0
+        valid = parts.scheme in _NATS_SCHEMES + _HTTP_SCHEMES and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
     if not valid or re.search(r"\s", without_password(url)):

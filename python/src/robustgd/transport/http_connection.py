@@ -1,0 +1,203 @@
+"""One HTTP/1.1 connection. http.client would do, but it takes longer over the headers than a small round takes."""
+
+import base64
+import contextlib
+import ipaddress
+import ssl
+import urllib.request
+from collections.abc import Sequence
+from urllib.parse import SplitResult, quote, unquote, urlsplit
+
+import httptools
+
+from ..credentials import without_password
+from ..errors import AccessError
+from ..frame import Bytes
+from .network import Stream
+from .servers import CONNECT_TIMEOUT
+
+SILENCE = 60
+"""The seconds without a byte after which a connection counts as dead. The daemon ends its own waits after 25."""
+
+_FIRST_READ = 1 << 14
+_JOIN_BELOW = 1 << 16  # bytes, up to which a copy costs less than further writes
+
+
+class Response:
+    """What has arrived of a response."""
+
+    def __init__(self) -> None:
+        self.status = 0  # until the headers are complete
+        self.length: int | None = None  # of the body, if the headers say
+        self.chunked = self.keep_alive = self.complete = False
+        self.body: list[bytes] = []
+
+
+class _Parser:
+    """Feeds httptools, whose callbacks fill in `response`."""
+
+    def __init__(self) -> None:
+        self.response = Response()
+        self._parser = httptools.HttpResponseParser(self)
+
+    def feed(self, data: memoryview) -> None:
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            raise ConnectionError(f"the answer is no HTTP: {error}") from None
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        name = name.lower()
+        if name == b"content-length":
+            self.response.length = int(value)
+        elif name == b"transfer-encoding":
+            self.response.chunked = True
+
+    def on_headers_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 200:
+            self.response.status, self.response.keep_alive = status, self._parser.should_keep_alive()
+
+    def on_body(self, data: bytes) -> None:
+        self.response.body.append(data)
+
+    def on_message_complete(self) -> None:
+        self.response.complete = self.response.status != 0
+
+
+class Connection:
+    """Carries one request at a time. A failure is an OSError, after which the connection is only good for closing."""
+
+    def __init__(self, stream: Stream, url: str, user: str | None, password: str | None) -> None:
+        self.url = url
+        self._stream, self._server = stream, urlsplit(url)
+        self._proxy = _proxy_for(self._server)
+        self._host = self._server.netloc.rpartition("@")[2].encode("idna").decode()
+        self._prefix = quote(self._server.path.rstrip("/"), safe="/%")
+        login = _basic("Authorization", user, password) if user else _login_in(self._server, "Authorization")
+        self._headers = f"Host: {self._host}\r\n{login}"
+        if self._proxy and self._server.scheme == "http":
+            self._prefix = f"http://{self._host}{self._prefix}"
+            self._headers += _login_in(self._proxy, "Proxy-Authorization")
+        self._parser = _Parser()
+        self._buffer = memoryview(bytearray(_FIRST_READ))
+
+    async def open(self, tls: ssl.SSLContext | None) -> None:
+        server, proxy, stream = self._server, self._proxy, self._stream
+        await stream.connect((proxy or server).hostname or "", _port(proxy or server), CONNECT_TIMEOUT)
+        if tls and server.scheme == "https":
+            if proxy:
+                await self._tunnel(proxy)
+            await stream.start_tls(tls, server.hostname or "", CONNECT_TIMEOUT)
+
+    async def is_alive(self) -> bool:
+        """Whether an idle connection can carry a request: a server may have hung up meanwhile."""
+        try:
+            await self._stream.receive(self._buffer, 0)
+        except OSError as error:
+            return isinstance(error, TimeoutError) and error.errno is None
+        return False
+
+    async def request(self, target: str, body: Sequence[Bytes] | None = None, headers: str = "") -> None:
+        """Send a GET, or with a body a POST."""
+        self._parser.response = Response()
+        line = f"{self._prefix}{target} HTTP/1.1\r\n{self._headers}{headers}"
+        if body is None:
+            parts: list[Bytes] = [f"GET {line}\r\n".encode()]
+        else:
+            length = sum(map(len, body))
+            head = f"POST {line}Content-Type: application/octet-stream\r\nContent-Length: {length}\r\n\r\n".encode()
+            parts = [b"".join((head, *body))] if length < _JOIN_BELOW else [head + body[0], *body[1:]]
+        # A proxy may refuse a body and hang up before its end. Its answer says more than the failed write.
+        with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
+            await self._stream.send(parts, SILENCE)
+
+    async def response(self, timeout: float) -> Response:
+        """Wait for the headers. After a TimeoutError it may be called again."""
+        response = self._parser.response
+        while not response.status:
+            if not await self._read(timeout):
+                raise ConnectionError("the server hung up")
+        return response
+
+    async def read_body(self, at_least: float) -> bytes:
+        """Return the body, or a start of it that is at least this long."""
+        response = self._parser.response
+        received, counted = 0, 0
+        while not response.complete:
+            received, counted = received + sum(map(len, response.body[counted:])), len(response.body)
+            if received >= at_least:
+                break
+            if not await self._read(SILENCE):
+                if response.chunked or response.length is not None:
+                    raise ConnectionError("the server hung up")
+                response.complete = True
+        return b"".join(response.body)
+
+    async def read_rest(self, buffer: memoryview) -> int:
+        """Read on in a body of known length, past the parser and its copies. `buffer` is for all that is missing."""
+        count = await self._stream.receive(buffer, SILENCE)
+        if count == 0:
+            raise ConnectionError("the server hung up")
+        if count == len(buffer):
+            response, self._parser = self._parser.response, _Parser()
+            response.complete, self._parser.response = True, response
+        return count
+
+    @property
+    def reusable(self) -> bool:
+        return self._parser.response.complete and self._parser.response.keep_alive
+
+    def close(self) -> None:
+        self._stream.close()
+
+    async def _read(self, timeout: float) -> int:
+        count = await self._stream.receive(self._buffer, timeout)
+        self._parser.feed(self._buffer[:count])
+        return count
+
+    async def _tunnel(self, proxy: SplitResult) -> None:
+        target = self._host if self._server.port else f"{self._host}:{_port(self._server)}"
+        request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{_login_in(proxy, 'Proxy-Authorization')}\r\n"
+        await self._stream.send([request.encode()], CONNECT_TIMEOUT)
+        status = (await self.response(CONNECT_TIMEOUT)).status
+        self._parser = _Parser()
+        if status >= 300:
+            why = f"the proxy {without_password(proxy.geturl())} answers {status} when asked for {target}"
+            raise ConnectionError(why) if is_temporary(status) else AccessError(why)
+
+
+def is_temporary(status: int) -> bool:
+    """Whether a proxy's status means that it cannot reach the daemon just now."""
+    return status >= 500 or status in (408, 429)
+
+
+def _port(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
+
+
+def _basic(header: str, user: str, password: str | None) -> str:
+    token = base64.b64encode(f"{user}:{password or ''}".encode()).decode()
+    return f"{header}: Basic {token}\r\n"
+
+
+def _login_in(url: SplitResult, header: str) -> str:
+    return _basic(header, unquote(url.username), unquote(url.password or "")) if url.username else ""
+
+
+def _proxy_for(server: SplitResult) -> SplitResult | None:
+    """Follow HTTPS_PROXY, HTTP_PROXY and NO_PROXY. As in Go, this machine is never reached through a proxy."""
+    proxy = urllib.request.getproxies().get(server.scheme)
+    if not proxy or _is_loopback(server.hostname or "") or urllib.request.proxy_bypass(server.netloc.split("@")[-1]):
+        return None
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+        if parts.scheme == "http" and parts.hostname and parts.port != 0:
+            return parts
+    raise AccessError(f"{server.scheme.upper()}_PROXY is not like http://host:3128")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,195 @@
+"""TCP and TLS, once for blocking callers and once for asyncio, so that HTTP is written once for both."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Protocol
+
+from ..frame import Bytes
+
+# Keepalive probes find a dead peer, and keep the connection in a firewall's table while the caller computes.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
+_WRITE_SIZE = 1 << 18
+
+
+class Stream(Protocol):
+    """A connection. Each timeout is for progress, not for the whole transfer. A failure is an OSError."""
+
+    async def connect(self, host: str, port: int, timeout: float) -> None: ...
+
+    async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None: ...
+
+    async def send(self, parts: Sequence[Bytes], timeout: float) -> None: ...
+
+    async def receive(self, buffer: memoryview, timeout: float) -> int:
+        """Fill the start of the buffer, and return with how many bytes. 0 is the end of the stream."""
+
+    def abort(self) -> None:
+        """Make whoever is waiting on the stream fail."""
+
+    def close(self) -> None: ...
+
+
+class Network(Protocol):
+    @property
+    def needs_loop(self) -> bool: ...
+
+    @property
+    def closed(self) -> bool: ...
+
+    def stream(self) -> Stream:
+        """Return a stream that is not connected yet."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    def close(self) -> None:
+        """End every sleep, and abort every stream."""
+
+
+def _tune(connection: socket.socket) -> None:
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in _KEEPALIVE.items():
+        if hasattr(socket, option):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+
+
+class BlockingNetwork:
+    """A `Network` whose coroutines never suspend. Any thread may close it."""
+
+    needs_loop = False
+
+    def __init__(self) -> None:
+        self._closed = threading.Event()
+        self._streams: weakref.WeakSet[_BlockingStream] = weakref.WeakSet()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def stream(self) -> Stream:
+        self._streams.add(stream := _BlockingStream())
+        return stream
+
+    async def sleep(self, seconds: float) -> None:
+        self._closed.wait(seconds)
+
+    def close(self) -> None:
+        self._closed.set()
+        for stream in list(self._streams):
+            stream.abort()
+
+
+class _BlockingStream:
+    def __init__(self) -> None:
+        self._socket = socket.socket()
+        self._aborted = False
+
+    async def connect(self, host: str, port: int, timeout: float) -> None:
+        """This is socket.create_connection, but for `abort` reaching the socket meanwhile."""
+        failure: OSError = ConnectionAbortedError()
+        for family, kind, protocol, _, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+            self._socket.close()
+            try:
+                self._socket = socket.socket(family, kind, protocol)
+                if self._aborted:
+                    break
+                self._socket.settimeout(timeout)
+                self._socket.connect(address)
+                return _tune(self._socket)
+            except OSError as error:
+                failure = error
+        raise failure
+
+    async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None:
+        self._socket = secured = context.wrap_socket(self._socket, server_hostname=host, do_handshake_on_connect=False)
+        secured.settimeout(timeout)
+        secured.do_handshake()
+
+    async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
+        connection = self._socket
+        connection.settimeout(timeout)
+        for part in parts:
+            sent = connection.send(part)
+            while sent < len(part):
+                sent += connection.send(memoryview(part)[sent:])
+
+    async def receive(self, buffer: memoryview, timeout: float) -> int:
+        connection = self._socket
+        if connection.gettimeout() != timeout:
+            connection.settimeout(timeout)
+        try:
+            return connection.recv_into(buffer)
+        except (BlockingIOError, ssl.SSLWantReadError):
+            raise TimeoutError from None
+
+    def abort(self) -> None:
+        self._aborted = True
+        with contextlib.suppress(OSError):
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # SSLSocket's own would switch TLS off first
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class AsyncioNetwork:
+    """A `Network` on the running event loop."""
+
+    needs_loop = True
+
+    def __init__(self) -> None:
+        self._closed = asyncio.Event()
+        self._streams: weakref.WeakSet[_AsyncioStream] = weakref.WeakSet()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def stream(self) -> Stream:
+        self._streams.add(stream := _AsyncioStream())
+        return stream
+
+    async def sleep(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._closed.wait(), seconds)
+
+    def close(self) -> None:
+        self._closed.set()
+        for stream in list(self._streams):
+            stream.abort()
+
+
+class _AsyncioStream:
+    _reader: asyncio.StreamReader
+    _writer: asyncio.StreamWriter
+
+    async def connect(self, host: str, port: int, timeout: float) -> None:
+        async with asyncio.timeout(timeout):
+            self._reader, self._writer = await asyncio.open_connection(host, port, limit=_WRITE_SIZE)
+        _tune(self._writer.get_extra_info("socket"))
+
+    async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None:
+        await self._writer.start_tls(context, server_hostname=host, ssl_handshake_timeout=timeout)
+
+    async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
+        for part in parts:
+            for start in range(0, len(part), _WRITE_SIZE):
+                self._writer.write(memoryview(part)[start : start + _WRITE_SIZE])
+                async with asyncio.timeout(timeout):
+                    await self._writer.drain()
+
+    async def receive(self, buffer: memoryview, timeout: float) -> int:
+        async with asyncio.timeout(timeout):
+            data = await self._reader.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def abort(self) -> None:
+        if hasattr(self, "_writer"):
+            self._writer.transport.abort()
+
+    close = abort

@@ -1,0 +1,206 @@
+"""HTTP through the proxies that stand between a site and its daemon."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import select
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+import robustgd
+from harness import DEADLINE, HTTP_ONLY, eventually, free_port, in_background, step_once
+
+pytestmark = HTTP_ONLY
+NAME = "daemon.test"  # no resolver knows it, so only the proxy can reach it
+
+
+def train(client, size, rounds=3):
+    """Gradients go both with and without an acknowledgement."""
+
+    def run():
+        with client:
+            for r in client.rounds():
+                r.send(np.arange(size))
+            return client.latest().params
+
+    np.testing.assert_array_equal(in_background(run).result(DEADLINE), -rounds * np.arange(size))
+
+
+@pytest.fixture
+def web_server(cleanup):
+    def start(handler):
+        server = cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        cleanup.callback(server.shutdown)
+        return f"127.0.0.1:{server.server_port}"
+
+    return start
+
+
+@pytest.fixture
+def forward_proxy(web_server, monkeypatch):
+    """Starts a proxy that needs a password, and takes every request to one local port."""
+    for variable in "https_proxy", "http_proxy", "no_proxy":
+        monkeypatch.delenv(variable, raising=False)
+        monkeypatch.delenv(variable.upper(), raising=False)
+
+    def start(port):
+        asked = []
+
+        class Forwarder(BaseHTTPRequestHandler):
+            def do_CONNECT(self):
+                asked.append(f"{self.command} {self.path}")
+                if self.headers["Proxy-Authorization"] != "Basic " + base64.b64encode(b"me:p@ss").decode():
+                    return self.send_error(407)
+                with socket.create_connection(("127.0.0.1", port)) as server, contextlib.suppress(OSError):
+                    if self.command == "CONNECT":
+                        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                    else:
+                        server.sendall(self.raw_requestline + bytes(self.headers).replace(b"\n", b"\r\n"))
+                    peers = {server: self.connection, self.connection: server}
+                    while data := (source := select.select(peers, [], [])[0][0]).recv(1 << 16):
+                        peers[source].sendall(data)
+                return None
+
+            do_GET = do_CONNECT
+
+        return web_server(Forwarder), asked
+
+    return start
+
+
+@pytest.fixture
+def nginx(listening, tmp_path, certificate):
+    """Starts nginx before a daemon, under the path /fl, with its defaults but for the given directives."""
+
+    def start(daemon, directives=""):
+        port, (cert, key) = free_port(), certificate
+        folders = "".join(
+            f"{kind}_temp_path {tmp_path};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        (tmp_path / "nginx.conf").write_text(f"""
+            daemon off; master_process off; pid {tmp_path}/nginx.pid; events {{}}
+            http {{
+                {folders} access_log {tmp_path}/access.log;
+                server {{
+                    listen 127.0.0.1:{port} ssl; ssl_certificate {cert}; ssl_certificate_key {key};
+                    location /fl/ {{ proxy_pass {daemon.url}/; {directives} }}
+                }}
+            }}""")
+        listening(port, "nginx", "-c", tmp_path / "nginx.conf", "-e", "stderr")
+        creds = json.loads(daemon.enrol("a").read_text())
+        return creds | {
+            "url": f"https://127.0.0.1:{port}/fl",
+            "ca": cert.read_text(),
+        }
+
+    return start
+
+
+@pytest.mark.parametrize("tls", [True, False], ids=["HTTPS_PROXY", "HTTP_PROXY"])
+def test_through_a_forward_proxy(serve, forward_proxy, monkeypatch, tls):
+    daemon = serve(size=70_000, rounds=3, nats={"tls": tls, "advertise": [NAME]})
+    creds, scheme = daemon.enrol("a"), "https" if tls else "http"
+    address, asked = forward_proxy(daemon.port)
+    monkeypatch.setenv(f"{scheme.upper()}_PROXY", f"http://me:wrong@{address}")
+    with pytest.raises(robustgd.Error, match="407") as refusal:
+        robustgd.connect("m", creds, url=f"{scheme}://{NAME}", timeout=DEADLINE)
+    assert "wrong" not in str(refusal.value)
+    monkeypatch.setenv(f"{scheme.upper()}_PROXY", f"http://me:p%40ss@{address}")
+    train(robustgd.connect("m", creds, url=f"{scheme}://{NAME}", timeout=DEADLINE), 70_000)
+    assert asked[-1].startswith(f"CONNECT {NAME}:443" if tls else f"GET http://{NAME}/v1/m/")
+
+
+def test_this_machine_is_never_reached_through_a_proxy(serve, join, forward_proxy, monkeypatch):
+    daemon = serve()
+    address, asked = forward_proxy(daemon.port)
+    monkeypatch.setenv("HTTP_PROXY", address)
+    assert step_once(join(daemon)) == [-1, -2, -3]
+    assert not asked
+
+
+@pytest.mark.parametrize(
+    "directives",
+    [
+        "",
+        "client_max_body_size 100k;",
+        "keepalive_requests 1;",
+        'proxy_set_header Range "";',
+        "sub_filter_types *; sub_filter 'no such text' '';",  # which makes every response chunked
+    ],
+    ids=["defaults", "small bodies", "no keepalive", "no ranges", "chunked"],
+)
+def test_behind_nginx(serve, nginx, directives, caplog):
+    size = 600_000  # beyond the default limit on a body
+    train(robustgd.connect("m", nginx(serve(size=size, rounds=3), directives), timeout=DEADLINE), size)
+    assert "cannot reach" not in caplog.text
+
+
+def test_nginx_outlives_a_restart_of_the_daemon(serve, nginx, caplog):
+    daemon = serve()
+    with robustgd.connect("m", nginx(daemon), timeout=DEADLINE) as client:
+        rounds = client.rounds()
+        r = next(rounds)
+        daemon.kill()
+        following = in_background(lambda: r.send([1, 2, 3]) or next(rounds))
+        eventually(lambda: "a proxy answers 502" in caplog.text)
+        daemon.start()
+        assert list(following.result(DEADLINE).params) == [-1, -2, -3]
+
+
+def test_the_last_gradient_passes_nginx_though_the_client_leaves(serve, nginx):
+    daemon = serve(size=100_000)
+    with robustgd.connect("m", nginx(daemon), timeout=DEADLINE) as client:
+        for r in client.rounds():
+            r.send(np.ones(100_000))
+            if r.number == 2:
+                break
+    eventually(lambda: daemon.status()["round"] == 3)
+
+
+def test_a_connection_that_was_closed_while_the_caller_computed_costs_nothing(serve, join, proxy, caplog):
+    daemon = serve(rounds=4)
+    wire = proxy(daemon)
+    for r in join(daemon, url=wire.url).rounds():
+        wire.cut()
+        r.send([1, 2, 3])
+    assert wire.sent.count(b"RGD1") == 4
+    assert not caplog.text
+
+
+def test_the_credentials_http_is_named_when_the_broker_is_out_of_reach(serve, caplog):
+    daemon = serve()
+    creds = json.loads(daemon.enrol("a").read_text()) | {"url": f"nats://127.0.0.1:{free_port()}"}
+    client = robustgd.connect_async("m", creds, timeout=0.5)
+    with pytest.raises(TimeoutError):
+        asyncio.run(client.__aenter__())
+    assert f'try url="{daemon.url}"' in caplog.text
+
+
+@pytest.mark.parametrize("status", [200, 302, 404])
+def test_another_web_server_is_named_as_such(web_server, transport, status):
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b"<html>Welcome</html>")
+
+    with pytest.raises(robustgd.Error, match=f"with the status {status}, is no robustgd daemon"):
+        robustgd.connect("m", url=f"{transport}://{web_server(Page)}", timeout=DEADLINE)
+
+
+def test_the_timeout_holds_when_a_server_says_nothing(transport):
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(TimeoutError, match="did not answer"):
+        robustgd.connect("m", url=f"{transport}s://127.0.0.1:{mute.getsockname()[1]}", timeout=0.2)
+
+
+def test_a_blocking_client_has_no_thread(serve):
+    daemon = serve()
+    client = robustgd.connect("m", daemon.enrol("a"))
+    assert "robustgd" not in [thread.name for thread in threading.enumerate()]
+    assert step_once(client) == [-1, -2, -3]
