@@ -134,3 +134,14 @@ func TestExportGivesTheModelAndNotTheLookAheadPoint(t *testing.T) {
 		t.Fatalf("exported %v", snapshot.Vectors)
 	}
 }
+
+func TestADamagedRosterCostsNoTraining(t *testing.T) {
+	d, p := startOpen(t, "size = 1\nclients = 1")
+	p.Say("m.grad.a", "[1]")
+	d.Stop()
+	must(t, os.Truncate(filepath.Join(d.Config.StateDir, "models", "m", "roster"), 100))
+	d.Start()
+	if s := d.Status("m"); len(d.Log.Events("roster_failed")) != 1 || s.Round != 1 || s.Clients["a"].LastSeen == nil {
+		t.Fatalf("in round %d, a is %+v", s.Round, s.Clients["a"])
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 func snapshotOf(round uint64, size int, value float64) *store.Snapshot {
@@ -52,6 +53,7 @@ func TestALeaderThatBelievesInItsLeaseStillCannotWrite(t *testing.T) {
 				return m.AppendAlerts([]store.Alert{{ID: 1, JSON: []byte(`{"alert_id":1}`)}})
 			},
 			func(m store.Model) error { return m.Drop(1) },
+			func(m store.Model) error { return m.SaveRoster(nil) },
 			store.Model.Keep, store.Model.Secure,
 		} {
 			old, _ := takeTerm(t, conn)
@@ -114,5 +116,23 @@ func TestDamageIsRefusedUntilARestore(t *testing.T) {
 		if found, _, err := stream.Model("m").Load(); err != nil || found.Round != 7 {
 			t.Fatal(lost, err)
 		}
+	}
+}
+
+func TestTheNextLeaderHasTheRoster(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, startServers(t, 1, "").url())
+	first, _ := takeTerm(t, conn)
+	must(t, first.Model().Save(snapshotOf(1, 10, 1), nil))
+	if roster, err := first.Model().Roster(); roster != nil || err != nil {
+		t.Fatalf("a new model has the roster %v, %v", roster, err)
+	}
+	for seen := range int64(3) {
+		must(t, first.Model().SaveRoster([]round.ClientState{{Name: "a", LastSeen: seen}}))
+	}
+	first.Release()
+	second, _ := takeTerm(t, conn)
+	if roster, err := second.Model().Roster(); err != nil || len(roster) != 1 || roster[0].LastSeen != 2 {
+		t.Fatalf("the roster is %v, %v", roster, err)
 	}
 }

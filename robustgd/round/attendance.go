@@ -71,11 +71,12 @@ func (c *Collector) Fetching(now time.Duration, name string, round uint64, end i
 		return
 	}
 	cl.traffic.advance(now, round, min(end, c.settings.Size))
-	if c.tooOld(round) && !c.gate.Paused {
+	switch {
+	case c.tooOld(round) && !c.gate.Paused:
 		c.noteLate(now, cl, round, lateDownload)
-	} else if cl.timed {
+	case cl.timed:
 		c.sight(cl, c.clock.openedAt)
-	} else {
+	default:
 		c.sight(cl, now) // a newcomer was not there when the round opened
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
-// stickAtRoundZero has a client name round 0 in each of the next rounds, twice, while another keeps them going.
-func (r *rig) stickAtRoundZero(name string, rounds int) {
+// stickAtRoundZero has the client "stuck" name round 0 in each of the next rounds, twice, while another keeps them going.
+func (r *rig) stickAtRoundZero(rounds int) {
 	r.t.Helper()
 	for range rounds {
 		r.send("quick")
 		r.finish()
-		r.expect(r.offer(name, 0, 0, 1), refusal.Stale)
-		r.expect(r.offer(name, 0, 0, 1), refusal.Stale)
+		r.expect(r.offer("stuck", 0, 0, 1), refusal.Stale)
+		r.expect(r.offer("stuck", 0, 0, 1), refusal.Stale)
 	}
 }
 
@@ -29,16 +29,16 @@ func (r *rig) expectEvents(want ...alert.Event) {
 
 func TestAClientThatAlwaysNamesOneRoundIsLeftOut(t *testing.T) {
 	r := newRig(t, Settings{Clients: 1, MinClients: 1})
-	r.stickAtRoundZero("stuck", 2)
+	r.stickAtRoundZero(2)
 	r.expectEvents()
-	r.stickAtRoundZero("stuck", 1)
+	r.stickAtRoundZero(1)
 	r.expectEvents(alert.ClientIgnored)
 	if r.Warning("stuck") == "" || r.Warning("quick") != "" {
 		t.Fatalf("the warnings are %q and %q", r.Warning("stuck"), r.Warning("quick"))
 	}
-	r.stickAtRoundZero("stuck", lossesToLeftOut-4)
+	r.stickAtRoundZero(lossesToLeftOut - 4)
 	r.expectEvents()
-	r.stickAtRoundZero("stuck", 1)
+	r.stickAtRoundZero(1)
 	r.expectEvents(alert.ClientLeftOut)
 }
 
@@ -69,7 +69,7 @@ func TestManyIgnoredClientsShareAnAlertThroughARestart(t *testing.T) {
 		before.send("quick")
 		before.finish()
 		for i := range 50 {
-			before.offer(fmt.Sprint("slow", i), before.Round()-1, 0, 1)
+			before.expect(before.offer(fmt.Sprint("slow", i), before.Round()-1, 0, 1), refusal.Stale)
 		}
 	}
 	before.expectEvents(slices.Repeat([]alert.Event{alert.ClientIgnored}, maxNamed+1)...)

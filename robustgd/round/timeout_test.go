@@ -160,8 +160,8 @@ func TestALiarThatKeepsShowingLifeCannotHoldARound(t *testing.T) {
 	}{
 		"asks for the same values": {func(r *rig, _ int) { r.Fetching(r.now, "liar", 1, 1000) }, 12 * time.Second},
 		"trickles its download":    {func(r *rig, i int) { r.Fetching(r.now, "liar", 1, i+1) }, 267 * time.Second},
-		"trickles its upload":      {func(r *rig, i int) { r.offer("liar", 1, i, 1) }, 267 * time.Second},
-		"is late again and again":  {func(r *rig, _ int) { r.offer("liar", 0, 0, 1) }, 267 * time.Second},
+		"trickles its upload":      {func(r *rig, i int) { r.expect(r.offer("liar", 1, i, 1), "") }, 267 * time.Second},
+		"is late again and again":  {func(r *rig, _ int) { r.expect(r.offer("liar", 0, 0, 1), refusal.Stale) }, 267 * time.Second},
 	} {
 		r := newRig(t, Settings{Size: size, Clients: 4, Tolerate: 1, MinClients: 3})
 		r.Open(0, 1, Gate{})
