@@ -67,7 +67,7 @@ func (d *daemon) listenHTTP() (site, error) {
 	}
 	d.server.NoteHTTP(server.Addr())
 	s := webSite{server, access.JoinURL(scheme, local, server.Addr()), httpapi.Handler(httpapi.Options{
-		Models: d, Users: d.server, Admit: server.Admit, Log: options.Log,
+		Models: d, Users: d.server, Listener: server, Log: options.Log,
 	})}
 	d.log.Info("clients, the page, the metrics and the probes are served at "+s.url, logs.Event("http_listening"), zap.String("http", s.url))
 	return s, nil

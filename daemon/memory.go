@@ -25,7 +25,7 @@ const (
 	// connectionMemory is the broker's buffers and goroutines for one client.
 	connectionMemory = 128 << 10
 	// httpConnectionMemory is the same for HTTP, with TLS and a small body.
-	httpConnectionMemory = 64 << 10
+	httpConnectionMemory = 96 << 10
 	// inFlightMemory is the most that a client of ours has under way at once.
 	inFlightMemory = 1 << 20
 	// rosterMemory holds as many clients as a model remembers, with their share of garbage.

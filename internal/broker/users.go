@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"go.uber.org/zap"
@@ -21,6 +22,8 @@ type users struct {
 	log            *zap.Logger
 	anonymous      bool
 	daemonPassword string
+
+	changes atomic.Uint64
 
 	mu         sync.Mutex
 	references map[string]string // by model
@@ -160,7 +163,11 @@ func (b *Broker) Connections() map[string][]uint64 {
 	return byUser
 }
 
+// Changes counts the times that a user has lost its password or permissions.
+func (b *Broker) Changes() uint64 { return b.users.changes.Load() }
+
 func (b *Broker) disconnect(name string) {
+	b.users.changes.Add(1)
 	for _, id := range b.Connections()[name] {
 		_ = b.server.DisconnectClientByID(id) // an error means that it has already gone
 	}

@@ -69,6 +69,9 @@ func (l *logins) Authorise(user, password, subject string) error {
 	return err
 }
 
+// Changes implements [httpapi.Users]. They are not known, so a request that is under way finishes.
+func (*logins) Changes() uint64 { return 0 }
+
 func (l *logins) try(user, password, subject string) error {
 	options, err := admin.ExternalOptions(l.settings)
 	if err != nil {

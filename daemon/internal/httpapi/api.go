@@ -31,6 +31,8 @@ const (
 type Users interface {
 	// Authorise returns nil if the user may publish on a subject, and else [ErrLogin], [ErrForbidden], or why that is not known.
 	Authorise(user, password, subject string) error
+	// Changes rises whenever a user that was authorised may no longer be.
+	Changes() uint64
 	// Observes reports whether a name is that of a user who reads parameters but sends no gradients.
 	Observes(name string) bool
 }
@@ -41,13 +43,20 @@ var (
 	ErrForbidden = errors.New("this credential's name, role or models do not allow that")
 )
 
+// Listener has the connection behind a request's context.
+type Listener interface {
+	// Admit is told of each request that has logged in, and returns what to call at its end.
+	Admit(context.Context) (done func())
+	// Batch joins the connection's writes until flush is called.
+	Batch(context.Context) (flush func())
+}
+
 // Options configure the handler.
 type Options struct {
-	Models runner.Directory
-	Users  Users
-	// Admit is told of each request that has logged in, and returns what to call at its end.
-	Admit func(context.Context) (done func())
-	Log   *zap.Logger // for trouble that anyone who connects can cause
+	Models   runner.Directory
+	Users    Users
+	Listener Listener
+	Log      *zap.Logger // for trouble that anyone who connects can cause
 }
 
 type api struct {
@@ -84,7 +93,7 @@ func (a *api) route(kind transport.Kind, serve func(*request)) http.HandlerFunc 
 		if !q.authorise() {
 			return
 		}
-		defer a.Admit(r.Context())()
+		defer a.Listener.Admit(r.Context())()
 		var running bool
 		if q.runner, running = a.Models.Find(q.key.model); !running {
 			why, _ := a.Models.Absent(q.key.model)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -32,7 +31,7 @@ func (q *request) params() {
 	case !q.awaitNews(*get.After, get.Lineage):
 		q.allowWriting()
 		q.w.WriteHeader(http.StatusNoContent)
-	case q.authorise(): // again, since the credential may have been revoked meanwhile
+	case q.stillAuthorised():
 		q.download(get)
 	}
 }
@@ -73,8 +72,9 @@ func (q *request) download(get transport.GetRequest) {
 	defer q.interruptAt(r.Dropped(), q.control.SetWriteDeadline)()
 	d.round, d.position, d.reported, d.valueBytes = r, get.Offset, get.Offset+get.Count, 4
 
-	h := q.w.Header()
-	h.Set("Robustgd-Lineage", r.Lineage)
+	defer q.api.Listener.Batch(q.r.Context())()
+	defer q.control.Flush() //nolint:errcheck // the client has gone
+	q.w.Header().Set("Robustgd-Lineage", r.Lineage)
 	if get.Format == "json" {
 		d.writeJSON(get.Offset, count)
 	} else {
@@ -125,7 +125,7 @@ func (d *download) writeFrame(offset, count int) {
 	r, parts := d.round, d.round.Parts(offset, count)
 	if whole := len(parts) == 1; whole {
 		d.Header().Set("Accept-Ranges", "bytes")
-		d.Header().Set("ETag", fmt.Sprintf(`"%s-%d-%t"`, r.Lineage, r.Number, r.Finished))
+		d.Header().Set("Etag", `"`+r.Lineage+"-"+strconv.FormatUint(r.Number, 10)+"-"+strconv.FormatBool(r.Finished)+`"`)
 		if d.q.r.Method == http.MethodGet && d.q.r.Header.Get("Range") != "" {
 			d.Header().Set("Content-Type", contentType)
 			http.ServeContent(d, d.q.r, "", time.Time{}, bytes.NewReader(parts[0]))

@@ -28,6 +28,8 @@ type request struct {
 	kind    transport.Kind
 
 	user, password string
+	subject        string // that stands for the request
+	changes        uint64 // of the users, when it was authorised
 	key            clientKey
 	client         *client
 	runner         *runner.Runner
@@ -48,6 +50,7 @@ func (q *request) authorise() bool {
 	if named {
 		subject = q.kind.ClientSubject(q.key.model, cmp.Or(q.key.name, "-"))
 	}
+	q.subject, q.changes = subject, q.api.Users.Changes()
 	switch err := q.api.Users.Authorise(q.user, q.password, subject); {
 	case errors.Is(err, ErrLogin):
 		if q.user != "" { // the name stays out of the log, since people type passwords there
@@ -67,6 +70,9 @@ func (q *request) authorise() bool {
 	}
 	return false
 }
+
+// stillAuthorised is authorise after a wait, during which the credential may have been revoked.
+func (q *request) stillAuthorised() bool { return q.api.Users.Changes() == q.changes || q.authorise() }
 
 // replies is a [model.Sender] with room for one.
 type replies chan model.Reply

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
@@ -22,6 +23,8 @@ const (
 	// largestDrain is the most that is read of a body that is refused unseen.
 	largestDrain = 128 << 20
 )
+
+var smallBodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // upload is a request whose body is being read.
 type upload struct {
@@ -50,7 +53,7 @@ func (q *request) gradient() {
 	switch {
 	case !whole || !q.query.Has("next") || !q.awaitNews(reply.Answer.Round, reply.Lineage):
 		q.answer(reply.Answer)
-	case q.authorise(): // again, since the credential may have been revoked meanwhile
+	case q.stillAuthorised():
 		q.download(transport.GetRequest{Format: next.Format, Lineage: reply.Lineage})
 	}
 }
@@ -113,8 +116,11 @@ func (q *request) receiveWhole(body io.Reader, length int64) (model.Reply, error
 		}
 	}
 
-	var data bytes.Buffer
-	data.Grow(int(max(q.r.ContentLength, 0)) + bytes.MinRead)
+	data := smallBodies.Get().(*bytes.Buffer)
+	defer smallBodies.Put(data)
+	if data.Reset(); length > smallBody {
+		data = bytes.NewBuffer(make([]byte, 0, max(q.r.ContentLength, 0)+bytes.MinRead))
+	}
 	if _, err := data.ReadFrom(io.LimitReader(body, limit+1)); err != nil {
 		return model.Reply{}, err
 	}
@@ -165,8 +171,8 @@ func (q *request) receiveIntoSlot(body io.Reader, length int64) (model.Reply, er
 
 // submit passes on a gradient that has been read, unless its credential was revoked meanwhile.
 func (q *request) submit(msg model.Message) model.Reply {
-	if err := q.api.Users.Authorise(q.user, q.password, transport.Grad.ClientSubject(q.key.model, q.key.name)); err != nil {
-		msg.Refusal = refusal.New(refusal.Busy, "%v", err)
+	if users := q.api.Users; users.Changes() != q.changes && users.Authorise(q.user, q.password, q.subject) != nil {
+		msg.Refusal = refusal.New(refusal.Busy, "the credential has changed; log in again")
 	}
 	return q.ask(msg)
 }

@@ -19,6 +19,7 @@ type connections struct {
 }
 
 type connection struct {
+	socket   *batchingConn
 	usedAt   uint64
 	loggedIn bool // a client has, at some time
 	serving  bool
@@ -31,11 +32,11 @@ func (c *connections) accept(ctx context.Context, conn net.Conn) context.Context
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.clock++
-	fresh := &connection{usedAt: c.clock}
+	fresh := &connection{socket: socketOf(conn), usedAt: c.clock}
 	if len(c.open) < c.limit() || c.evict() {
 		c.open[conn] = fresh
 	} else {
-		hangUp(conn)
+		fresh.socket.Close()
 	}
 	return context.WithValue(ctx, connectionKey{}, fresh)
 }
@@ -49,7 +50,7 @@ func (c *connections) evict() bool {
 		}
 	}
 	if victim != nil {
-		hangUp(victim)
+		worst.socket.Close()
 		delete(c.open, victim)
 	}
 	return victim != nil
@@ -62,12 +63,12 @@ func (k *connection) goesBefore(other *connection) bool {
 	return k.usedAt < other.usedAt
 }
 
-// hangUp skips the farewell of TLS, which can block.
-func hangUp(conn net.Conn) {
+// socketOf returns what lies beneath TLS. Closing that skips a farewell which can block.
+func socketOf(conn net.Conn) *batchingConn {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	conn.Close()
+	return conn.(*batchingConn)
 }
 
 // noteState is the server's ConnState.
@@ -86,7 +87,7 @@ func (s *Server) Admit(ctx context.Context) (done func()) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.clock++
-		*k = connection{usedAt: c.clock, loggedIn: true, serving: serving}
+		k.usedAt, k.loggedIn, k.serving = c.clock, true, serving
 	}
 	mark(true)
 	return func() { mark(false) }

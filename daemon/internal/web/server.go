@@ -88,9 +88,9 @@ func Listen(o Options) (*Server, error) {
 		return nil, fmt.Errorf("http.listen: %w", err)
 	}
 	s := newServer(o)
-	s.listener, s.connections = listener, connections{limit: o.MaxConnections, open: map[net.Conn]*connection{}}
+	s.listener, s.connections = batchingListener{listener.(*net.TCPListener)}, connections{limit: o.MaxConnections, open: map[net.Conn]*connection{}}
 	if o.TLS != nil {
-		s.listener = tls.NewListener(listener, o.TLS)
+		s.listener = tls.NewListener(s.listener, o.TLS)
 	}
 	return s, nil
 }
