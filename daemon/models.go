@@ -94,6 +94,9 @@ func (d *daemon) Absent(model string) (why *refusal.Error, ours bool) {
 	case known:
 		return refusal.New(refusal.Busy, "another daemon leads %s; ask that one", model), false
 	}
+	if _, configured := d.cfg.Load().Model(model); configured { // the HTTP listener answers before the models run
+		return refusal.New(refusal.Busy, "%s is starting or stopping; try again", model), true
+	}
 	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", ")), true
 }
 
