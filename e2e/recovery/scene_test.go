@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net/url"
 	"os"
 	"testing"
 	"time"
@@ -34,7 +33,7 @@ const (
 
 var (
 	languages  = []string{"go", "python"}
-	transports = []string{"nats"}
+	transports = []string{"nats", "http"}
 )
 
 func must(t *testing.T, err error) {
@@ -114,11 +113,6 @@ func addressOf(d *daemontest.Daemon, transport string) string {
 }
 
 func (s *scene) address() string { return addressOf(s.daemon, s.transport) }
-
-func hostOf(address string) string {
-	u, _ := url.Parse(address)
-	return u.Host
-}
 
 func startLink(t *testing.T, target string, shape shaper.Shape) *shaper.Link {
 	t.Helper()

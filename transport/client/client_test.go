@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -92,13 +93,17 @@ func TestADeviceThatWakesTwiceInARoundComputesOnce(t *testing.T) {
 	second.expect(1, 0)
 }
 
-func TestBadGradientsAreErrorsAndCanBeMended(t *testing.T) {
+func TestBadGradientsAreErrorsAndCanBeFixed(t *testing.T) {
 	t.Parallel()
 	d := daemontest.Start(t, "[model.m]\nsize = 2\nclients = 1\nrounds = 1\noptimizer = {method = 'sapd', step = 1}")
 	ctx, good := bounded(t), ramp(2)
 	var kept *client.Round
 	for round, err := range enrolAndJoin(t, d, "a").Rounds(ctx) {
 		check(t, err)
+		claiming := func(examples int) error {
+			round.Examples = examples
+			return round.SendWithLoss(ctx, good, 0.25)
+		}
 		for _, c := range []struct {
 			err  error
 			code refusal.Code
@@ -108,12 +113,13 @@ func TestBadGradientsAreErrorsAndCanBeMended(t *testing.T) {
 			{round.Send(ctx, []float32{1, float32(math.NaN())}), refusal.NonFinite, "value 1 of the gradient is NaN"},
 			{round.SendWithLoss(ctx, good, 1e39), refusal.NonFinite, "the loss is 1e+39"},
 			{round.Send(ctx, good), refusal.Malformed, "has no loss"},
+			{claiming(-1), refusal.Malformed, "Examples is -1"},
 		} {
 			if !errors.Is(c.err, c.code) || !strings.Contains(c.err.Error(), c.text) {
 				t.Errorf("got %v, want %s with %q", c.err, c.code, c.text)
 			}
 		}
-		check(t, round.SendWithLoss(ctx, good, 0.25))
+		check(t, claiming(500))
 		if round.SendWithLoss(ctx, good, 0.25) == nil {
 			t.Error("a round was answered twice")
 		}
@@ -127,39 +133,52 @@ func TestBadGradientsAreErrorsAndCanBeMended(t *testing.T) {
 	}
 }
 
-func TestWhatOnlyTheUserCanMendIsAnError(t *testing.T) {
-	t.Parallel()
-	config := "nats.tls = true\n" + model(3, 1, "") + "[model.other]\nsize = 1\nclients = 1\noptimizer.step = 1"
-	d, stranger := daemontest.Start(t, config), daemontest.Start(t, config)
-	good := d.Enrol("a", transport.RoleClient)
-	with := func(change func(*transport.Credentials)) transport.Credentials {
-		creds := good
-		change(&creds)
-		return creds
-	}
-	plain := daemontest.Start(t, model(3, 1, ""))
-	for name, c := range map[string]struct {
-		model, name string
-		creds       transport.Credentials
-		want        error
-	}{
-		"unknown model":  {"typo", "", good, refusal.UnknownModel},
-		"wrong password": {"m", "", with(func(c *transport.Credentials) { c.Password = "guess" }), client.ErrCredentials},
-		"no password":    {"m", "a", transport.Credentials{URL: good.URL, CA: good.CA}, client.ErrCredentials},
-		"another's name": {"m", "b", good, client.ErrPermission},
-		"another model":  {"m", "", d.Enrol("c", transport.RoleClient, "other"), client.ErrPermission},
-		"a monitor":      {"m", "", d.Enrol("d", transport.RoleMonitor), client.ErrPermission},
-		"another's CA":   {"m", "", with(func(c *transport.Credentials) { c.CA = stranger.Enrol("a", transport.RoleClient).CA }), client.ErrCertificate},
-		"no CA":          {"m", "", with(func(c *transport.Credentials) { c.CA = "" }), client.ErrCertificate},
-		"no TLS":         {"m", "", with(func(c *transport.Credentials) { c.URL = plain.URL() }), client.ErrCertificate},
-	} {
-		connected, err := client.Connect(bounded(t), c.model, c.creds, &client.Options{Name: c.name})
-		if err == nil {
-			err = <-(&member{Client: connected, t: t}).train(nil)
-			connected.Close()
+func TestWhatOnlyTheUserCanFixIsAnError(t *testing.T) {
+	onEachTransport(t, func(t *testing.T, url func(transport.Credentials) string) {
+		config := withHTTP + "http.tls = true\nnats.tls = true\n" + model(3, 1, "") + "[model.other]\nsize = 1\nclients = 1\noptimizer.step = 1"
+		d, stranger := daemontest.Start(t, config), daemontest.Start(t, config)
+		good := d.Enrol("a", transport.RoleClient)
+		with := func(change func(*transport.Credentials)) transport.Credentials {
+			creds := good
+			change(&creds)
+			return creds
 		}
-		if !errors.Is(err, c.want) {
-			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		plain := daemontest.Start(t, withHTTP+model(3, 1, "")).Enrol("a", transport.RoleClient)
+		for name, c := range map[string]struct {
+			model, name string
+			creds       transport.Credentials
+			want        error
+		}{
+			"unknown model":  {"typo", "", good, refusal.UnknownModel},
+			"wrong password": {"m", "", with(func(c *transport.Credentials) { c.Password = "guess" }), client.ErrCredentials},
+			"no password":    {"m", "a", with(func(c *transport.Credentials) { c.User, c.Password = "", "" }), client.ErrCredentials},
+			"another's name": {"m", "b", good, client.ErrPermission},
+			"another model":  {"m", "", d.Enrol("c", transport.RoleClient, "other"), client.ErrPermission},
+			"a monitor":      {"m", "", d.Enrol("d", transport.RoleMonitor), client.ErrPermission},
+			"another's CA":   {"m", "", with(func(c *transport.Credentials) { c.CA = stranger.Enrol("a", transport.RoleClient).CA }), client.ErrCertificate},
+			"no CA":          {"m", "", with(func(c *transport.Credentials) { c.CA = "" }), client.ErrCertificate},
+			"no TLS": {"m", "", with(func(c *transport.Credentials) {
+				c.URL, c.HTTP = strings.Replace(plain.URL, "nats", "tls", 1), strings.Replace(plain.HTTP, "http", "https", 1)
+			}), client.ErrCertificate},
+		} {
+			connected, err := client.Connect(bounded(t), c.model, c.creds, &client.Options{Name: c.name, URL: url(c.creds)})
+			if err == nil {
+				err = <-(&member{Client: connected, t: t}).train(nil)
+				connected.Close()
+			}
+			if !errors.Is(err, c.want) {
+				t.Errorf("%s: got %v, want %v", name, err, c.want)
+			}
+		}
+	})
+}
+
+func TestABadNameOrURLIsAnErrorAtOnce(t *testing.T) {
+	good := transport.Credentials{URL: "nats://" + daemontest.FreeAddress(t)}
+	for _, url := range []string{"https://", "http://me:secret@[", "http://127.0.0.1:1," + good.URL} {
+		_, err := client.Connect(bounded(t), "m", good, &client.Options{Name: "a", URL: url})
+		if err == nil || !strings.Contains(err.Error(), "must be like") || strings.Contains(err.Error(), "secret") {
+			t.Errorf("the URL %q: got %v", url, err)
 		}
 	}
 	for _, names := range [][2]string{{"*", "a"}, {"m", "a.b"}, {"m", ""}} {
@@ -171,31 +190,70 @@ func TestWhatOnlyTheUserCanMendIsAnError(t *testing.T) {
 }
 
 func TestTheLoopEndsOnRevocationCloseOrCancel(t *testing.T) {
-	t.Parallel()
-	d := daemontest.Start(t, model(3, 4, ""))
-	revoked, closed := enrolAndJoin(t, d, "revoked"), enrolAndJoin(t, d, "closed")
-	doneRevoked, doneClosed := revoked.train(nil), closed.train(nil)
-	awaitHave(t, d, 2)
-	operator := d.Admin()
-	defer operator.Close()
-	_, err := operator.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "revoked"})
-	check(t, err)
-	if err := <-doneRevoked; !errors.Is(err, client.ErrCredentials) {
-		t.Errorf("after a revocation: %v", err)
-	}
-	closed.Close()
-	if err := <-doneClosed; !errors.Is(err, client.ErrClosed) {
-		t.Errorf("after Close: %v", err)
-	}
+	onEachTransport(t, func(t *testing.T, url func(transport.Credentials) string) {
+		d := daemontest.Start(t, withHTTP+model(3, 4, ""))
+		enrolled := func(name string) *member {
+			creds := d.Enrol(name, transport.RoleClient)
+			creds.URL = url(creds)
+			return join(t, creds)
+		}
+		revoked, closed := enrolled("revoked"), enrolled("closed")
+		doneRevoked, doneClosed := revoked.train(nil), closed.train(nil)
+		awaitHave(t, d, 2)
+		operator := d.Admin()
+		defer operator.Close()
+		_, err := operator.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "revoked"})
+		check(t, err)
+		if err := <-doneRevoked; !errors.Is(err, client.ErrCredentials) {
+			t.Errorf("after a revocation: %v", err)
+		}
+		closed.Close()
+		if err := <-doneClosed; !errors.Is(err, client.ErrClosed) {
+			t.Errorf("after Close: %v", err)
+		}
 
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	for _, err = range enrolAndJoin(t, d, "cancelled").Rounds(ctx) {
-		cancel()
-	}
-	if !errors.Is(err, context.Canceled) {
-		t.Errorf("after cancelling: %v", err)
-	}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		for round, roundErr := range enrolled("cancelled").Rounds(ctx) {
+			if err = roundErr; err == nil {
+				check(t, round.Send(ctx, ramp(3)))
+				time.AfterFunc(50*time.Millisecond, cancel) // while it waits for the others
+			}
+		}
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("after cancelling: %v", err)
+		}
+	})
+}
+
+func TestAWatchHearsOfALaterRoundAndOfTheEnd(t *testing.T) {
+	onEachTransport(t, func(t *testing.T, url func(transport.Credentials) string) {
+		d := daemontest.Start(t, withHTTP+model(3, 1, "rounds = 4"))
+		creds, other := d.Enrol("a", transport.RoleClient), daemontest.Dial(t, d.Enrol("b", transport.RoleClient))
+		creds.URL = url(creds)
+		step := func() { other.Say("m.grad.b", "[1, 2, 3]") }
+		a := join(t, creds)
+		for round, err := range a.Rounds(bounded(t)) {
+			check(t, err)
+			ctx, cancel := context.WithCancel(bounded(t))
+			want, late := context.Canceled, false
+			switch round.Number {
+			case 0, 1: // the gradient is ready in time
+				time.AfterFunc(20*time.Millisecond, cancel)
+			case 2:
+				time.AfterFunc(20*time.Millisecond, step)
+			case 3:
+				want = nil
+				time.AfterFunc(20*time.Millisecond, step)
+			}
+			err := round.Watch(ctx, func() { late = true; cancel() })
+			if cancel(); !errors.Is(err, want) || late != (round.Number == 2) {
+				t.Fatalf("round %d: got %v, and late is %t", round.Number, err, late)
+			}
+			check(t, round.Send(bounded(t), ramp(3)))
+		}
+		a.expect(4, 0)
+	})
 }
 
 func TestACrowdedRoundIsTriedAgain(t *testing.T) {

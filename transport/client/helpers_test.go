@@ -132,3 +132,19 @@ func externalBroker(t *testing.T) string {
 	daemontest.Eventually(t, "the broker listens", func() bool { return broker.ReadyForConnections(time.Second) })
 	return broker.ClientURL()
 }
+
+const withHTTP = "http.listen = '127.0.0.1:0'\n"
+
+// onEachTransport gives a test the way to choose one of the URLs in credentials.
+func onEachTransport(t *testing.T, test func(t *testing.T, url func(transport.Credentials) string)) {
+	t.Parallel()
+	for name, url := range map[string]func(transport.Credentials) string{
+		"nats": func(c transport.Credentials) string { return c.URL },
+		"http": func(c transport.Credentials) string { return c.HTTP },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, url)
+		})
+	}
+}

@@ -33,6 +33,9 @@ type target struct {
 }
 
 func openLink(s *session, to target) (link, error) {
+	if isHTTP(to.url) {
+		return openHTTP(s, to)
+	}
 	return openNATS(s, to)
 }
 

@@ -3,14 +3,12 @@ package httpapi_test
 import (
 	"flag"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
@@ -41,37 +39,13 @@ func TestTheManualsCurlCommands(t *testing.T) {
 	}
 }
 
-// behindNginx returns the URL of an nginx that has only a location, beside what it needs to run in a folder.
-func behindNginx(t *testing.T, daemonURL, location string) string {
-	dir, address := t.TempDir(), daemontest.FreeAddress(t)
-	config := fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {}
-		http { access_log off; client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path proxy; uwsgi_temp_path proxy; scgi_temp_path proxy;
-		server { listen %s; %s } }`, address, strings.ReplaceAll(location, "http://127.0.0.1:9642", daemonURL))
-	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
-	nginx := exec.Command(testneed.Program(t, "nginx"), "-p", dir, "-e", "stderr", "-c", "nginx.conf")
-	nginx.Stderr = os.Stderr
-	must(t, nginx.Start())
-	t.Cleanup(func() {
-		_ = nginx.Process.Signal(syscall.SIGTERM)
-		_ = nginx.Wait()
-	})
-	daemontest.Eventually(t, "nginx listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		if err == nil {
-			conn.Close()
-		}
-		return err == nil
-	})
-	return "http://" + address
-}
-
 func TestBehindNginx(t *testing.T) {
 	const size, piece = 600_000, 200_000
 	d := start(t, "", size, 1)
 	a := enrol(t, d, "a", transport.RoleClient)
 	direct := a.HTTP
 
-	a.HTTP = behindNginx(t, direct, "location /v1/ { proxy_pass http://127.0.0.1:9642; proxy_set_header Host fl.example.org; }")
+	a.HTTP = daemontest.BehindNginx(t, direct, "location /v1/ { proxy_pass http://127.0.0.1:9642; proxy_set_header Host fl.example.org; }")
 	if r := a.do("grad?next", whole(0, size, 1)); r.StatusCode != http.StatusRequestEntityTooLarge {
 		t.Fatalf("nginx's default limit gave %d", r.StatusCode)
 	}
@@ -84,7 +58,7 @@ func TestBehindNginx(t *testing.T) {
 		}
 	}
 
-	a.HTTP = behindNginx(t, direct, recipe(t, "nginx"))
+	a.HTTP = daemontest.BehindNginx(t, direct, recipe(t, "nginx"))
 	next := a.do("grad?next", whole(1, size, 1))
 	next.expectParams(2, -2)
 	next.body = append(next.body[:1000], a.do("params?round=2", nil, "Range", "bytes=1000-").body...)

@@ -1,0 +1,227 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/robustgd/robustgd/transport"
+)
+
+// Parameters that may have lain unread for longer than this may no longer be the newest.
+const surelyNewest = 100 * time.Millisecond
+
+// httpLink is the link over HTTP. A round is one request, whose response is the next round.
+type httpLink struct {
+	*httpPool
+	query     string // starts every request's
+	pieceSize pieceSize
+
+	next      *httpConn // awaits the next round's parameters
+	watch     *httpConn // awaits only the news that watched is over
+	watched   wait
+	announced *httpBody
+
+	// These are for close.
+	unconfirmed atomic.Pointer[uint64] // the round of a gradient that has had no answer yet
+	newPool     func(*session) *httpPool
+	end         context.CancelFunc
+}
+
+func openHTTP(s *session, to target) (link, error) {
+	var servers []*httpServer
+	for address := range strings.SplitSeq(strings.Trim(to.url, ", "), ",") {
+		server, err := newHTTPServer(address, to)
+		if err != nil {
+			return nil, err
+		}
+		servers = append(servers, server)
+	}
+	life, end := context.WithCancel(context.Background())
+	l := &httpLink{query: "?client=" + to.name, pieceSize: newPieceSize(), end: end}
+	l.newPool = func(s *session) *httpPool { return &httpPool{session: s, life: life, servers: slices.Clone(servers)} }
+	l.httpPool = l.newPool(s)
+	return l, nil
+}
+
+// close first sees that the last gradient has arrived, since a reverse proxy drops the request of a client that hangs up.
+// It asks with a session and a pool of its own, as another call may still be running.
+func (l *httpLink) close() {
+	defer l.end()
+	round := l.unconfirmed.Swap(nil)
+	if round == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	asker := httpLink{httpPool: l.newPool(newSession(slog.New(slog.DiscardHandler), nil)), query: l.query}
+	_ = asker.persist(ctx, func() error { // a gradient that is lost here is as good as late
+		info, err := asker.info(ctx)
+		if err == nil && !info.Answered && info.Round == *round {
+			return errLost
+		}
+		return err
+	})
+}
+
+func (l *httpLink) info(ctx context.Context) (transport.ModelInfo, error) {
+	reply, err := l.do(ctx, httpRequest{target: "info" + l.query})
+	if err != nil {
+		return transport.ModelInfo{}, err
+	}
+	return l.readInfo(reply.text())
+}
+
+// paramsTarget asks for parameters of a lineage. key is "round" or "after", and is left out with a nil round.
+func (l *httpLink) paramsTarget(lineage, key string, round *uint64) string {
+	target := "params" + l.query + "&lineage=" + url.QueryEscape(lineage)
+	if round != nil {
+		target += "&" + key + "=" + strconv.FormatUint(*round, 10)
+	}
+	return target
+}
+
+func (l *httpLink) await(ctx context.Context, w wait) (heard news, err error) {
+	if w.newsOnly {
+		return l.awaitNews(ctx, w)
+	}
+	if l.next == nil {
+		if l.next, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.lineage, "after", &w.after)}); err != nil {
+			return doubt, err
+		}
+	}
+	if time.Since(l.next.usedAt) > surelyNewest && l.next.arrived(ctx, glance) {
+		if info, err := l.info(ctx); err != nil || info.Round > w.after+1 {
+			l.dropNext()
+			return doubt, err
+		}
+	}
+	reply, err := l.collect(ctx, &l.next, w.patience)
+	if l.next != nil {
+		return silence, err
+	}
+	l.unconfirmed.Store(nil)
+	switch {
+	case err != nil:
+		return doubt, l.pieceSize.failed(err)
+	case reply.frame != nil:
+		l.announced = reply.frame
+		return laterRound, nil
+	case reply.json == nil:
+		return prompt, nil
+	}
+	_, err = l.readAnswer(reply.json)
+	return silence, err
+}
+
+// awaitNews waits for one value of another round. If ctx ends first it leaves the request open, which saves the connection.
+func (l *httpLink) awaitNews(ctx context.Context, w wait) (heard news, err error) {
+	if l.watch != nil && (l.watched.after != w.after || l.watched.lineage != w.lineage) {
+		reply, _ := l.collect(ctx, &l.watch, glance)
+		if reply.text(); l.watch != nil {
+			l.watch.close()
+			l.watch = nil
+		}
+	}
+	if l.watch == nil {
+		l.watched = w
+		if l.watch, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.lineage, "after", &w.after) + "&count=1"}); err != nil {
+			return doubt, err
+		}
+	}
+	reply, err := l.collect(ctx, &l.watch, w.patience)
+	if data := reply.text(); data != nil {
+		err = l.readRefusal(data)
+	}
+	if reply.frame != nil {
+		return laterRound, nil
+	}
+	return silence, err
+}
+
+// collect waits for the reply to a request that is under way, and sets *conn to nil once that has come or failed.
+func (l *httpLink) collect(ctx context.Context, conn **httpConn, patience time.Duration) (httpReply, error) {
+	c := *conn
+	if !c.arrived(ctx, patience) {
+		if time.Since(c.usedAt) < stallTimeout {
+			return httpReply{}, l.stopped(ctx)
+		}
+		c.close()
+	}
+	*conn = nil
+	return l.finish(ctx, c)
+}
+
+func (l *httpLink) dropNext() {
+	if l.next != nil {
+		l.next.close()
+	}
+	l.next = nil
+	l.unconfirmed.Store(nil)
+}
+
+func (l *httpLink) fetch(ctx context.Context, d download) (version, error) {
+	r := &resumer{link: l, ctx: ctx, lineage: d.lineage, round: d.round, body: l.announced}
+	l.announced = nil
+	defer r.drop()
+	if !d.announced {
+		l.dropNext()
+		if err := r.open(); err != nil {
+			return version{}, err
+		}
+	}
+	var source io.Reader = r
+	length := int(r.body.ContentLength)
+	if length < 0 { // a proxy has taken the length away
+		data, err := io.ReadAll(io.LimitReader(r.body, transport.FrameOverhead+4*transport.MaxValues))
+		if err != nil {
+			return version{}, l.broken(ctx, err)
+		}
+		source, length = bytes.NewReader(data), len(data)
+	}
+	var whole bool
+	f, err := transport.ReadFrame(source, length, func(header transport.Frame, count int) []float32 {
+		r.round, whole = &header.Round, count == header.Total
+		return d.room(count)
+	})
+	if err == nil && !whole {
+		err = errors.New("what answered is no robustgd daemon: it sent only a part of the parameters")
+	}
+	return versionOf(f), err
+}
+
+func (l *httpLink) send(ctx context.Context, g *gradient) error {
+	l.dropNext()
+	for {
+		end := g.held + l.pieceSize.take(g.size()-g.held)
+		request := httpRequest{target: "grad" + l.query, body: g.frame(g.held, end, true).Parts()}
+		if end == g.size() && l.trusted.Load() {
+			request.target += "&next"
+			var err error
+			if l.next, err = l.start(ctx, request); err == nil {
+				l.unconfirmed.Store(new(g.whole.Round))
+			}
+			return cmp.Or(err, l.stopped(ctx))
+		}
+		began := time.Now()
+		reply, err := l.do(ctx, request)
+		if err == nil {
+			err = g.heed(l.session, reply.text())
+		}
+		if err != nil {
+			return l.pieceSize.failed(err)
+		}
+		if l.pieceSize.took(time.Since(began)); end == g.size() {
+			return nil
+		}
+	}
+}
