@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
@@ -17,6 +19,9 @@ type batch struct {
 	gradients []Gradient       // sorted by client, without the reference
 	reference Gradient         // zero if there is none
 	rows      [][]float32      // the values of gradients, clipped to max_gradient
+	clips     []float64        // the factors that did that
+	clipped   bool             // one of them is below 1
+	weights   []float64        // of gradients, with a sum of one
 	samples   []history.Sample // of gradients, as the ledger has screened them
 }
 
@@ -49,24 +54,42 @@ func (p *pipeline) admit(all []Gradient) (b batch, err error) {
 	if n := len(gradients); n < rules.MinClients || n > rules.Clients {
 		return b, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
 	}
-	if err := cmp.Or(p.checkLosses(gradients), p.measure(all)); err != nil {
+	b.gradients, b.weights = gradients, p.seen.weights[:len(gradients)]
+	if err := cmp.Or(p.checkLosses(gradients), p.measure(&b), checkFinite(all[len(gradients):])); err != nil {
 		return b, err
 	}
-	b.gradients, b.rows = gradients, p.clip(gradients)
+	p.plan.weighting.weigh(b.weights, p.seen.scratch, gradients, rules.Tolerate)
 	b.samples = p.history.Observe(p.progress.Round, gradients, p.norms, p.params)
 	p.ledger.Screen(b.samples)
 	return b, nil
 }
 
-// measure notes each gradient's norm, which also shows whether it is finite.
-func (p *pipeline) measure(gradients []Gradient) error {
-	p.inHand, p.norms = gradients, slices.Grow(p.norms[:0], len(gradients))[:len(gradients)]
-	p.measuring.start(gradients)
-	p.measureEveryOther(0)
-	p.measuring.wait()
-	for i, g := range gradients {
-		if !(p.norms[i] <= math.MaxFloat64) {
-			return fmt.Errorf("value %d in the gradient of client %q is not finite", simd.FirstNonFinite(g.Values), g.Client)
+// measure notes each gradient's norm, which also shows whether it is finite, and sets the batch's rows.
+// Unless they may need clipping first, auto finds the norms in the same pass as its distances.
+func (p *pipeline) measure(b *batch) error {
+	onePass := p.auto != nil && p.plan.MaxGradient == 0
+	p.norms = p.norms[:len(b.gradients)]
+	if !onePass {
+		p.inHand = b.gradients
+		p.measuring.start(b.gradients)
+		p.measureEveryOther(0)
+		p.measuring.wait()
+	}
+	if p.clip(b); p.auto != nil {
+		if norms := p.auto.Measure(b.rows); onePass {
+			copy(p.norms, norms)
+		}
+	}
+	if !(floats.Sum(p.norms) <= math.MaxFloat64) {
+		return checkFinite(b.gradients)
+	}
+	return nil
+}
+
+func checkFinite(gradients []Gradient) error {
+	for _, g := range gradients {
+		if at := simd.FirstNonFinite(g.Values); at >= 0 {
+			return fmt.Errorf("value %d in the gradient of client %q is not finite", at, g.Client)
 		}
 	}
 	return nil
@@ -86,21 +109,19 @@ func moveOut(gradients []Gradient, i int) []Gradient {
 	return gradients[:last]
 }
 
-// clip returns the gradients' values, none longer than max_gradient. The ledger needs the originals, so it clips copies.
-func (p *pipeline) clip(gradients []Gradient) [][]float32 {
-	p.rows = p.rows[:0]
+// clip sets the batch's rows to its values, none longer than max_gradient. The ledger needs the originals, so it clips copies.
+func (p *pipeline) clip(b *batch) {
+	b.rows, b.clips = p.rows[:len(b.gradients)], p.seen.clips[:len(b.gradients)]
 	copies := 0
-	for i, g := range gradients {
-		row := g.Values
+	for i, g := range b.gradients {
+		b.rows[i], b.clips[i] = g.Values, 1
 		if limit := p.plan.MaxGradient; limit > 0 && p.norms[i] > limit {
 			if copies == len(p.clipped) {
-				p.clipped = append(p.clipped, make([]float32, len(row)))
+				p.clipped = append(p.clipped, make([]float32, len(g.Values)))
 			}
-			row = p.clipped[copies]
+			b.rows[i], b.clips[i], b.clipped = p.clipped[copies], optim.ClipFactor(p.norms[i], limit), true
 			copies++
-			simd.Scale(row, g.Values, optim.ClipFactor(p.norms[i], limit))
+			simd.Scale(b.rows[i], g.Values, b.clips[i])
 		}
-		p.rows = append(p.rows, row)
 	}
-	return p.rows
 }

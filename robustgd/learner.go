@@ -45,5 +45,6 @@ type Learner interface {
 	Vitals() Vitals
 	Active() alert.Active
 	Verdicts() map[string]Verdict
+	Shares() map[string]float64
 	Episode() (round uint64, ok bool)
 }

@@ -4,62 +4,78 @@ import (
 	"math"
 	"slices"
 
-	"github.com/robustgd/robustgd/internal/simd"
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
-// observation is room for what the ledger and the history are told of a round.
+// observation is room for what is worked out of each gradient of a round.
 type observation struct {
-	ages             []uint64
-	distances, clips []float64
-	narrow           []float32
-	centre, applied  history.Floats
+	ages         []uint64
+	standings    []aggregate.Standing
+	coefficients []float64 // in the centre, which is auto's result, of the gradients as they were sent
+
+	weights, clips, distances, shares, scratch []float64
+
+	applied history.Floats
 }
 
 func newObservation(plan Plan) observation {
-	n, width := plan.Round.Clients, plan.historySettings(0).Width()
+	n := plan.Round.Clients
+	byClient := func() []float64 { return make([]float64, n) }
 	return observation{
-		ages: make([]uint64, n), distances: make([]float64, n), clips: make([]float64, n),
-		narrow: make([]float32, plan.Round.Size), centre: make(history.Floats, width), applied: make(history.Floats, width),
+		ages: make([]uint64, n), standings: make([]aggregate.Standing, n), coefficients: byClient(),
+		weights: byClient(), clips: byClient(), distances: byClient(), shares: byClient(), scratch: byClient(),
+		applied: make(history.Floats, plan.historySettings(0).Width()),
 	}
 }
 
-// describe returns the round as the ledger takes it. centre is nil if it has none, and failure is why its step was discarded.
-func (p *pipeline) describe(b batch, centre []float64, failure error) ledger.Round {
+// findCentre has auto choose the round's centre by what the history and the evidence say of each client.
+func (p *pipeline) findCentre(b batch) {
 	o, n := &p.seen, len(b.gradients)
-	r := ledger.Round{
-		Number: p.progress.Round, Steps: p.progress.Steps,
-		Gradients: b.gradients, Reference: b.reference.Values, Params: p.params, WholeCentre: centre,
+	for i, s := range b.samples {
+		o.standings[i] = aggregate.Standing{Weight: b.weights[i], Distrust: 1 - s.Trust, Suspect: s.Suspect, Excluded: s.Excluded}
 	}
+	o.coefficients = floats.MulTo(o.coefficients[:n], p.auto.Choose(o.standings[:n]), b.clips)
+}
+
+// describe returns the round as the ledger takes it. failure is why its step was discarded, or nil.
+func (p *pipeline) describe(b batch, failure error) ledger.Round {
+	o, n := &p.seen, len(b.gradients)
+	r := ledger.Round{Number: p.progress.Round, Steps: p.progress.Steps, Gradients: b.gradients, Reference: b.reference.Values, Params: p.params}
 	r.Samples, r.Ages = b.samples, o.ages[:n]
 	for i, g := range b.gradients {
 		r.Ages[i] = r.Number - min(g.Round, r.Number)
 	}
-	if centre != nil {
-		r.Distances, r.Centre = o.distances[:n], o.centre
-		simd.Narrow(o.narrow, centre)
-		p.history.Sketch(r.Centre, o.narrow)
-		for i, g := range b.gradients {
-			r.Distances[i] = simd.Distance(g.Values, o.narrow)
+	if p.auto != nil && n > 2*p.plan.Round.Tolerate { // otherwise they need not have an honest majority
+		r.Distances, r.Centre, r.WholeCentre = o.distances[:n], p.history.Blend(o.coefficients), p.applied
+		if b.clipped {
+			p.gauge.pass(r.Distances, o.coefficients, b.gradients, p.applied)
+		} else {
+			p.auto.Distances(r.Distances, o.coefficients)
+		}
+		if p.centre != nil {
+			p.auto.Blend(p.centre)
+			r.WholeCentre = p.centre
 		}
 	}
 	if failure == nil {
-		if r.Applied = r.Centre; centre == nil || p.centring != nil {
+		if r.Applied = r.Centre; r.Centre == nil || p.centring != nil {
 			r.Applied = o.applied
-			simd.Narrow(o.narrow, p.applied)
-			p.history.Sketch(r.Applied, o.narrow)
+			p.history.SketchWide(r.Applied, p.applied)
 		}
 	}
 	return r
 }
 
-// clips returns the factors that keep gross gradients from swamping their clients' running means. A tighter clip would make
+// memoryClips returns the factors that keep gross gradients from swamping their clients' running means. A tighter clip would make
 // an honest client with long gradients seem to follow the others' lengths, and not the parameters.
-func (p *pipeline) clips(b batch) []float64 {
+func (p *pipeline) memoryClips(b batch) []float64 {
 	const gross = 20 // times the longest gradient that is sure to be honest
 	n := len(b.gradients)
-	clips := p.seen.clips[:copy(p.seen.clips, p.norms[:n])]
+	clips := p.seen.scratch[:copy(p.seen.scratch, p.norms[:n])]
 	slices.Sort(clips)
 	level := gross * clips[max(0, n-1-p.plan.Round.Tolerate)]
 	for i, norm := range p.norms[:n] {

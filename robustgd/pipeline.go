@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
@@ -25,19 +27,20 @@ type pipeline struct {
 	progress Progress
 	rule     *aggregate.Aggregator
 	centring *aggregate.Aggregator // finds the robust centre where rule does not; otherwise nil
+	auto     *aggregate.Auto       // that of centring, or else of rule; nil if the model has no centre
 	history  *history.History
 	ledger   *ledger.Ledger
 	seen     observation
 	gauge    gauge
 	alerts   []alert.Alert
 
-	measuring, gauging *background
-	inHand             []Gradient // what those two read
-	reading            reading    // what gauging found
+	measuring *background
+	inHand    []Gradient // what that reads
+	reading   reading    // of the last step that was applied
 
 	params  []float32
 	applied []float64
-	centre  []float64
+	centre  []float64 // nil unless the ledger reads it, and it is not the applied gradient
 	norms   []float64 // of the round's gradients as they were sent
 	rows    [][]float32
 	clipped [][]float32 // room for clipped copies, made when first needed
@@ -61,14 +64,16 @@ func newPipeline(plan Plan, progress Progress, past *history.History, book *ledg
 		losses:  make([]float64, 0, clients),
 	}
 	p.measuring = newBackground(func() { p.measureEveryOther(1) })
-	p.gauging = newBackground(func() { p.reading = p.gauge.read(p.applied, p.inHand, p.plan.Round.Tolerate) })
 	if p.rule, err = aggregate.New(plan.Aggregate); err != nil {
 		return nil, err
 	}
+	p.auto = p.rule.Auto()
 	if rule, needed := plan.centreRule(); needed {
-		p.centre = make([]float64, size)
 		if p.centring, err = aggregate.New(rule); err != nil {
 			return nil, err
+		}
+		if p.auto = p.centring.Auto(); plan.Budget.Q != 2 {
+			p.centre = make([]float64, size)
 		}
 	}
 	return p, nil
@@ -111,44 +116,40 @@ func (p *pipeline) raise(alerts ...alert.Alert) {
 
 // aggregate sets the applied gradient by the rule.
 func (p *pipeline) aggregate(b batch) error {
-	err := p.rule.Aggregate(p.applied, b.rows, b.reference.Values, p.progress.Round)
+	if p.auto != nil {
+		if p.findCentre(b); p.centring == nil {
+			p.reading.applied = p.auto.Blend(p.applied)
+			return nil
+		}
+	}
+	return p.applyRule(b.rows, b.weights, b.reference.Values)
+}
+
+// applyRule is aggregate for a rule that has no memory of the clients.
+func (p *pipeline) applyRule(rows [][]float32, weights []float64, reference []float32) error {
+	p.rule.Weigh(weights)
+	err := p.rule.Aggregate(p.applied, rows, reference, p.progress.Round)
 	if !p.rule.Converged() {
 		p.progress.Unconverged++
 	}
+	p.reading.applied = math.Sqrt(floats.Dot(p.applied, p.applied))
 	return err
 }
 
 // record charges a round to the ledger and the exposure. failure is why its applied gradient was not used, or nil.
 func (p *pipeline) record(b batch, failure error) {
-	centre := p.findCentre(b.rows)
 	p.noteStep(failure)
 	p.progress.Loss = p.medianLoss(b.gradients)
-
-	p.inHand = b.gradients
-	p.gauging.start(b.gradients)
-	p.ledger.Record(p.describe(b, centre, failure))
-	p.history.Remember(p.clips(b))
-	p.gauging.wait()
+	seen := p.describe(b, failure)
+	p.ledger.Record(seen)
 	if failure == nil {
+		p.reading = p.read(b, seen.Distances)
 		p.progress.GradientNorm = p.reading.applied
 		p.progress.Exposure.add(p.reading, p.plan.Budget.P)
 	}
+	p.noteShares(b, failure)
+	p.history.Remember(p.memoryClips(b))
 	p.raise()
-}
-
-// findCentre returns what the default rule makes of rows, or nil if they need not have an honest majority.
-// Under the default rule that is the applied gradient.
-func (p *pipeline) findCentre(rows [][]float32) []float64 {
-	f := p.plan.Round.Tolerate
-	switch {
-	case f == 0 || len(rows) <= 2*f:
-		return nil
-	case p.centring == nil:
-		return p.applied
-	case p.centring.Aggregate(p.centre, rows, nil, p.progress.Round) != nil:
-		return nil
-	}
-	return p.centre
 }
 
 // noteStep counts a step that was taken, or reports why it was not.

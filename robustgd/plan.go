@@ -26,6 +26,8 @@ type Plan struct {
 	MaxGradient float64 // 0 if gradients are not clipped
 	Rounds      uint64  // 0 if training never finishes
 	Gateway     bool    // Optimizer is then zero
+
+	weighting weighting
 }
 
 // centreRule is the rule that finds the fleet's robust centre, which evidence is measured from.
@@ -52,11 +54,14 @@ func (p Plan) ledgerModel(seed uint64) ledger.Model {
 
 // Memory is the most bytes that an engine holds, apart from the gradients that it is given.
 func (p Plan) Memory() int64 {
+	const perClient = 192 // bytes of figures about a round's gradient
 	size := int64(p.Round.Size)
 	bytes := p.Aggregate.Memory() + p.Optimizer.Memory(p.Round.Size) + (8+4)*size // the applied gradient, the parameters
-	bytes += p.ledgerModel(0).Memory() + p.historySettings(0).Memory() + 4*size
+	bytes += p.ledgerModel(0).Memory() + p.historySettings(0).Memory() + perClient*int64(p.Round.Clients)
 	if rule, needed := p.centreRule(); needed {
-		bytes += rule.Memory() + 8*size
+		if bytes += rule.Memory(); p.Budget.Q != 2 {
+			bytes += 8 * size
+		}
 	}
 	if p.Gateway {
 		bytes += 4 * size
@@ -86,6 +91,7 @@ func (p Plan) Protection() string {
 		text = fmt.Sprintf("No protection is promised: %s runs with tolerate = 0.", rule)
 	default:
 		text = fmt.Sprintf("%s withstands %d bad of %d clients, whatever they send.", rule, f, p.Round.Clients)
+		text += p.weighting.caveat(p.Round.Clients, f)
 	}
 	if p.MaxGradient > 0 {
 		text += fmt.Sprintf(" Gradients longer than %g are clipped.", p.MaxGradient)

@@ -47,6 +47,12 @@ type Settings struct {
 	MaxGradient  *float64         `toml:"max_gradient"`  // no honest gradient is longer
 	Rounds       int64            `toml:"rounds"`        // finish after this many steps; 0 is never
 
+	// Weights are relative, such as numbers of examples, and a client that is not listed gets the smallest.
+	Weights map[string]float64 `toml:"weights"`
+	// ClaimedWeights takes each gradient's Examples as its weight, unless there are Weights.
+	// Claims are capped so that any Tolerate clients hold at most a third.
+	ClaimedWeights bool `toml:"claimed_weights"`
+
 	Optimizer optim.Settings `toml:"optimizer"`
 	Budget    Budget         `toml:"budget"`
 }
@@ -56,7 +62,11 @@ func (s Settings) Resolve() (Plan, error) {
 	if err := s.checkRanges(); err != nil {
 		return Plan{}, err
 	}
-	rule, minClients, err := s.resolveQuorum()
+	weights, err := s.resolveWeights()
+	if err != nil {
+		return Plan{}, err
+	}
+	rule, minClients, err := s.resolveQuorum(weights)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -100,6 +110,7 @@ func (s Settings) Resolve() (Plan, error) {
 		MaxGradient: setting.Or(s.MaxGradient, 0),
 		Rounds:      uint64(s.Rounds),
 		Gateway:     s.Gateway,
+		weighting:   weights,
 	}, nil
 }
 
@@ -129,7 +140,7 @@ func (s Settings) checkRanges() error {
 }
 
 // resolveQuorum returns the aggregation rule and the fewest gradients with which a round may close.
-func (s Settings) resolveQuorum() (rule aggregate.Settings, minClients int, err error) {
+func (s Settings) resolveQuorum(weights weighting) (rule aggregate.Settings, minClients int, err error) {
 	f := max(1, s.Clients/5)
 	if s.Clients < 3 {
 		f = 0
@@ -138,7 +149,7 @@ func (s Settings) resolveQuorum() (rule aggregate.Settings, minClients int, err 
 	if f < 0 || f >= s.Clients {
 		return rule, 0, setting.Errorf("tolerate", "must be from 0 to fewer than clients (%d), not %d", s.Clients, f)
 	}
-	rule = aggregate.Settings{Rule: s.Aggregator, Before: s.Before, Tolerate: f, Size: s.Size, MaxInputs: s.Clients, Seed: s.Seed}
+	rule = aggregate.Settings{Rule: s.Aggregator, Before: s.Before, Tolerate: f, Size: s.Size, MaxInputs: s.Clients, Weighted: !weights.equal(), Seed: s.Seed}
 	if rule.Rule == "" {
 		rule.Rule = autoRule
 	}

@@ -14,6 +14,7 @@ type Status struct {
 	Budget         float64 `json:"budget"`
 	Exposure       float64 `json:"exposure"`                  // the most corruption that can have reached the model, if at most Tolerate clients lied
 	ExposureReason string  `json:"exposure_reason,omitempty"` // why Exposure is NaN
+	ExposureNote   string  `json:"exposure_note,omitempty"`   // what else Exposure supposes
 	Bounds         Bounds  `json:"bounds"`
 	Loss           float64 `json:"loss"`          // the median of those that clients reported in the last round
 	GradientNorm   float64 `json:"gradient_norm"` // of the last gradient that was applied
@@ -39,6 +40,7 @@ func (p *pipeline) status() Status {
 		Budget:         p.ledger.Budget(),
 		Exposure:       exposure,
 		ExposureReason: exposureReason,
+		ExposureNote:   p.progress.Exposure.assumption(),
 		Unconverged:    p.progress.Unconverged,
 		Loss:           p.progress.Loss,
 		GradientNorm:   p.progress.GradientNorm,

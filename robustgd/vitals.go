@@ -31,6 +31,7 @@ func (p *pipeline) Vitals() Vitals {
 // right after [Restore] too.
 func (p *pipeline) Active() alert.Active {
 	a := p.ledger.Active()
+	a[alert.ClientIgnored] = p.history.Ignored()
 	a.Set(alert.StepRejected, p.progress.Recovering > 0)
 	a.Set(alert.TrainingPaused, p.Paused())
 	return a

@@ -4,14 +4,11 @@ import (
 	"fmt"
 	"math"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/robustgd/robustgd/internal/setting"
-	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 )
 
-// weighedRule checks that the rule leaves the weighing to SAPD, and returns the plain mean that stands in for it.
+// weighedRule checks that the rule leaves the weighing to SAPD, and returns the mean that takes its weights.
 func weighedRule(rule aggregate.Settings) (aggregate.Settings, error) {
 	const replaces = `cannot be used with method "sapd", which weighs the gradients itself`
 	switch {
@@ -22,8 +19,10 @@ func weighedRule(rule aggregate.Settings) (aggregate.Settings, error) {
 		return rule, setting.Errorf("aggregator", "%q %s", rule.Rule, replaces)
 	case len(rule.Before) > 0:
 		return rule, setting.Errorf("before", replaces)
+	case rule.Weighted:
+		return rule, setting.Errorf("weights", replaces)
 	}
-	rule.Rule = meanRule
+	rule.Rule, rule.Weighted = meanRule, true
 	return rule, nil
 }
 
@@ -44,14 +43,5 @@ func (e *Engine) weigh(gradients []Gradient, rows [][]float32) {
 	for _, g := range gradients {
 		e.names, e.losses = append(e.names, g.Client), append(e.losses, float64(g.Loss))
 	}
-	weights := e.optimizer.Weigh(e.names, e.losses)
-	clear(e.applied)
-	for from := 0; from < len(e.applied); from += blockSize {
-		to := min(from+blockSize, len(e.applied))
-		wide := e.gauge.block[:to-from]
-		for i, row := range rows {
-			simd.Widen(wide, row[from:to])
-			floats.AddScaled(e.applied[from:to], weights[i], wide)
-		}
-	}
+	_ = e.applyRule(rows, e.optimizer.Weigh(e.names, e.losses), nil) // a mean of finite rows cannot fail
 }

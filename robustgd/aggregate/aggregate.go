@@ -16,6 +16,8 @@ type Aggregator struct {
 	minimum  int
 	stages   []stage
 	rule     rule
+	shares   [][]float64 // two lists by row, which the stages write in turn
+	weights  int         // given for the next round
 }
 
 // New returns an Aggregator that holds all the memory it will need.
@@ -24,9 +26,22 @@ func New(s Settings) (*Aggregator, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Aggregator{settings: s, minimum: minimum}
-	a.stages, a.rule = newBuilder(s, false).pipeline()
+	a := newBuilder(s, false).aggregator()
+	a.minimum = minimum
 	return a, nil
+}
+
+func (b *builder) aggregator() *Aggregator {
+	a := &Aggregator{settings: b.Settings, shares: reserveRows[float64](b, 2, b.inputs)}
+	a.stages, a.rule = b.pipeline()
+	return a
+}
+
+// Weigh gives the rows of the next rounds their weights, which add up to 1. It needs [Settings.Weighted], and keeps the slice.
+func (a *Aggregator) Weigh(weights []float64) {
+	if a.weights = len(weights); a.settings.Weighted {
+		a.rule.(weighedRule).weigh(weights)
+	}
 }
 
 // Aggregate combines rows, which are sorted by client name, into dst. It allocates nothing and leaves
@@ -52,6 +67,9 @@ func (a *Aggregator) checkShape(dst []float64, rows [][]float32) error {
 	if len(rows) < a.minimum || len(rows) > s.MaxInputs {
 		return fmt.Errorf("%s with tolerate = %d takes from %d to %d gradients, but got %d",
 			s.rule(), s.Tolerate, a.minimum, s.MaxInputs, len(rows))
+	}
+	if s.Weighted && a.weights != len(rows) {
+		return fmt.Errorf("there are %d weights for %d gradients", a.weights, len(rows))
 	}
 	if len(dst) != s.Size {
 		return fmt.Errorf("the result has room for %d values, but the model has %d", len(dst), s.Size)

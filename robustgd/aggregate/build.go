@@ -8,12 +8,19 @@ import (
 // A stage turns rows into other rows, which stay valid until its next call.
 type stage interface {
 	apply(rows [][]float32, round uint64) ([][]float32, error)
+	// sharesBefore turns the shares of the rows that it made into those of the rows that it was given. It may use dst.
+	sharesBefore(dst, shares []float64) []float64
 }
 
 // A rule combines rows into dst.
 type rule interface {
 	combine(dst []float64, rows [][]float32, reference []float32) error
+	// shares returns figures in proportion to each row's part in the last result. It may use dst.
+	shares(dst []float64, round uint64) []float64
 }
+
+// A weighedRule also takes a weight for each row.
+type weighedRule interface{ weigh(weights []float64) }
 
 // builder makes the parts of an Aggregator. In a dry run it only counts their memory, so
 // Settings.Memory cannot drift from what New allocates.
@@ -31,11 +38,13 @@ func newBuilder(s Settings, dry bool) *builder {
 
 func (b *builder) pipeline() (stages []stage, last rule) {
 	name, before := b.rule(), b.Before
-	if name == "auto" {
-		if b.Tolerate == 0 {
-			return nil, newClippedMean(b)
-		}
-		name, before = "trimmed-mean", []string{"nnm"}
+	switch {
+	case name == "auto" && b.Tolerate == 0:
+		return nil, newClippedMean(b)
+	case name == "auto":
+		return nil, newForgetfulAuto(b)
+	case b.Weighted:
+		return nil, &weightedMean{walker: newWalker(b)}
 	}
 	// A rule that works coordinate by coordinate mixes as it goes, and stores no mixed rows.
 	mixes := slices.Contains([]string{"mean", "median", "trimmed-mean"}, name) &&

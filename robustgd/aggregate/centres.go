@@ -65,7 +65,10 @@ func (g *geometricMedian) walk(dst []float64, rows [][]float32) error {
 	}
 	floor := smoothing * w.medianDistance()
 	if floor == 0 {
-		return nil // most rows are at this very point
+		for i, distance := range w.distances { // most rows are at this very point
+			w.weights[i] = float64(count(distance == 0))
+		}
+		return nil
 	}
 	clear(w.weights)
 	for range mostSteps {

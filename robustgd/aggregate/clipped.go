@@ -15,6 +15,7 @@ const (
 // the recent median norm. It remembers norms unclipped, so the limit follows gradients that really grow.
 type clippedMean struct {
 	walker  *walker
+	weights []float64 // nil if they are equal
 	history []float64 // oldest first
 	sorted  []float64
 }
@@ -26,6 +27,8 @@ func newClippedMean(b *builder) *clippedMean {
 		sorted:  reserve[float64](b, max(historyLength, b.inputs)),
 	}
 }
+
+func (c *clippedMean) weigh(weights []float64) { c.weights = weights }
 
 func (c *clippedMean) combine(dst []float64, rows [][]float32, _ []float32) error {
 	w := c.walker
@@ -40,7 +43,18 @@ func (c *clippedMean) combine(dst []float64, rows [][]float32, _ []float32) erro
 	for i := range samples {
 		c.remember(norms[(2*i+1)*len(norms)/(2*samples)])
 	}
-	w.clipWeights(c.limit())
+	limit := c.limit()
+	w.clipWeights(limit)
+	if c.weights != nil {
+		// A heavier client has more data, which makes its update longer too.
+		usual := upperMedian(c.weights, c.sorted)
+		for i, weight := range c.weights {
+			w.weights[i] = weight
+			if reach := limit * max(1, weight/usual); w.distances[i] > reach {
+				w.weights[i] *= reach / w.distances[i]
+			}
+		}
+	}
 	return w.step(move)
 }
 

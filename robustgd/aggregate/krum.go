@@ -31,17 +31,21 @@ func (k *krum) combine(dst []float64, rows [][]float32, _ []float32) error {
 	if err := k.pairs.rank(rows, k); err != nil {
 		return err
 	}
-	keep := 1
-	if k.multi {
-		keep = len(rows) - k.tolerate
-	}
-	best, chosen := smallest(k.scores, k.scratch, keep), k.chosen[:0]
+	best, chosen := k.best(), k.chosen[:0]
 	for i, score := range k.scores {
 		if best.admits(score) {
 			chosen = append(chosen, rows[i])
 		}
 	}
 	return k.mean.combine(dst, chosen, nil)
+}
+
+// best marks off the scores of the rows that are chosen.
+func (k *krum) best() cutoff {
+	if k.multi {
+		return smallest(k.scores, k.scratch, len(k.scores)-k.tolerate)
+	}
+	return smallest(k.scores, k.scratch, 1)
 }
 
 // do scores row i.

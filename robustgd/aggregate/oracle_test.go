@@ -168,11 +168,48 @@ func oracleARC(x matrix, f int) (clipped matrix) {
 	return clipped
 }
 
+// oracleAuto is auto for clients of equal weight that have no past.
+func oracleAuto(x matrix, f int) []float64 {
+	n := len(x)
+	var core matrix
+	least := math.Inf(1)
+	for _, anchor := range x {
+		near := subset(x, ranked(n, func(j int) float64 { return floats.Distance(anchor, x[j], 2) })[:n-f])
+		if cost := meanSquareFrom(anchor, near); cost < least {
+			core, least = near, cost
+		}
+	}
+	centre := byCoordinate(core, average)
+	radius := max(2*float64(f), loneReach) / float64(n) * math.Sqrt(meanSquareFrom(centre, core))
+
+	level := clipSlack * floats.Norm(x[ranked(n, func(i int) float64 { return -floats.Norm(x[i], 2) })[2*f*(n-f)/n]], 2)
+	mean, total := make([]float64, len(centre)), 0.0
+	for _, row := range x {
+		weight := 1.0
+		if norm := floats.Norm(row, 2); norm > fadeBeyond*level {
+			weight = fadeBeyond * level / norm
+		}
+		floats.AddScaled(mean, weight, clip(row, level))
+		total += weight
+	}
+	floats.Scale(1/total, mean)
+	floats.Sub(mean, centre)
+	floats.Add(centre, clip(mean, radius))
+	return centre
+}
+
+func meanSquareFrom(point []float64, x matrix) (mean float64) {
+	for _, row := range x {
+		mean += math.Pow(floats.Distance(point, row, 2), 2) / float64(len(x))
+	}
+	return mean
+}
+
 // oracleRule is the first round's result of any rule but the geometric median.
 func oracleRule(name string, x matrix, reference []float64, f int) []float64 {
 	switch name {
 	case "auto":
-		return oracleTrimmedMean(oracleMixing(x, f), f)
+		return oracleAuto(x, f)
 	case "mean":
 		return byCoordinate(x, average)
 	case "median":

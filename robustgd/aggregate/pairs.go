@@ -24,6 +24,7 @@ type pairs struct {
 	cross    [][]simd.CrossDistances // by worker
 	lines    [][]float64             // by worker, for from
 	scratch  [][]float64             // by worker, for nearest
+	squares  [][]float64             // by slab, as triangle: each row's squared length; nil unless asked for
 
 	rows [][]float32
 }
@@ -42,6 +43,12 @@ func newPairs(b *builder, n int) *pairs {
 	}
 }
 
+// withLengths makes p measure the rows' lengths too, while they are in the cache.
+func (p *pairs) withLengths(b *builder) *pairs {
+	p.squares = reserveRows[float64](b, p.slabs.count, b.inputs)
+	return p
+}
+
 // pairsAmong counts the pairs of n rows, which is also where row n starts in a triangle.
 func pairsAmong(n int) int { return n * (n - 1) / 2 }
 
@@ -56,12 +63,20 @@ func (p *pairs) measure(rows [][]float32) error {
 	for _, sums := range p.triangle {
 		clear(sums[:pairsAmong(n)])
 	}
-	err := p.team.sweep(p, p.slabs.count*divideUp(n, bandRows), pairsCost(n, p.slabs.size))
-	totals := p.triangle[0][:pairsAmong(n)]
-	for _, sums := range p.triangle[1:] {
-		f64.Add(totals, totals, sums)
+	for _, sums := range p.squares {
+		clear(sums)
 	}
+	err := p.team.sweep(p, p.slabs.count*divideUp(n, bandRows), pairsCost(n, p.slabs.size))
+	addUpSlabs(p.triangle, pairsAmong(n))
+	addUpSlabs(p.squares, n)
 	return err
+}
+
+// addUpSlabs adds the first count sums of every later slab to those of the first.
+func addUpSlabs(slabs [][]float64, count int) {
+	for i := 1; i < len(slabs); i++ {
+		f64.Add(slabs[0][:count], slabs[0][:count], slabs[i][:count])
+	}
 }
 
 func (p *pairs) do(task, worker int) (finite bool) {
@@ -72,6 +87,10 @@ func (p *pairs) do(task, worker int) (finite bool) {
 	from, to := p.slabs.bounds(slab)
 	for offset := from; offset < to; offset += simd.StripWidth {
 		width := simd.Pack(band, p.rows[first:end], offset)
+		for i := first; i < end && p.squares != nil; i++ {
+			strip := band[i-first][:width]
+			p.squares[slab][i] += simd.Dot(strip, strip)
+		}
 		for i := first; i < n; i += 4 {
 			rows, four := p.rows[i:min(i+4, n)], outside
 			if i < end {

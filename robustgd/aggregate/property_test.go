@@ -76,8 +76,10 @@ func checkAgainstOracle(t *testing.T, s Settings, fl fleet, rows [][]float32, re
 		return // FLTrust trusts nobody
 	}
 	tolerance := 1e-4 * fl.ulp()
-	if s.Rule == "auto" || len(s.Before) > 0 {
+	if len(s.Before) > 0 {
 		tolerance = fl.ulp()
+	} else if s.Rule == "auto" { // its ball is measured from distances that were added in float32
+		tolerance = fl.ulp() + 1e-3*fl.spread
 	}
 	for k, got := range once(t, s, rows, reference) {
 		if !(math.Abs(got-want[k]) <= tolerance+1e-12*math.Abs(want[k])) {
@@ -91,6 +93,7 @@ func checkAgainstOracle(t *testing.T, s Settings, fl fleet, rows [][]float32, re
 
 func TestRulesMatchTheirDefinitions(t *testing.T) {
 	all := []Settings{
+		{Rule: "trimmed-mean", Before: []string{"nnm"}},
 		{Rule: "median", Before: []string{"arc", "nnm"}},
 		{Rule: "trimmed-mean", Before: []string{"nnm", "arc"}},
 		{Rule: "fltrust", Before: []string{"arc"}},
@@ -124,6 +127,8 @@ func TestLargeFleetsMatchTheDefinitions(t *testing.T) {
 		}
 		rows, reference := fl.draw(rng, 5, 1, 70_001)
 		checkAgainstOracle(t, Settings{Rule: "auto", Tolerate: 1}, fl, rows, reference)
+		rows, reference = fl.draw(rng, 261, 52, 37)
+		checkAgainstOracle(t, Settings{Rule: "trimmed-mean", Before: []string{"nnm"}, Tolerate: 52}, fl, rows, reference)
 	}
 }
 

@@ -52,7 +52,8 @@ func TestWorkedExamples(t *testing.T) {
 		rows [][]float32
 		want []float64
 	}{
-		{"auto", x, []float64{2.75}},
+		{"auto", line(0, 1, 3, 7, 9), []float64{4}},
+		{"auto", line(0, 1, 3, 7, 1e30), []float64{2.75}},
 		{"mean", x, []float64{22.2}},
 		{"median", x, []float64{3}},
 		{"median", x[:4], []float64{2}},

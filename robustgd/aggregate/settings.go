@@ -18,6 +18,7 @@ type Settings struct {
 	Tolerate  int      // liars to withstand
 	Size      int      // values in a gradient
 	MaxInputs int      // most gradients in a round
+	Weighted  bool     // each round has [Aggregator.Weigh]; only for auto, and for mean without stages
 	Seed      uint64   // for bucketing, whose shuffles clients must not foresee
 }
 
@@ -78,7 +79,11 @@ func (s Settings) validateChoice() error {
 		}
 	}
 	if len(s.Before) > 0 && s.rule() == "auto" {
-		return setting.Errorf("before", `needs a named aggregator; auto is "trimmed-mean" with before = ["nnm"]`)
+		return setting.Errorf("before", `needs a named aggregator, such as "trimmed-mean": auto takes no stages`)
+	}
+	if s.Weighted && (len(s.Before) > 0 || s.rule() != "auto" && s.Rule != "mean") {
+		return setting.Errorf("weights", `need aggregator = "auto", or "mean" with no stages: %s counts clients, and its guarantee does not hold for weights`,
+			strings.Join(append(slices.Clone(s.Before), s.Rule), " + "))
 	}
 	return nil
 }
@@ -104,6 +109,6 @@ func (s Settings) Memory() int64 {
 		return 0
 	}
 	b := newBuilder(s, true)
-	b.pipeline()
+	b.aggregator()
 	return b.bytes
 }

@@ -13,6 +13,7 @@ type adaptiveClipping struct {
 	team           *team
 	tolerate       int
 	norms, scratch []float64
+	limit          float64
 	copies         [][]float32 // for the rows that are clipped
 	rows           [][]float32
 }
@@ -37,12 +38,12 @@ func (c *adaptiveClipping) apply(rows [][]float32, _ uint64) ([][]float32, error
 	if err := c.team.run(c, n, readCost(rows)); err != nil {
 		return nil, err
 	}
-	limit := smallest(c.norms[:n], c.scratch, n-clippedRows(n, c.tolerate)).limit
+	c.limit = smallest(c.norms[:n], c.scratch, n-clippedRows(n, c.tolerate)).limit
 	copies := c.copies
 	for i, norm := range c.norms[:n] {
-		if norm > limit {
+		if norm > c.limit {
 			c.rows[i], copies = copies[0], copies[1:]
-			simd.Scale(c.rows[i], rows[i], limit/norm)
+			simd.Scale(c.rows[i], rows[i], c.limit/norm)
 		}
 	}
 	return c.rows, nil
@@ -60,13 +61,14 @@ type bucketing struct {
 	seed     uint64
 	source   rand.ChaCha8
 	random   *rand.Rand
+	order    []int // the row at each place
 	shuffled [][]float32
 	means    [][]float32
 	wide     [][]simd.WideRow // by worker
 }
 
 func newBucketing(b *builder) *bucketing {
-	s := &bucketing{tiler: newTiler(b), seed: b.Seed, shuffled: reserve[[]float32](b, b.inputs)}
+	s := &bucketing{tiler: newTiler(b), seed: b.Seed, order: reserve[int](b, b.inputs), shuffled: reserve[[]float32](b, b.inputs)}
 	s.random = rand.New(&s.source)
 	b.inputs = divideUp(b.inputs, 2)
 	s.means, s.wide = reserveRows[float32](b, b.inputs, b.Size), reserveScratch[simd.WideRow](b, 1)
@@ -78,8 +80,15 @@ func (s *bucketing) apply(rows [][]float32, round uint64) ([][]float32, error) {
 	binary.LittleEndian.PutUint64(key[:], s.seed)
 	binary.LittleEndian.PutUint64(key[8:], round)
 	s.source.Seed(key)
-	shuffled := s.shuffled[:copy(s.shuffled, rows)]
-	s.random.Shuffle(len(rows), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
+	s.order = s.order[:len(rows)]
+	for i := range s.order {
+		s.order[i] = i
+	}
+	s.random.Shuffle(len(rows), func(i, j int) { s.order[i], s.order[j] = s.order[j], s.order[i] })
+	shuffled := s.shuffled[:len(rows)]
+	for place, row := range s.order {
+		shuffled[place] = rows[row]
+	}
 	return s.means[:divideUp(len(rows), 2)], s.tiler.each(shuffled, s)
 }
 

@@ -19,11 +19,14 @@ type trimmedMean struct {
 	planned int              // rows that the network is for
 	means   [][]simd.WideRow // by worker, for a last tile that is not full
 
+	kept, ranked []float64 // by row, for shares
+
 	dst []float64
 }
 
 func newTrimmedMean(b *builder, trim int, mixes bool) *trimmedMean {
 	t := &trimmedMean{tiler: newTiler(b), trim: trim, means: reserveScratch[simd.WideRow](b, 1)}
+	t.kept, t.ranked = reserve[float64](b, b.inputs), reserve[float64](b, b.inputs)
 	if trim > 0 {
 		t.network = newNetwork(b)
 	}

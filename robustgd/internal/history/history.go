@@ -1,6 +1,7 @@
 package history
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"github.com/tphakala/simd/f32"
@@ -10,9 +11,11 @@ import (
 )
 
 const (
-	meanRate  = 0.03 // the newest gradient's part in a running mean
-	slopeRate = 0.05 // and in the running cosine
-	maxAge    = 16   // rounds whose parameters are kept, for stale gradients
+	meanRate  = 0.03  // the newest gradient's part in a running mean
+	slopeRate = 0.05  // and in the running cosine
+	awayRate  = 0.1   // and in the running distance from the mean
+	gainKept  = 0.998 // the part of a client's gain that outlasts a gradient
+	maxAge    = 16    // rounds whose parameters are kept, for stale gradients
 )
 
 // Settings describe the model whose clients are remembered.
@@ -44,6 +47,11 @@ type History struct {
 
 	samples              []Sample
 	centre, change, move Floats
+
+	known   []*Record
+	figures []float64
+	panel   *panel
+	source  rand.PCG
 }
 
 // Sample is one gradient of the round in hand. Its Record holds only the earlier ones.
@@ -52,12 +60,14 @@ type Sample struct {
 	Sketch Floats  // of the gradient as it was sent
 	Norm   float64 // Euclidean, of that gradient
 	Gap    uint64  // rounds since the client's last one
+	Trust  float64 // the part of its weight, from 0 to 1, that the history leaves it in this round
 
 	// The ledger sets these before the rule runs.
 	Suspect  bool // the evidence has convicted the client, so the default rule gives it no weight
 	Excluded bool // the gradient is grossly wrong: the default rule leaves it out even beyond tolerate, and it is not remembered
 
-	point Floats // the sketch of the parameters that it was taken at; nil if they are forgotten
+	surprise float64 // its distance from Mean, over what is usual for the client
+	point    Floats  // the sketch of the parameters that it was taken at; nil if they are forgotten
 }
 
 // New returns a History that has seen nothing.
@@ -65,7 +75,7 @@ func New(s Settings) *History {
 	blank := func() Floats { return make(Floats, s.Width()) }
 	h := &History{
 		settings: s, sketcher: newSketcher(s.Size, s.Seed),
-		samples: make([]Sample, s.Clients), centre: blank(), change: blank(), move: blank(),
+		samples: make([]Sample, s.Clients), centre: blank(), change: blank(), move: blank(), panel: newPanel(s.Width()),
 	}
 	for i := range h.samples {
 		h.samples[i].Sketch = blank()
@@ -85,6 +95,7 @@ func (h *History) Observe(number uint64, gradients []round.Gradient, norms []flo
 		record.Seen = h.state.Rounds
 		h.sketcher.sketch(s.Sketch, g.Values)
 	}
+	h.setTrust()
 	return h.samples
 }
 
@@ -116,6 +127,16 @@ func (h *History) Params() Floats { return h.state.Points[0].Sketch }
 // Sketch sets dst, which has [Settings.Width] values, to the sketch of v.
 func (h *History) Sketch(dst Floats, v []float32) { h.sketcher.sketch(dst, v) }
 
+// SketchWide is Sketch for values in float64.
+func (h *History) SketchWide(dst Floats, v []float64) {
+	clear(dst)
+	for _, b := range h.sketcher {
+		values := h.change[:len(b.signs)]
+		simd.Narrow(values, v[b.start:][:len(values)])
+		f32.MulAdd(dst[:len(values)], b.signs, values)
+	}
+}
+
 // Blend returns the sketch of the sum of the round's gradients, each times its coefficient. It is valid until the next call.
 func (h *History) Blend(coefficients []float64) Floats {
 	clear(h.centre)
@@ -132,6 +153,9 @@ func (h *History) Remember(clips []float64) {
 			h.follow(s, clips[i])
 		}
 	}
+	if h.settings.Tolerate > 0 && h.state.Rounds%judgeEvery == 2 {
+		h.judge()
+	}
 	h.forgetOldest()
 }
 
@@ -144,12 +168,20 @@ func (h *History) follow(s *Sample, clip float64) {
 	simd.Scale(h.change, s.Sketch, clip)
 	s.Mean.Follow(h.change, h.change, rate)
 	s.Place.Follow(h.move, point, rate)
+	away, moved, along := simd.Norm(h.change), simd.Norm(h.move), simd.Dot(h.change, h.move)
+	s.Gain = gainKept*s.Gain - rate*(simd.Dot(s.Mean, h.move)-rate/2*along) // by the trapezoid rule
+	s.Path = gainKept*s.Path + rate*simd.Norm(s.Mean)*moved
+	if s.Away == 0 {
+		s.Away = away
+	} else { // one wild gradient must not excuse the next
+		s.Away += max(awayRate, 1/float64(s.Count)) * (min(away, 2*s.Away) - s.Away)
+	}
 	if s.point == nil {
 		return
 	}
 	var cosine float64
-	if lengths := simd.Norm(h.change) * simd.Norm(h.move); lengths > 0 {
-		cosine = simd.Dot(h.change, h.move) / lengths
+	if away*moved > 0 {
+		cosine = along / (away * moved)
 	}
 	s.Cosine += slopeRate * (cosine - s.Cosine)
 	s.CosineSquare += slopeRate * (cosine*cosine - s.CosineSquare)

@@ -15,6 +15,10 @@ type State struct {
 	Rounds  uint64    `cbor:"rounds"`
 	Points  []Point   `cbor:"points,omitempty"` // of the last rounds, newest first
 	Records []*Record `cbor:"records"`          // sorted by client
+
+	// The value of Rounds at the last report of ignored clients, and the rounds that must pass before the next.
+	Reported uint64 `cbor:"reported,omitempty"`
+	Pause    uint64 `cbor:"pause,omitempty"`
 }
 
 // Point is the sketch of one round's parameters.
@@ -39,6 +43,12 @@ type Record struct {
 
 	// Distrust is the part of its weight, from 0 to 1, that the default rule takes away.
 	Distrust float64 `cbor:"8,keyasint,omitempty"`
+
+	Away float64 `cbor:"9,keyasint,omitempty"`  // running mean of a sketch's distance from Mean
+	Gain float64 `cbor:"10,keyasint,omitempty"` // how far its loss has fallen: the sum of −Mean·(the move of Place), slowly fading
+	Path float64 `cbor:"11,keyasint,omitempty"` // the most that Gain could be: the same sum of their lengths' products
+
+	Part `cbor:"12,keyasint,omitzero"`
 }
 
 // Slope is how surely the client's gradient rises along the way that the parameters move, in standard deviations.
@@ -50,13 +60,16 @@ func (r *Record) Slope() float64 {
 	return r.Cosine / math.Sqrt(r.CosineSquare*slopeRate/2)
 }
 
+// heed is the mean cosine between the client's gradients and the way that the steps go down.
+func (r *Record) heed() float64 { return r.Gain / max(r.Path, math.SmallestNonzeroFloat64) }
+
 // State returns the history's memory, which stays valid until the next round.
 func (h *History) State() State { return h.state }
 
 // Restore returns a History that goes on from a copy of state. A record that no History could have saved starts afresh.
 func Restore(s Settings, state State) *History {
 	h := New(s)
-	h.state.Rounds = state.Rounds
+	h.state.Rounds, h.state.Reported, h.state.Pause = state.Rounds, state.Reported, state.Pause
 	for _, p := range state.Points[:min(len(state.Points), s.points())] {
 		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
 			h.state.Points = append(h.state.Points, p)
@@ -69,8 +82,9 @@ func Restore(s Settings, state State) *History {
 		r := h.record(saved.Client)
 		*r = *saved
 		r.Mean, r.Place = saved.Mean.CloneIf(s.Width()), saved.Place.CloneIf(s.Width())
-		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2
-		if r.Mean == nil || r.Place == nil || !inRange {
+		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
+			r.Away+math.Abs(r.Gain)+r.Path <= math.MaxFloat64
+		if (r.Mean == nil || r.Place == nil) != (r.Count == 0) || !inRange {
 			r.reset()
 		}
 	}
@@ -95,7 +109,15 @@ func (h *History) Forget(client string) {
 	}
 }
 
-func (r *Record) reset() { *r = Record{Client: r.Client, Seen: r.Seen} }
+// Rewind forgets the running means, after the model has gone back from a run whose gradients may have been absurd.
+// The slopes stay, and so does the distrust until the next judgement.
+func (h *History) Rewind() {
+	for _, r := range h.state.Records {
+		r.Count, r.Mean, r.Place, r.Away, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
+	}
+}
+
+func (r *Record) reset() { *r = Record{Client: r.Client, Seen: r.Seen, Part: r.Part} }
 
 func (h *History) search(client string) (int, bool) {
 	return slices.BinarySearchFunc(h.state.Records, client, func(r *Record, name string) int { return strings.Compare(r.Client, name) })

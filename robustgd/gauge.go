@@ -1,0 +1,119 @@
+package robustgd
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/robustgd/robustgd/internal/simd"
+)
+
+const (
+	// blockSize values of a few dozen gradients stay in the cache, so that reading a block twice costs one pass over memory.
+	blockSize = 2048
+	// grossFactor is how many times further from the centre than an honest gradient is far, or long, a gross one lies.
+	grossFactor = 100
+)
+
+// gauge is room for measuring how far a round's applied gradient lies from what the fleet sent.
+type gauge struct {
+	block, zeros                []float64
+	weights, distances, scratch []float64 // by gradient
+}
+
+func newGauge(size, clients int) gauge {
+	block, byClient := min(size, blockSize), func() []float64 { return make([]float64, clients) }
+	return gauge{block: make([]float64, block), zeros: make([]float64, block), weights: byClient(), distances: byClient(), scratch: byClient()}
+}
+
+// reading holds Euclidean lengths. Its means are weighted.
+type reading struct {
+	weights  []float64 // of the gradients, with a sum of one; nil if they are equal
+	applied  float64
+	fromMean float64 // from the applied gradient to the mean of all that was sent
+	exposure float64 // the most that it can be from the mean of the honest gradients
+	liars    int     // how many exposure allows for: at least one gradient must be honest
+
+	gross        int     // gradients that are grossly wrong
+	withoutGross float64 // exposure, if those are among the liars
+}
+
+// read measures the applied gradient against the gradients as they were sent: clipping would hide how far the honest
+// ones are from it. fromCentre holds their distances from the centre, or is nil.
+func (p *pipeline) read(b batch, fromCentre []float64) reading {
+	n := len(b.gradients)
+	r := reading{applied: p.reading.applied, liars: min(p.plan.Round.Tolerate, n-1)}
+	if !p.plan.weighting.equal() {
+		r.weights = b.weights
+	}
+	r.fromMean, r.exposure = p.expose(b, b.weights, r.liars)
+	if r.withoutGross = r.exposure; fromCentre == nil {
+		return r
+	}
+	weights, sorted := append(p.gauge.weights[:0], b.weights...), p.gauge.scratch[:n]
+	for i := range sorted {
+		sorted[i] = max(fromCentre[i], p.norms[i])
+	}
+	slices.Sort(sorted)
+	for i, s := range b.samples {
+		if s.Excluded || fromCentre[i] > grossFactor*sorted[n-1-r.liars] && sorted[n-1-r.liars] > 0 {
+			weights[i] = 0
+			r.gross++
+		}
+	}
+	if r.gross > 0 {
+		floats.Scale(1/floats.Sum(weights), weights)
+		_, r.withoutGross = p.expose(b, weights, max(0, r.liars-r.gross))
+	}
+	return r
+}
+
+// expose returns the distance from the applied gradient to the mean with the given weights, and the most that it can
+// be once the liars are left out of that mean.
+func (p *pipeline) expose(b batch, weights []float64, liars int) (fromMean, exposure float64) {
+	n := len(weights)
+	distances := p.gauge.distances[:n]
+	switch {
+	case p.auto != nil && p.centring == nil && !b.clipped: // the rule's distances tell all, and nothing need be read again
+		p.auto.Distances(distances, weights)
+		fromMean = p.auto.Apart(p.seen.coefficients, weights)
+	case liars > 0:
+		fromMean = p.gauge.pass(distances, weights, b.gradients, p.applied)
+	default:
+		fromMean = p.gauge.pass(nil, weights, b.gradients, p.applied)
+	}
+	if liars == 0 {
+		return fromMean, fromMean
+	}
+	// Leaving the liars out moves the mean by the weighted sum of their offsets over the weight of the others.
+	floats.Mul(distances, weights)
+	slices.Sort(distances)
+	lightest := append(p.gauge.scratch[:0], weights...)
+	slices.Sort(lightest)
+	return fromMean, fromMean + floats.Sum(distances[n-liars:])/floats.Sum(lightest[:n-liars])
+}
+
+// pass reads the gradients once. It returns the distance from applied to their sum with the given coefficients,
+// and sets distances, unless that is nil, to each one's own from that sum.
+func (g gauge) pass(distances, coefficients []float64, gradients []Gradient, applied []float64) float64 {
+	clear(distances)
+	var square float64
+	for from := 0; from < len(applied); from += blockSize {
+		to := min(from+blockSize, len(applied))
+		sum := g.block[:to-from]
+		clear(sum)
+		for i, gradient := range gradients {
+			simd.Pull(sum, gradient.Values[from:to], g.zeros, coefficients[i])
+		}
+		for i := range distances {
+			distances[i] += simd.SquaredDistanceTo(gradients[i].Values[from:to], sum)
+		}
+		floats.Sub(sum, applied[from:to])
+		square += floats.Dot(sum, sum)
+	}
+	for i, square := range distances {
+		distances[i] = math.Sqrt(square)
+	}
+	return math.Sqrt(square)
+}

@@ -1,0 +1,91 @@
+package history
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	shareRate = 0.05 // the newest round's part in Share and Kept
+
+	// A client is ignored once it has sent ignoredAfter gradients and keeps less than ignoredBelow of its due,
+	// until it keeps countedAbove of it again or has been away for goneAfter rounds.
+	ignoredAfter               = 10
+	ignoredBelow, countedAbove = 0.25, 0.5
+	goneAfter                  = 200
+
+	// Reports are this many rounds apart at least. The pause doubles with each that follows closely, up to the longest.
+	shortestPause, longestPause = 10, 10_000
+)
+
+// Part is how much of a client's gradients has gone into the recent steps.
+type Part struct {
+	Share   float64 `cbor:"1,keyasint,omitempty"` // running mean of its part in each step, as of its last gradient
+	Kept    float64 `cbor:"2,keyasint,omitempty"` // running mean of that part over its due, in the rounds that count
+	Counted uint64  `cbor:"3,keyasint,omitempty"` // those rounds: it sent a gradient, and was no suspect
+	Ignored bool    `cbor:"4,keyasint,omitempty"` // it has been reported for keeping almost none
+}
+
+func fade(rounds uint64) float64 { return math.Pow(1-shareRate, float64(rounds)) }
+
+// NoteShares books each sample's part in the round's step beside its due, which is its part of the weight.
+// The shares are all 0 if the step was discarded.
+func (h *History) NoteShares(shares, dues []float64, suspect func(client string) bool) {
+	taken := slices.Max(shares) > 0
+	for i, s := range h.samples {
+		s.Share = fade(s.Gap)*s.Share + shareRate*shares[i]
+		if taken && !s.Excluded && !s.Suspect && !suspect(s.Client) {
+			s.Counted++
+			s.Kept += max(shareRate, 1/float64(s.Counted)) * (shares[i]/dues[i] - s.Kept)
+		}
+	}
+}
+
+// Shares returns each client's recent part of the steps. They add up to 1, unless no step has been taken.
+func (h *History) Shares() map[string]float64 {
+	shares := make(map[string]float64, len(h.state.Records))
+	var total float64
+	for _, r := range h.state.Records {
+		shares[r.Client] = fade(h.state.Rounds-r.Seen) * r.Share
+		total += shares[r.Client]
+	}
+	for client, share := range shares {
+		shares[client] = share / max(total, math.SmallestNonzeroFloat64)
+	}
+	return shares
+}
+
+// Review returns the clients that have come to be ignored, and those that no longer are. It gathers them into
+// ever rarer reports, so that a large fleet cannot cause a storm of alerts.
+func (h *History) Review() (ignored, counted []*Record) {
+	s := &h.state
+	quiet := s.Rounds - s.Reported
+	if quiet < s.Pause {
+		return nil, nil
+	}
+	for _, r := range s.Records {
+		gone := s.Rounds-r.Seen >= goneAfter
+		switch {
+		case r.Ignored && (r.Kept > countedAbove || gone):
+			r.Ignored, counted = false, append(counted, r)
+		case !r.Ignored && r.Kept < ignoredBelow && r.Counted >= ignoredAfter && !gone:
+			r.Ignored, ignored = true, append(ignored, r)
+		}
+	}
+	if len(ignored)+len(counted) > 0 {
+		if s.Reported, s.Pause = s.Rounds, min(2*s.Pause, longestPause); quiet > s.Pause {
+			s.Pause = shortestPause
+		}
+	}
+	return ignored, counted
+}
+
+// Ignored counts the clients that have been reported as ignored.
+func (h *History) Ignored() (count int) {
+	for _, r := range h.state.Records {
+		if r.Ignored {
+			count++
+		}
+	}
+	return count
+}

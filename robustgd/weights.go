@@ -1,0 +1,161 @@
+package robustgd
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/robustgd/robustgd/internal/names"
+	"github.com/robustgd/robustgd/internal/setting"
+	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+)
+
+// maxWeightRatio is that of the largest weight to the smallest.
+const maxWeightRatio = 1e9
+
+// weighting says how much each client counts: by the operator's weights, or else by its claim, or else equally.
+type weighting struct {
+	listed  map[string]float64
+	least   float64 // of those, for a client that is not listed
+	claimed bool
+}
+
+func (s Settings) resolveWeights() (weighting, error) {
+	if len(s.Weights) == 0 {
+		return weighting{claimed: s.ClaimedWeights}, nil
+	}
+	for _, client := range slices.Sorted(maps.Keys(s.Weights)) {
+		if !names.Valid(client) {
+			return weighting{}, setting.Errorf("weights", "has the client %.80q, but a name must be "+names.Rule, client)
+		}
+		if weight := s.Weights[client]; !(weight > 0 && weight <= math.MaxFloat64) {
+			return weighting{}, setting.Errorf("weights."+client, "must be a finite number above 0, not %v; to leave a client out, revoke it", weight)
+		}
+	}
+	values := slices.Collect(maps.Values(s.Weights))
+	least, most := slices.Min(values), slices.Max(values)
+	if most/least > maxWeightRatio {
+		return weighting{}, setting.Errorf("weights", "run from %g to %g, but the largest may be at most %g times the smallest", least, most, maxWeightRatio)
+	}
+	return weighting{listed: maps.Clone(s.Weights), least: least}, nil
+}
+
+func (w weighting) equal() bool { return w.listed == nil && !w.claimed }
+
+// weigh sets dst to each gradient's part of the round's weight. scratch is as long.
+func (w weighting) weigh(dst, scratch []float64, gradients []Gradient, tolerate int) {
+	for i, g := range gradients {
+		if dst[i] = 1; w.listed != nil {
+			dst[i] = cmp.Or(w.listed[g.Client], w.least) / w.least
+		}
+	}
+	if w.claimed {
+		takeClaims(dst, scratch, gradients, min(tolerate, (len(gradients)-1)/2))
+	}
+	floats.Scale(1/floats.Sum(dst), dst)
+}
+
+// takeClaims sets dst to the capped claims, if there are any. A client that makes none gets their median.
+func takeClaims(dst, scratch []float64, gradients []Gradient, liars int) {
+	claims := scratch[:0]
+	for _, g := range gradients {
+		if g.Examples > 0 {
+			claims = append(claims, float64(g.Examples))
+		}
+	}
+	if len(claims) == 0 {
+		return
+	}
+	usual := evidence.Median(claims)
+	for i, g := range gradients {
+		dst[i] = cmp.Or(float64(g.Examples), usual)
+	}
+	sorted := append(scratch[:0], dst...)
+	slices.Sort(sorted)
+	limit := claimCap(sorted, liars)
+	for i, claim := range dst {
+		dst[i] = min(claim, limit)
+	}
+}
+
+// claimCap returns the highest cap on the sorted claims under which the liars' largest hold no more than auto withstands.
+func claimCap(sorted []float64, liars int) float64 {
+	n, limit := len(sorted), aggregate.LiarsWeight(len(sorted), liars)
+	// With the claims from the i-th on at the cap, the excess is linear in the cap. At the lowest claim there is none.
+	var below, liarsBelow float64
+	for i, claim := range sorted {
+		capped := float64(n - i)
+		slope, room := min(capped, float64(liars))-limit*capped, limit*below-liarsBelow
+		if i > 0 && slope*claim > room {
+			return max(sorted[i-1], room/max(slope, math.SmallestNonzeroFloat64))
+		}
+		if below += claim; i >= n-liars {
+			liarsBelow += claim
+		}
+	}
+	return math.Inf(1)
+}
+
+// caveat says what the weights change about withstanding liars among clients, or "" if nothing.
+func (w weighting) caveat(clients, liars int) string {
+	limit := aggregate.LiarsWeight(clients, liars)
+	switch {
+	case w.claimed && 3*liars >= clients:
+		return fmt.Sprintf(" Claimed sizes have no effect: with equal weights, %d of %d clients already hold a third.", liars, clients)
+	case w.claimed:
+		return fmt.Sprintf(" Claimed sizes count, capped so that no %d can hold more than a third.", liars)
+	case w.listed == nil:
+		return ""
+	}
+	// In the worst full round, a client meets only the lightest of the others.
+	order := slices.SortedFunc(maps.Keys(w.listed), func(a, b string) int { return cmp.Or(cmp.Compare(w.listed[b], w.listed[a]), cmp.Compare(a, b)) })
+	lightest := make([]float64, clients+1) // the sum of as many of the lightest
+	for k := range clients {
+		weight := w.least
+		if place := max(clients, len(order)) - 1 - k; place < len(order) {
+			weight = w.listed[order[place]]
+		}
+		lightest[k+1] = lightest[k] + weight/w.least
+	}
+	// part is what the given neighbours in the order hold together.
+	part := func(from, to int) float64 {
+		var held float64
+		for _, client := range order[from:to] {
+			held += w.listed[client] / w.least
+		}
+		others := lightest[clients-(to-from)]
+		if from > 0 && len(order) <= clients { // the heavier ones are in every full round
+			others = lightest[clients] - held
+		}
+		return held / (held + others)
+	}
+	heavy := 0
+	for heavy < min(len(order), clients) && part(heavy, heavy+1) > limit*(1+1e-9) {
+		heavy++
+	}
+	var text string
+	if heavy > 0 {
+		text = fmt.Sprintf(" With these weights it does not withstand %s: a client that holds more than %.0f %% of a round's weight is trusted.", list(order[:heavy]), 100*limit)
+	}
+	for end := heavy + 2; end <= min(len(order), heavy+liars); end++ {
+		if part(heavy, end) > limit*(1+1e-9) {
+			return text + fmt.Sprintf(" With these weights it does not withstand %s together, nor any others that hold more than %.0f %%.", list(order[heavy:end]), 100*limit)
+		}
+	}
+	return text
+}
+
+// list names the first few clients.
+func list(clients []string) string {
+	const most = 5
+	if len(clients) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(clients[:most], ", "), len(clients)-most)
+	}
+	return strings.Join(clients, ", ")
+}
