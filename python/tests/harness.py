@@ -61,9 +61,10 @@ class Daemon:
     Its `url`, `port` and credentials lead to the listener of one transport.
     """
 
-    def __init__(self, binary, folder, transport, nats=None, optimizer=PLAIN_STEP, **model):
+    def __init__(self, binary, folder, transport, nats=None, https=False, optimizer=PLAIN_STEP, **model):
         self.binary, self.folder, self.transport = binary, folder, transport
         self.nats, self.optimizer = nats or {}, optimizer
+        self.https = https or self.nats.get("tls", False)
         self.model = {"clients": 1, "aggregator": "mean"} | ({} if "init" in model else {"size": 3}) | model
         self.port, self.process = 0, None
         folder.mkdir()
@@ -76,7 +77,7 @@ class Daemon:
             "model.m.optimizer": self.optimizer,
         }
         if self.transport == "http":
-            tables["http"] = {"listen": f"127.0.0.1:{self.port}", "tls": self.nats.get("tls", False)}
+            tables["http"] = {"listen": f"127.0.0.1:{self.port}", "tls": self.https}
         elif "url" not in self.nats:
             tables["nats"]["listen"] = f"127.0.0.1:{self.port}"
         lines = []

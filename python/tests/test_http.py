@@ -1,10 +1,7 @@
-"""HTTP through the proxies that stand between a site and its daemon."""
+"""What is particular to this client over HTTP. e2e/recovery has the scenarios that the Go client shares."""
 
 import asyncio
-import base64
-import contextlib
 import json
-import select
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +13,6 @@ import robustgd
 from harness import DEADLINE, HTTP_ONLY, eventually, free_port, in_background, step_once
 
 pytestmark = HTTP_ONLY
-NAME = "daemon.test"  # no resolver knows it, so only the proxy can reach it
 
 
 def train(client, size, rounds=3):
@@ -38,38 +34,6 @@ def web_server(cleanup):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         cleanup.callback(server.shutdown)
         return f"127.0.0.1:{server.server_port}"
-
-    return start
-
-
-@pytest.fixture
-def forward_proxy(web_server, monkeypatch):
-    """Starts a proxy that needs a password, and takes every request to one local port."""
-    for variable in "https_proxy", "http_proxy", "no_proxy":
-        monkeypatch.delenv(variable, raising=False)
-        monkeypatch.delenv(variable.upper(), raising=False)
-
-    def start(port):
-        asked = []
-
-        class Forwarder(BaseHTTPRequestHandler):
-            def do_CONNECT(self):
-                asked.append(f"{self.command} {self.path}")
-                if self.headers["Proxy-Authorization"] != "Basic " + base64.b64encode(b"me:p@ss").decode():
-                    return self.send_error(407)
-                with socket.create_connection(("127.0.0.1", port)) as server, contextlib.suppress(OSError):
-                    if self.command == "CONNECT":
-                        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                    else:
-                        server.sendall(self.raw_requestline + bytes(self.headers).replace(b"\n", b"\r\n"))
-                    peers = {server: self.connection, self.connection: server}
-                    while data := (source := select.select(peers, [], [])[0][0]).recv(1 << 16):
-                        peers[source].sendall(data)
-                return None
-
-            do_GET = do_CONNECT
-
-        return web_server(Forwarder), asked
 
     return start
 
@@ -102,55 +66,43 @@ def nginx(listening, tmp_path, certificate):
     return start
 
 
-@pytest.mark.parametrize("tls", [True, False], ids=["HTTPS_PROXY", "HTTP_PROXY"])
-def test_through_a_forward_proxy(serve, forward_proxy, monkeypatch, tls):
-    daemon = serve(size=70_000, rounds=3, nats={"tls": tls, "advertise": [NAME]})
-    creds, scheme = daemon.enrol("a"), "https" if tls else "http"
-    address, asked = forward_proxy(daemon.port)
-    monkeypatch.setenv(f"{scheme.upper()}_PROXY", f"http://me:wrong@{address}")
-    with pytest.raises(robustgd.Error, match="407") as refusal:
-        robustgd.connect("m", creds, url=f"{scheme}://{NAME}", timeout=DEADLINE)
-    assert "wrong" not in str(refusal.value)
-    monkeypatch.setenv(f"{scheme.upper()}_PROXY", f"http://me:p%40ss@{address}")
-    train(robustgd.connect("m", creds, url=f"{scheme}://{NAME}", timeout=DEADLINE), 70_000)
-    assert asked[-1].startswith(f"CONNECT {NAME}:443" if tls else f"GET http://{NAME}/v1/m/")
+def test_this_machine_is_never_reached_through_a_proxy(serve, join, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    assert step_once(join(serve())) == [-1, -2, -3]
 
 
-def test_this_machine_is_never_reached_through_a_proxy(serve, join, forward_proxy, monkeypatch):
-    daemon = serve()
-    address, asked = forward_proxy(daemon.port)
-    monkeypatch.setenv("HTTP_PROXY", address)
-    assert step_once(join(daemon)) == [-1, -2, -3]
-    assert not asked
+def test_a_ca_that_only_the_http_listener_needs(serve):
+    daemon = serve(https=True)
+    creds = json.loads(daemon.run("client", "add", "a"))
+    assert step_once(robustgd.connect("m", creds, timeout=DEADLINE)) == [-1, -2, -3]
+    assert step_once(robustgd.connect("m", creds, url=creds["http"], timeout=DEADLINE)) == [-2, -4, -6]
+
+
+def test_asyncio_over_tls(serve):
+    async def site(creds):
+        async with robustgd.connect_async("m", creds) as client:
+            async for r in client.rounds():
+                await r.send(np.arange(300_000))
+            return await client.latest()
+
+    final = asyncio.run(asyncio.wait_for(site(serve(size=300_000, rounds=3, https=True).enrol("a")), DEADLINE))
+    np.testing.assert_array_equal(final.params, -3 * np.arange(300_000))
 
 
 @pytest.mark.parametrize(
     "directives",
     [
-        "",
         "client_max_body_size 100k;",
         "keepalive_requests 1;",
-        'proxy_set_header Range "";',
         "sub_filter_types *; sub_filter 'no such text' '';",  # which makes every response chunked
     ],
-    ids=["defaults", "small bodies", "no keepalive", "no ranges", "chunked"],
+    ids=["small bodies", "no keepalive", "chunked"],
 )
 def test_behind_nginx(serve, nginx, directives, caplog):
     size = 600_000  # beyond the default limit on a body
     train(robustgd.connect("m", nginx(serve(size=size, rounds=3), directives), timeout=DEADLINE), size)
     assert "cannot reach" not in caplog.text
-
-
-def test_nginx_outlives_a_restart_of_the_daemon(serve, nginx, caplog):
-    daemon = serve()
-    with robustgd.connect("m", nginx(daemon), timeout=DEADLINE) as client:
-        rounds = client.rounds()
-        r = next(rounds)
-        daemon.kill()
-        following = in_background(lambda: r.send([1, 2, 3]) or next(rounds))
-        eventually(lambda: "a proxy answers 502" in caplog.text)
-        daemon.start()
-        assert list(following.result(DEADLINE).params) == [-1, -2, -3]
 
 
 def test_the_last_gradient_passes_nginx_though_the_client_leaves(serve, nginx):
@@ -182,7 +134,7 @@ def test_the_credentials_http_is_named_when_the_broker_is_out_of_reach(serve, ca
     assert f'try url="{daemon.url}"' in caplog.text
 
 
-@pytest.mark.parametrize("status", [200, 302, 404])
+@pytest.mark.parametrize("status", [200, 302])
 def test_another_web_server_is_named_as_such(web_server, transport, status):
     class Page(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -116,6 +116,9 @@ def _checked_nats_creds(text: str | None) -> str | None:
 def _tls(fields: Mapping[str, Any], urls: tuple[str, ...]) -> ssl.SSLContext | None:
     """NATS trusts `ca` alone. HTTPS trusts the system's authorities too, as a reverse proxy may have its own name."""
     ca, cert, https = fields.get("ca"), fields.get("cert"), any(urlsplit(url).scheme == "https" for url in urls)
+    only_http_has_tls = fields.get("url", "").startswith("nats://") and fields.get("http", "").startswith("https://")
+    if only_http_has_tls and urlsplit(urls[0]).scheme == "nats":
+        ca = None
     if not (ca or cert or https):
         return None
     try:
