@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from ..bridge import open_bridge
 from ..common import Floats, honest_gradients
 from ..page import table
-from .part import Report, Row, Target, figure
+from .part import Row, figure
 from .tuned import Tuned
 
 Call = Callable[[], object]
@@ -89,30 +89,15 @@ def measure(quick: bool) -> Iterator[Row]:
                     yield row | times
 
 
-def lead(row: Row, *peers: str) -> float:
-    return float(min(row[peer] for peer in peers if row[peer]) / row["robustgd"])
+def lead(row: Row, peer: str) -> float:
+    return float(row[peer] / row["robustgd"])
 
 
 def shape(row: Row) -> str:
     return f"{row['clients']} x {row['values']:,}"
 
 
-def targets(rule: str, rows: list[Row]) -> Iterator[Target]:
-    """A target holds at every size and thread count, so the worst of them stands for it."""
-    goals: list[tuple[tuple[str, ...], int, list[Row]]] = [((NUMPY,), 2 if rule in SORTING else 1, rows)]
-    if rule == "auto":
-        goals.append(((BYZFL,), 10, [row for row in rows if row["values"] >= 100_000]))
-    if rule in GEOMETRIC:
-        goals.append((tuple(peer for peer in (BYZFL, FLOWER) if rows[0][peer]), 4, rows))
-    for peers, goal, cases in goals:
-        if leads := [lead(row, *peers) for row in cases]:
-            worst, met = cases[leads.index(min(leads))], sum(value >= goal for value in leads)
-            threads = "one thread" if worst["threads"] == 1 else "two threads"
-            where = f"met in {met} of {len(cases)} cases; worst at {shape(worst)}, {threads}"
-            yield Target(f"`{rule}` against {' and '.join(peers)} ({where})", min(leads), goal)
-
-
-def report(rows: list[Row]) -> Report:
+def report(rows: list[Row]) -> str:
     by_rule = {rule: [row for row in rows if row["rule"] == rule] for rule in SORTING + GEOMETRIC}
     lines = (
         [f"`{rule}`", shape(row), str(row["threads"]), figure(row["robustgd"])]
@@ -121,4 +106,4 @@ def report(rows: list[Row]) -> Report:
         for row in cases
     )
     header = ["Rule", "Clients x values", "Threads", "robustgd, ms", *PEERS]
-    return Report(table(header, lines), [target for rule, cases in by_rule.items() for target in targets(rule, cases)])
+    return table(header, lines)

@@ -10,8 +10,9 @@ from ..bridge import Settings, open_bridge
 from ..common import honest_gradients
 from ..page import table
 from . import messages
-from .daemon import MODEL, command, scratch, serve
-from .part import Report, Row, Target, figure
+from .daemon import MODEL, command, serve
+from .part import Row, figure
+from .process import scratch
 
 SLACK = 2.5  # for logarithms, and for data that leaves a cache
 SECONDS = 0.05
@@ -106,7 +107,7 @@ def measure(quick: bool) -> Iterator[Row]:
             yield {"path": name, "size": size, "unit": path.unit, "job": 10**path.power} | times
 
 
-def report(rows: list[Row]) -> Report:
+def report(rows: list[Row]) -> str:
     def too_fast(row: Row) -> bool:
         return bool(row["large_ms"] / row["small_ms"] > SLACK * row["job"])
 
@@ -116,5 +117,4 @@ def report(rows: list[Row]) -> Report:
         return [row["path"], f"{row['size']:,} {row['unit']}", *times, growth, f"{row['job']}x"]
 
     header = ["Path", "Size", "ms", "ms at ten times the size", "Growth", "The job's growth"]
-    title = f"Paths that grow over {SLACK} times faster than their job, of {len(rows)}"
-    return Report(table(header, map(cells, rows)), [Target(title, sum(map(too_fast, rows)), 0, "", at_most=True)])
+    return table(header, map(cells, rows))

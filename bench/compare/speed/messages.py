@@ -13,11 +13,13 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from ..common import Floats, honest_gradients
-from .daemon import MODEL, Daemon, scratch, serve
+from .daemon import MODEL, Daemon, serve
+from .process import scratch
 
 Ask = Callable[[str, bytes], Any]  # sends to grad or get, and returns the answer
 PATIENCE = 60  # seconds
 REPEATS = 5
+OPEN = {"nats.mqtt": "127.0.0.1:0", "nats.anonymous": True}
 
 
 def as_json(gradient: Floats) -> bytes:
@@ -33,7 +35,7 @@ def accepted(answer: bytes) -> Any:
 @contextmanager
 def over_nats(daemon: Daemon) -> Iterator[Ask]:
     with asyncio.Runner() as loop:
-        link = loop.run(nats.connect(daemon.url))
+        link = loop.run(nats.connect(daemon.urls["url"]))
         yield lambda verb, body: accepted(loop.run(link.request(f"robustgd.{MODEL}.{verb}.me", body, PATIENCE)).data)
         loop.run(link.close())
 
@@ -43,7 +45,7 @@ def over_mqtt(daemon: Daemon) -> Iterator[Ask]:
     answers: queue.Queue[bytes] = queue.Queue()
     link = Client(CallbackAPIVersion.VERSION2)
     link.on_message = lambda _link, _data, message: answers.put(bytes(message.payload))
-    link.connect("127.0.0.1", urlsplit(daemon.mqtt).port or 0)
+    link.connect("127.0.0.1", urlsplit(daemon.urls["mqtt"]).port or 0)
     link.subscribe(f"robustgd/{MODEL}/reply/me")
     link.loop_start()
 
@@ -59,7 +61,7 @@ def over_mqtt(daemon: Daemon) -> Iterator[Ask]:
 def json_round(size: int, mqtt: bool) -> dict[str, float]:
     gradient, sending, getting = as_json(honest_gradients(1, size)[0]), [], []
     connect = over_mqtt if mqtt else over_nats
-    with scratch() as folder, serve(folder, {"size": size}) as daemon, connect(daemon) as ask:
+    with scratch() as folder, serve(folder, {"size": size}, OPEN) as daemon, connect(daemon) as ask:
         for _ in range(REPEATS):
             start = daemon.cpu()
             ask("grad", gradient)
@@ -89,9 +91,9 @@ def known_clients(count: int) -> dict[str, float]:
         await link.close()
 
     model = {"size": 20, "clients": per_round, "min_clients": per_round}
-    with scratch() as folder, serve(folder, model) as daemon:
+    with scratch() as folder, serve(folder, model, OPEN) as daemon:
         start = daemon.cpu()
-        asyncio.run(introduce(daemon.url))
+        asyncio.run(introduce(daemon.urls["url"]))
         meeting = daemon.cpu() - start
         cost, printed = min(daemon.command("status", MODEL, "--json") for _ in range(REPEATS))
     if (known := json.loads(printed)["known_clients"]) < count:
