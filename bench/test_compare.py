@@ -63,9 +63,10 @@ def test_each_client_gets_so_many_classes(count: int) -> None:
 def test_the_peers_take_the_steps_of_the_engine(name: str) -> None:
     fleet, start = FLEETS[name], np.ones(3, np.float32)
     rows = honest_gradients(fleet.clients, 3)
-    answers = Answers([client_name(i) for i in range(fleet.clients)], rows, np.ones(fleet.clients, np.float32))
+    names, losses = [client_name(i) for i in range(fleet.clients)], np.ones(fleet.clients, np.float32)
+    answers = Answers(names, rows, losses, np.array(fleet.examples()))
     with open_bridge(threads=1) as bridge:
-        theirs = Peer(lambda rows: rows.mean(axis=0), bridge, fleet.settings(), start)
+        theirs = Peer(lambda answers: answers.rows.mean(axis=0), bridge, fleet.settings(), start)
         ours = Engine(bridge, {**fleet.settings(), "aggregator": "mean", "tolerate": 0}, start, 0)
         for _ in range(min(fleet.rounds, 150)):
             ours.step(answers)

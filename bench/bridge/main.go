@@ -34,9 +34,10 @@ type request struct {
 	Seed   uint64    `json:"seed"`
 	Start  []float64 `json:"start"` // the first model; zeros if absent
 
-	Clients []string  `json:"clients"`
-	Losses  []float32 `json:"losses"`  // by client; 1 if absent
-	Seconds float64   `json:"seconds"` // how long to go on timing
+	Clients  []string  `json:"clients"`
+	Losses   []float32 `json:"losses"`   // by client; 1 if absent
+	Examples []uint32  `json:"examples"` // that each client claims; none if absent
+	Seconds  float64   `json:"seconds"`  // how long to go on timing
 }
 
 type reply struct {

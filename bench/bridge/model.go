@@ -43,6 +43,9 @@ func (m *model) read(in io.Reader, r request) error {
 		if i < len(r.Losses) {
 			g.Loss = r.Losses[i]
 		}
+		if i < len(r.Examples) {
+			g.Examples = r.Examples[i]
+		}
 		m.gradients = append(m.gradients, g)
 	}
 	return nil

@@ -50,7 +50,7 @@ class Bridge:
     def step(self, rows: Floats, seconds: float = 0, **columns: Sequence[object]) -> Reply:
         """Take a step, or time steps for so many seconds. The reply's row is the new parameters.
 
-        columns: `clients` and `losses`, each with an entry for every row.
+        columns: `clients`, `losses` and `examples`, each with an entry for every row.
         """
         names = [client_name(i) for i in range(len(rows))]
         return self._ask({"do": "step", "clients": names, "seconds": seconds, **columns}, rows)

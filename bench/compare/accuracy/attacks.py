@@ -168,6 +168,22 @@ def take_turns(view: View, t: float) -> Floats:
     return rows
 
 
+def swing(view: View, t: float) -> Floats:
+    """Push each way in turn, so that the habit stays innocent."""
+    return view.own + (-1) ** (view.round_number // 25 + 1) * t * view.backwards
+
+
+def crowd_out(view: View, _: float) -> Floats:
+    """Each joins one of the most usual clients, so that the unusual honest ones are taken for the liars."""
+    return np.asarray(view.jitter + view.progress + view.quirks[lengths(view.quirks).argsort()[: view.attackers]])
+
+
+def exaggerate(view: View, t: float) -> Floats:
+    """Each sends a multiple of another honest habit: the direction is blameless, and only the length is wrong."""
+    chosen = (view.quirks @ view.progress).argsort()[: view.attackers]
+    return np.asarray(view.jitter + t * view.habits[chosen])
+
+
 CLEAN = "none"
 STANDARD = {
     "sign flip": Attack(oppose),
@@ -193,9 +209,12 @@ ADAPTIVE = {
     "scatter": Attack(scatter),
     "erase": Attack(erase),
     "side with one": Attack(side_with),
+    "crowd out": Attack(crowd_out),
+    "exaggerate": Attack(exaggerate, 3),
+    "swing": Attack(swing, 2),
     "take turns": Attack(take_turns, 3),
     "bursts": Attack(noisy(shift), 1.5, active=lambda k, rounds: k % 50 >= 35),
     "last minute": Attack(noisy(oppose), 20, active=lambda k, rounds: k >= rounds - 15),
-    "new names": Attack(noisy(oppose), 2, rename_every=3),
+    "new names": Attack(scatter, rename_every=3),
 }
 ATTACKS = {CLEAN: Attack(own, active=lambda k, rounds: False)} | STANDARD | ADAPTIVE

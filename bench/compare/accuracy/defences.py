@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..bridge import Settings
+from ..bridge import Settings, client_name
 from ..common import Floats
 from .fleets import Fleet
-
-Rule = Callable[[Floats], Floats]
+from .servers import Answers, Rule
 
 
 @dataclass
@@ -31,7 +30,8 @@ def byzfl_stages(*names: str) -> Callable[[Fleet], Rule]:
             byzfl.GeometricMedian() if n == "GeometricMedian" else getattr(byzfl, n)(fleet.tolerate) for n in names
         ]
 
-        def rule(rows: Floats) -> Floats:
+        def rule(answers: Answers) -> Floats:
+            rows = answers.rows
             for stage in stages:
                 rows = stage(rows)
             return rows
@@ -47,10 +47,9 @@ def flower_rule(call: Callable[[Any, Any, int], Any], weighted: bool = False) ->
     def build(fleet: Fleet) -> Rule:
         from flwr.server.strategy import aggregate
 
-        counts = (weighted and fleet.examples()) or [1] * fleet.clients
-
-        def rule(rows: Floats) -> Floats:
-            results = [([row], count) for row, count in zip(rows, counts, strict=False)]
+        def rule(answers: Answers) -> Floats:
+            claims = zip(answers.rows, answers.examples.tolist(), strict=True)
+            results = [([row], examples if weighted else 1) for row, examples in claims]
             result: Floats = call(aggregate, results, fleet.tolerate)[0]
             return result
 
@@ -60,10 +59,13 @@ def flower_rule(call: Callable[[Any, Any, int], Any], weighted: bool = False) ->
 
 
 DEFAULT, MEMORYLESS = "robustgd", "robustgd, trimmed-mean after nnm"
+WEIGHTS, CLAIMS = "robustgd, with weights", "robustgd, with claimed_weights"
 MEAN, WEIGHTED_MEAN, RIVAL = "Flower FedAvg, equal weights", "Flower FedAvg", "ByzFL ARC + NNM + TrMean"
 
 OURS = {
     DEFAULT: Ours(),
+    WEIGHTS: Ours(lambda fleet: {f"weights.{client_name(i)}": n for i, n in enumerate(fleet.examples())}),
+    CLAIMS: Ours(lambda fleet: {"claimed_weights": True}),
     MEMORYLESS: Ours(lambda fleet: {"aggregator": "trimmed-mean", "before": ["nnm"]}),
 }
 PEERS = {

@@ -37,9 +37,9 @@ class Fleet(ABC):
     def work(self, data: Examples, random: Random) -> Work:
         """Deal out the data, and return what computes the clients' true answers."""
 
-    def examples(self) -> list[int] | None:
-        """Return each client's number of examples, if they are to count."""
-        return None
+    @abstractmethod
+    def examples(self) -> list[int]:
+        """Return the number of examples behind each client's answer."""
 
     def settings(self) -> Settings:
         return {"clients": self.clients, "tolerate": self.tolerate, "rounds": self.rounds, **self.optimizer()}
@@ -70,6 +70,9 @@ class GradientFleet(Fleet):
     def optimizer(self) -> Settings:
         return {"optimizer.step": self.step, "optimizer.decay_after": 100}
 
+    def examples(self) -> list[int]:
+        return [self.batch] * self.clients
+
     def work(self, data: Examples, random: Random) -> Work:
         holdings = data.deal(self.split, self.clients, random)
         batches = np.stack([random.choice(held, (self.rounds, self.batch)) for held in holdings], axis=1)
@@ -90,7 +93,7 @@ class Hospitals(Fleet):
     """Sites of unequal size train an epoch each and send the change. Only the largest has the last two classes."""
 
     scored_rounds = 1
-    sizes: ClassVar = (100, 200, 500, 1_000, 3_000, 10_000)
+    sizes: ClassVar = (10_000, 3_000, 1_000, 500, 200, 100)
     rare_classes: ClassVar = 2
     local_step: ClassVar = 0.1
     batch: ClassVar = 32
@@ -112,9 +115,11 @@ class Hospitals(Fleet):
     def work(self, data: Examples, random: Random) -> Work:
         holdings = [self.draw(data, size, random) for size in self.sizes]
 
-        def epoch(held: Indices, params: Floats) -> tuple[Floats, float]:
+        def epoch(held: Indices, params: Floats, relabel: Relabel | None) -> tuple[Floats, float]:
             local, losses, order = params.copy(), [], random.permutation(held)
             images, labels = data.images[None, order], data.labels[None, order]
+            if relabel and held is holdings[-1]:
+                labels = relabel(labels)
             for first in range(0, len(order), self.batch):
                 batch = np.s_[:, first : first + self.batch]
                 [gradient], [loss] = self.model.gradients(local, images[batch], labels[batch])
@@ -123,7 +128,7 @@ class Hospitals(Fleet):
             return params - local, float(np.mean(losses))
 
         def answer(round_number: int, params: Floats, relabel: Relabel | None) -> tuple[Floats, Floats]:
-            changes, losses = zip(*(epoch(held, params) for held in holdings), strict=True)
+            changes, losses = zip(*(epoch(held, params, relabel) for held in holdings), strict=True)
             return np.stack(changes), np.array(losses, np.float32)
 
         return answer

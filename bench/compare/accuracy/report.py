@@ -7,12 +7,13 @@ from statistics import mean, stdev
 from ..page import table
 from .attacks import ADAPTIVE, ATTACKS, STANDARD
 from .contest import best_worst_case
-from .defences import DEFAULT, MEAN, MEMORYLESS, PEERS, RIVAL, WEIGHTED_MEAN
+from .defences import CLAIMS, DEFAULT, MEAN, MEMORYLESS, PEERS, RIVAL, WEIGHTED_MEAN, WEIGHTS
 from .fleets import FLEETS, HOSPITALS, MAIN
 from .runs import Cell, Outcome, Runs
 
 HONEST_FLEETS = ("even", "dirichlet-0.1", "one-class", "two-classes", "part-time", "five", "network")
 ATTACKED_FLEETS = (MAIN, "even", "dirichlet-0.1", "part-time", "five", "ten", "network")
+HOSPITAL_ATTACKS = ("IPM with noise", "scatter", "erase")
 RIVAL_SEEDS = 10  # where nobody lies; the other seeds are there to count rare suspects
 
 
@@ -44,10 +45,12 @@ def hospitals(runs: Runs, seeds: int) -> str:
         alerts = ["", ""]
         if defence.startswith(DEFAULT):
             alerts = [count(outcomes, lambda o: o.suspects), count(outcomes, lambda o: o.ignored)]
-        return [defence, f"{mean(scores):.1f}", f"{min(scores):.1f}", *alerts]
+        under_attack = {a: mean(runs.accuracies(cell._replace(attack=a), min(seeds, 2))) for a in HOSPITAL_ATTACKS}
+        return [defence, f"{mean(scores):.2f}", *alerts, worst(under_attack)]
 
-    defences = WEIGHTED_MEAN, MEAN, DEFAULT, MEMORYLESS, RIVAL
-    return table(["Defence", "Mean", "Worst seed", "Runs with a suspect", "With `client_ignored`"], map(row, defences))
+    defences = WEIGHTED_MEAN, WEIGHTS, MEAN, CLAIMS, DEFAULT, MEMORYLESS, RIVAL
+    header = ["", "Nobody lies", "Runs with a suspect", "With `client_ignored`", "The smallest site lies"]
+    return table(header, map(row, defences))
 
 
 def worst(scores: Mapping[str, float]) -> str:

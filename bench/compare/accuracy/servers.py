@@ -8,6 +8,7 @@ import numpy as np
 
 from ..bridge import Bridge, Settings
 from ..common import Floats
+from .data import Indices
 
 
 @dataclass
@@ -17,12 +18,16 @@ class Answers:
     clients: list[str]
     rows: Floats
     losses: Floats
+    examples: Indices  # as claimed
 
     def without(self, names: Sequence[str]) -> "Answers":
         if not names:
             return self
         kept = [i for i, name in enumerate(self.clients) if name not in names]
-        return Answers([self.clients[i] for i in kept], self.rows[kept], self.losses[kept])
+        return Answers([self.clients[i] for i in kept], self.rows[kept], self.losses[kept], self.examples[kept])
+
+
+Rule = Callable[[Answers], Floats]
 
 
 class Server(Protocol):
@@ -46,7 +51,7 @@ class Engine:
         self.alerts: list[dict[str, Any]] = []
 
     def columns(self, answers: Answers) -> dict[str, Any]:
-        return {"clients": answers.clients, "losses": answers.losses.tolist()}
+        return {"clients": answers.clients, "losses": answers.losses.tolist(), "examples": answers.examples.tolist()}
 
     def preview(self, answers: Answers) -> Floats:
         answers = answers.without(self.quarantined)
@@ -63,16 +68,16 @@ class Engine:
 
 
 class Peer:
-    def __init__(self, rule: Callable[[Floats], Floats], bridge: Bridge, settings: Settings, params: Floats) -> None:
+    def __init__(self, rule: Rule, bridge: Bridge, settings: Settings, params: Floats) -> None:
         self.rule, self.params = rule, params
         self.step_sizes = iter(bridge.start(len(params), settings).step_sizes)
         self.alerts: list[dict[str, Any]] = []
 
     def preview(self, answers: Answers) -> Floats:
-        return self.rule(answers.rows)
+        return self.rule(answers)
 
     def step(self, answers: Answers) -> None:
-        self.params = self.params - next(self.step_sizes) * self.rule(answers.rows).astype(np.float32)
+        self.params = self.params - next(self.step_sizes) * self.rule(answers).astype(np.float32)
 
     def model(self) -> Floats:
         return self.params

@@ -13,6 +13,7 @@ from .fleets import Fleet
 from .servers import Answers, Server
 
 SEARCH_EVERY = 10  # rounds between an attack's line searches
+FALSE_CLAIM = 10**6  # examples
 
 
 def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack: Attack, seed: int) -> list[Floats]:
@@ -33,6 +34,9 @@ def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack:
     junk = np.random.default_rng([seed, 3]).standard_normal((fleet.tolerate, size), np.float32) / size**0.5
     momenta, habits = np.zeros((2, fleet.clients, size), np.float32)
     names = [client_name(i) for i in range(fleet.clients)]
+    examples = np.array(fleet.examples())
+    if attacked:
+        examples[-fleet.tolerate :] = FALSE_CLAIM
     strength, versions = attack.strength, []
 
     for number, present in enumerate(calendar):
@@ -42,7 +46,7 @@ def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack:
             gradients = momenta = momentum * momenta + (1 - momentum) * gradients
         if attack.rename_every and number % attack.rename_every == 0:
             names[-fleet.tolerate :] = (f"new-{number}-{i}" for i in range(fleet.tolerate))
-        answers = Answers([names[i] for i in present], gradients[present], losses[present])
+        answers = Answers([names[i] for i in present], gradients[present], losses[present], examples[present])
         if active:
             view = View(answers.rows, habits[present] if number else answers.rows, fleet.tolerate, number, random, junk)
             if attack.directions and number % SEARCH_EVERY == 0:
