@@ -105,13 +105,40 @@ def test_bad_replies_are_refused_and_go_on_record(relay):
     assert [list(clients[f"node-{10 + i}"]["refused"]) for i in range(len(faults))] == [[code] for code, _ in faults]
 
 
-def test_poisoned_weights_and_claimed_counts_change_nothing(relay):
-    _, strategy = relay(clients=5, tolerate=1, aggregator="auto")
+@pytest.mark.parametrize("claimed_weights", [False, True])
+def test_poisoned_weights_and_false_counts_change_nothing(relay, claimed_weights):
+    _, strategy = relay(clients=5, tolerate=1, aggregator="auto", claimed_weights=claimed_weights)
     claims = [node(metrics={"num-examples": count}) for count in (0, -899)]
     poisoner = node(-1000.0, metrics={"num-examples": 10**12, "train_loss": math.nan})
     result = strategy.start(LocalGrid([*claims, poisoner, node(), node(metrics={})]), initial(), num_rounds=2)
     np.testing.assert_allclose(result.arrays["w"].numpy(), 2, rtol=1e-5)
     assert result.train_metrics_clientapp[2] == result.evaluate_metrics_clientapp[2] == {"train_loss": 0.5}
+
+
+def sized_nodes(*sizes_and_changes):
+    return LocalGrid([node(change, {"num-examples": size}) for size, change in sizes_and_changes])
+
+
+@pytest.mark.parametrize("aggregator", ["auto", "mean"])
+def test_with_claimed_weights_and_nobody_to_withstand_it_is_weighted_fedavg(relay, aggregator):
+    _, strategy = relay(clients=3, min_clients=3, tolerate=0, aggregator=aggregator, claimed_weights=True)
+    grid = sized_nodes((100, 0.0), (200.0, 0.1), (10_000, 1.0))
+    ours, theirs = (each.start(grid, initial(), num_rounds=1).arrays["w"].numpy() for each in (strategy, FedAvg()))
+    np.testing.assert_allclose(theirs, 0.973, atol=1e-3)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+@pytest.mark.parametrize("claim", [10_000, 10**12, math.inf])
+def test_a_claim_holds_at_most_a_third(relay, claim):
+    _, strategy = relay(clients=5, min_clients=5, tolerate=1, aggregator="mean", claimed_weights=True)
+    result = strategy.start(sized_nodes(*[(100, 0.0)] * 4, (claim, 3.0)), initial(), num_rounds=1)
+    np.testing.assert_allclose(result.arrays["w"].numpy(), 1, rtol=1e-5)
+
+
+def test_a_node_with_no_examples_counts_for_almost_nothing(relay):
+    _, strategy = relay(clients=2, min_clients=2, claimed_weights=True)
+    result = strategy.start(sized_nodes((0, 0.0), (999, 1.0)), initial(), num_rounds=1)
+    np.testing.assert_allclose(result.arrays["w"].numpy(), 0.999, rtol=1e-5)
 
 
 def test_too_few_updates_make_no_step(relay, caplog):

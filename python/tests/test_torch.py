@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import robustgd
-from harness import PLAIN_STEP
+from harness import PLAIN_STEP, eventually
 from robustgd.torch import load, save, send_gradient, send_update
 
 pytestmark = pytest.mark.torch
@@ -177,3 +177,17 @@ def test_the_same_calls_work_under_asyncio(serve_model):
 
     asyncio.run(site())
     assert exported(daemon)["a.bias"].item() == pytest.approx(start - 2)
+
+
+@pytest.mark.parametrize("send", [send_gradient, send_update])
+def test_examples_weigh_what_is_sent(serve_model, join, send):
+    model = nn.Linear(1, 1, bias=False)
+    nn.init.zeros_(model.weight)
+    daemon = serve_model(model, clients=2, min_clients=2, rounds=1, claimed_weights=True)
+    clients = [join(daemon, name) for name in "ab"]
+    for client, examples, change in zip(clients, (100, 300), (4.0, 8.0), strict=True):
+        r = next(iter(client.rounds()))
+        model.weight.data, model.weight.grad = torch.tensor([[change]]), torch.tensor([[-change]])
+        send(r, model, examples=examples)
+    eventually(lambda: daemon.status()["state"] == "finished")
+    assert exported(daemon)["weight"].item() == pytest.approx(7)

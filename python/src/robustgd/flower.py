@@ -20,7 +20,7 @@ from flwr.serverapp.strategy import FedAvg, Result
 
 from .credentials import Source
 from .errors import Error, LayoutError
-from .frame import Vector
+from .frame import MAX_EXAMPLES, Vector
 from .parameters import Parameters
 from .relay import Relay, Update
 from .runner import Runner, runner_for
@@ -36,7 +36,7 @@ def save(arrays: ArrayRecord, path: str | os.PathLike[str]) -> None:
 class RobustGD(FedAvg):
     """FedAvg's sampling and messages, with the daemon's defences, optimizer and saved model.
 
-    The daemon knows each node as node-<id>, and weighs them all the same, whatever they claim.
+    The daemon knows each node as node-<id>. With `claimed_weights` in its config it weighs them by `weighted_by_key`.
 
     model, creds, url: as for `robustgd.connect`; `creds` are those of a relay.
     loss_key: the training metric, if a node reports it, that goes to the daemon as its loss.
@@ -103,7 +103,11 @@ class RobustGD(FedAvg):
         base, sent = self._round
         start = {name: sent[name].numpy() for name in base.tensors}
         updates = {
-            node: Update(partial(_difference, base, start, set(sent), node, content), self._loss(content))
+            node: Update(
+                partial(_difference, base, start, set(sent), node, content),
+                self._loss(content),
+                self._examples(content),
+            )
             for node, content in contents.items()
         }
         runner, relay = self._connected()
@@ -139,10 +143,13 @@ class RobustGD(FedAvg):
         return {f"node-{reply.metadata.src_node_id}": reply.content for reply in valid}
 
     def _loss(self, content: RecordDict) -> float:
-        for record in content.metric_records.values():
-            if isinstance(loss := record.get(self._loss_key), int | float) and abs(loss) <= np.finfo(np.float32).max:
-                return loss
-        return math.nan
+        loss = _metric(content, self._loss_key)
+        return loss if abs(loss) <= np.finfo(np.float32).max else math.nan
+
+    def _examples(self, content: RecordDict) -> int:
+        """Return the nearest claim that a frame can hold, or 0 for none."""
+        count = _metric(content, self.weighted_by_key)
+        return round(min(max(count, 1), MAX_EXAMPLES)) if count >= 0 else 0
 
     def _metrics(
         self, contents: Iterable[RecordDict], combine: Callable[[list[RecordDict], str], MetricRecord]
@@ -183,6 +190,12 @@ def _difference(
     except Exception as error:  # NumPy's loader has no one exception for bytes that are no array
         log(WARNING, "The reply of %s is unusable: %.300r", node, error)
         return None
+
+
+def _metric(content: RecordDict, key: str) -> float:
+    """Return the number that a reply reports under `key`, or NaN."""
+    values = (record.get(key) for record in content.metric_records.values())
+    return next((value for value in values if isinstance(value, int | float)), math.nan)
 
 
 def _form_of_metrics(content: RecordDict, weight_key: str) -> frozenset[tuple[str, tuple[int, ...]]] | None:

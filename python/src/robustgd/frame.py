@@ -28,6 +28,7 @@ _TYPES: dict[int, np.dtype[Any]] = {
     _TYPE_BFLOAT16: np.dtype("<u2"),
 }
 _ACK, _FINISHED, _EXAMPLES = 1, 2, 4
+MAX_EXAMPLES = 2**32 - 1
 
 
 class Frame(NamedTuple):

@@ -14,6 +14,7 @@ from typing import SupportsFloat, SupportsIndex
 import numpy as np
 
 from .errors import Closed, Refused
+from .frame import MAX_EXAMPLES
 from .messages import INVALID, Info, OtherLineage, Overtaken
 from .parameters import Gradient, Parameters
 from .remote import Published, Remote
@@ -28,7 +29,6 @@ _QUARANTINE_DELAYS = 0.25, 10
 _NEWS_KEEPS = 0.1  # after which parameters that came while the caller was away may be rounds old
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_MAX_EXAMPLES = 2**32 - 1
 
 
 @dataclass
@@ -241,6 +241,6 @@ def _checked_loss(loss: SupportsFloat | None) -> float:
 def _checked_examples(examples: SupportsIndex | None) -> int:
     if examples is None:
         return 0
-    if not hasattr(examples, "__index__") or not 0 <= operator.index(examples) <= _MAX_EXAMPLES:
-        raise Refused("malformed", f"examples is {examples!r}, but must be a whole number from 0 to {_MAX_EXAMPLES}")
+    if not hasattr(examples, "__index__") or not 0 <= operator.index(examples) <= MAX_EXAMPLES:
+        raise Refused("malformed", f"examples is {examples!r}, but must be a whole number from 0 to {MAX_EXAMPLES}")
     return operator.index(examples)

@@ -11,7 +11,7 @@ Tensors are matched to the daemon's `init` file by name and shape. Integer buffe
 import os
 import re
 from collections.abc import Callable
-from typing import SupportsFloat
+from typing import SupportsFloat, SupportsIndex
 
 import safetensors.torch
 import torch
@@ -44,7 +44,9 @@ def load(r: Parameters, model: torch.nn.Module) -> None:
     model.zero_grad()
 
 
-def send_gradient(r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | None = None) -> Sent:
+def send_gradient(
+    r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
+) -> Sent:
     """Send what `backward` has left in the model, and the change in its BatchNorm statistics.
 
     A parameter that is frozen or has no gradient counts as zero. Under asyncio, await the result.
@@ -59,12 +61,14 @@ def send_gradient(r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | 
             return torch.zeros(()).expand(tensor.shape)
         return tensor.grad.to_dense()
 
-    return _send(r, model, gradient, loss)
+    return _send(r, model, gradient, loss, examples)
 
 
-def send_update(r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | None = None) -> Sent:
+def send_update(
+    r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
+) -> Sent:
     """Send the result of local training: the round's weights less the model's. Under asyncio, await the result."""
-    return _send(r, model, _change, loss)
+    return _send(r, model, _change, loss, examples)
 
 
 def _change(_name: str, tensor: torch.Tensor, published: Vector) -> torch.Tensor:
@@ -79,6 +83,7 @@ def _send(
     model: torch.nn.Module,
     value_of: Callable[[str, torch.Tensor, Vector], torch.Tensor],
     loss: SupportsFloat | None,
+    examples: SupportsIndex | None,
 ) -> Sent:
     published = r.tensors
     with torch.no_grad():
@@ -86,7 +91,7 @@ def _send(
             name: value_of(name, tensor, published[name]).float().numpy(force=True)
             for name, tensor in _match(r, model).items()
         }
-    return r.send(values, loss.item() if isinstance(loss, torch.Tensor) else loss)
+    return r.send(values, loss.item() if isinstance(loss, torch.Tensor) else loss, examples=examples)
 
 
 def _match(r: Parameters, model: torch.nn.Module) -> dict[str, torch.Tensor]:
