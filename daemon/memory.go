@@ -35,7 +35,7 @@ const (
 )
 
 // Memory returns the bytes that the daemon needs for a config with a fleet that behaves, and those
-// that it stays within whatever clients do.
+// that it stays within whatever clients do. The embedded broker's connections beyond a round's clients come on top.
 func Memory(cfg *config.Config) (usual, most int64) {
 	usual = codeMemory + idleMemory + garbageMemory
 	var extra, largestState int64
@@ -57,6 +57,8 @@ func Memory(cfg *config.Config) (usual, most int64) {
 	}
 	if cfg.NATS.URL == "" {
 		extra += access.Backlog(cfg) + broker.BacklogSlack
+	} else {
+		extra += natsbus.PendingBytes(cfg)
 	}
 	if cfg.HTTP.Listen != "" { // JSON is held beside its values
 		extra += int64(httpConnections(cfg))*httpConnectionMemory + 2*httpapi.BufferedBytes

@@ -98,6 +98,9 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	table := newTable()
 	fmt.Fprintf(table, "%s is valid.\n\nBroker\t%s\nState\t%s\nMemory\tabout %s, and up to %s under attack\n",
 		path, report.Broker, state, humanize.Bytes(uint64(report.UsualBytes)), humanize.Bytes(uint64(report.MemoryBytes)))
+	if cfg.NATS.URL == "" {
+		fmt.Fprintln(table, "\teach NATS or MQTT connection beyond clients adds 0.1 MB, and up to 1 MB under attack")
+	}
 	for _, model := range report.Models {
 		model.print(table)
 	}

@@ -126,26 +126,47 @@ func (l *Link) subscribe(scope, subject string, handle nats.MsgHandler) error {
 
 func (l *Link) add(nc *nats.Conn, scope, subject string, handle nats.MsgHandler) error {
 	sub, err := nc.Subscribe(subject, handle)
-	if err == nil {
-		l.intake[subject] = subscription{sub, scope}
+	if err != nil {
+		return err
 	}
-	return err
+	l.intake[subject] = subscription{sub, scope}
+	return sub.SetPendingLimits(pendingMessages, nats.DefaultSubPendingBytesLimit)
 }
 
-// MakeRoom lets the gradients of a scope that an existing server has delivered, but that are not handled yet,
-// grow to a round of each of these models, sent as float64.
-func (l *Link) MakeRoom(scope string, models ...config.Model) error {
-	var bytes int64
+// pendingMessages bounds those that wait for one subscription's handler.
+const pendingMessages = 100_000
+
+// PendingBytes returns the most that an existing server's messages take up while they wait to be handled.
+func PendingBytes(cfg *config.Config) int64 {
+	const perMessage = 256
+	bytes, subscriptions := 2*int64(nats.DefaultSubPendingBytesLimit), int64(2) // get and info
+	if !cfg.JetStream {
+		return bytes + gradientBytes(cfg.Models...) + (subscriptions+1)*pendingMessages*perMessage
+	}
+	for _, m := range cfg.Models {
+		bytes, subscriptions = bytes+gradientBytes(m), subscriptions+1
+	}
+	return bytes + subscriptions*pendingMessages*perMessage
+}
+
+// gradientBytes is room for a round of each model, sent as float64.
+func gradientBytes(models ...config.Model) (bytes int64) {
 	for _, m := range models {
 		bytes += 8 * int64(m.Clients) * int64(m.Size)
 	}
+	return min(max(bytes, nats.DefaultSubPendingBytesLimit), math.MaxInt32)
+}
+
+// MakeRoom lets the gradients of a scope that an existing server has delivered, but that are not handled yet,
+// grow to a round of each of these models.
+func (l *Link) MakeRoom(scope string, models ...config.Model) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	sub, ok := l.intake[transport.Grad.ClientSubject(scope, "*")]
 	if !ok {
 		return nil
 	}
-	return sub.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, int(min(max(bytes, nats.DefaultSubPendingBytesLimit), math.MaxInt32)))
+	return sub.SetPendingLimits(pendingMessages, int(gradientBytes(models...)))
 }
 
 // Conn returns the main connection.
