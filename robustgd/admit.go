@@ -26,11 +26,16 @@ type batch struct {
 }
 
 // admit checks a round and prepares it for the rule. After an error nothing has changed.
-func (p *pipeline) admit(all []Gradient) (b batch, err error) {
+func (p *pipeline) admit(given []Gradient) (b batch, err error) {
 	rules := &p.plan.Round
 	if p.Paused() {
 		return b, ErrPaused
 	}
+	all := p.admitted[:0]
+	for _, g := range given {
+		all = append(all, rules.Explicit(g, p.progress.Round))
+	}
+	p.admitted = all
 	slices.SortFunc(all, func(a, b Gradient) int { return strings.Compare(a.Client, b.Client) })
 	for i, g := range all {
 		if i > 0 && g.Client == all[i-1].Client {
@@ -51,8 +56,8 @@ func (p *pipeline) admit(all []Gradient) (b batch, err error) {
 			gradients = moveOut(gradients, i)
 		}
 	}
-	if n := len(gradients); n < rules.MinClients || n > rules.Clients {
-		return b, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.MinClients, rules.Clients, n)
+	if n := len(gradients); n < rules.Fewest() || n > rules.Clients {
+		return b, fmt.Errorf("a round takes from %d to %d gradients, not %d", rules.Fewest(), rules.Clients, n)
 	}
 	b.gradients, b.weights = gradients, p.seen.weights[:len(gradients)]
 	if err := cmp.Or(p.checkLosses(gradients), p.measure(&b), checkFinite(all[len(gradients):])); err != nil {

@@ -31,6 +31,7 @@ type pipeline struct {
 	history  *history.History
 	ledger   *ledger.Ledger
 	seen     observation
+	admitted []Gradient // a copy of the round, so that the caller can use its slice again
 	gauge    gauge
 	alerts   []alert.Alert
 

@@ -98,6 +98,7 @@ func (s Settings) Resolve() (Plan, error) {
 			Clients:      s.Clients,
 			Tolerate:     rule.Tolerate,
 			MinClients:   minClients,
+			Spare:        s.spare(rule, minClients),
 			MaxStaleness: uint64(s.MaxStaleness),
 			Reference:    s.Reference,
 			NeedsLoss:    optimizer.NeedsLoss(),
@@ -176,6 +177,15 @@ func (s Settings) resolveQuorum(weights weighting) (rule aggregate.Settings, min
 		return rule, 0, setting.Errorf("min_clients", "must be at least %d for %q with tolerate = %d, not %d", least, describeRule(rule), f, minClients)
 	}
 	return rule, minClients, nil
+}
+
+// spare returns how many of the default min_clients a round can do without, if it knows them to be faulty.
+// Only auto and the mean can run with fewer gradients than tolerate asks for.
+func (s Settings) spare(rule aggregate.Settings, minClients int) int {
+	if s.MinClients != nil || len(rule.Before) > 0 || rule.Rule != autoRule && rule.Rule != meanRule {
+		return 0
+	}
+	return max(0, min(rule.Tolerate, minClients-max((s.Clients+1)/2, fewestMixed)))
 }
 
 // resolveOptimizer gives a gateway a plan that never moves.

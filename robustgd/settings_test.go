@@ -21,6 +21,31 @@ func TestDefaultQuorum(t *testing.T) {
 	}
 }
 
+func TestOnlyTheDefaultQuorumSparesFaultyClients(t *testing.T) {
+	for fewest, changes := range map[int][]func(*robustgd.Settings){
+		2: {func(*robustgd.Settings) {}, func(s *robustgd.Settings) { s.Aggregator = "mean" }, func(s *robustgd.Settings) { s.Clients = 4 }},
+		3: {
+			func(s *robustgd.Settings) { s.MinClients = new(3) },
+			func(s *robustgd.Settings) { s.Aggregator = "median" },
+			func(s *robustgd.Settings) { s.Clients = 6 },
+			func(s *robustgd.Settings) { s.Clients, s.Tolerate = 5, new(2) },
+		},
+	} {
+		for i, change := range changes {
+			s := model(4, 3)
+			change(&s)
+			r := start(t, s)
+			rows := r.honest()
+			if r.Step(r.named(rows[:fewest-1]...)) == nil {
+				t.Errorf("case %d takes fewer than %d gradients", i, fewest)
+			}
+			if r.step(rows[:fewest]...); r.Status().Steps != 1 {
+				t.Errorf("case %d discards a step of %d gradients", i, fewest)
+			}
+		}
+	}
+}
+
 func TestDefaultBudget(t *testing.T) {
 	for _, c := range []struct {
 		set  ledger.Settings

@@ -13,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
 func TestMeanAppliesThePlainUpdate(t *testing.T) {
@@ -216,5 +217,25 @@ func TestALargeRoundGivesWhatItsPartsDo(t *testing.T) {
 	got, want := large.Status(), small.Status()
 	if scale := math.Sqrt(copies); math.Abs(got.Exposure/want.Exposure/scale-1) > 1e-9 || math.Abs(got.Budget/want.Budget/scale-1) > 1e-9 {
 		t.Fatalf("got %+v for %d copies of %+v", got, copies, want)
+	}
+}
+
+func TestAGradientNeedsNeitherARoundNorALoss(t *testing.T) {
+	s := model(1, 1)
+	s.Aggregator, s.Optimizer = "mean", optim.Settings{Smoothness: 10, Convexity: 1, Noise: new(0.0)}
+	s.Budget.Scale = new(1.0)
+	bare, spelt := start(t, s), start(t, s)
+	reused := []robustgd.Gradient{{Client: "c0", Values: []float32{0}}}
+	for range 4 {
+		reused[0].Values[0] = bare.Params()[0] - 1
+		bare.send(reused)
+		spelt.step([]float32{spelt.Params()[0] - 1})
+	}
+	if got, want := bare.Status(), spelt.Status(); !math.IsNaN(got.Loss) || got.Bounds.Observed != want.Bounds.Observed {
+		t.Fatalf("the loss is %v, and the bounds are %+v where they should be %+v", got.Loss, got.Bounds, want.Bounds)
+	}
+	reused[0].ZeroLoss = true
+	if bare.send(reused); bare.Status().Loss != 0 {
+		t.Fatalf("a loss of 0 is reported as %v", bare.Status().Loss)
 	}
 }

@@ -55,7 +55,7 @@ func (c *Collector) extend(now time.Duration, cl *client, p Piece) Outcome {
 		return Outcome{Received: t.received}
 	}
 
-	g := Gradient{Client: cl.name, Values: t.values, Round: t.round, Loss: t.loss, Examples: t.examples, Coarse: t.coarse, Literal: true}
+	g := Gradient{Client: cl.name, Values: t.values, Round: t.round, Loss: t.loss, Examples: t.examples, Coarse: t.coarse, ZeroLoss: t.loss == 0}
 	if c.settings.NeedsLoss && math.IsNaN(float64(g.Loss)) {
 		return c.refuse(cl, 0, refusal.New(refusal.Malformed,
 			"the gradient has no loss, and this model's optimizer weighs each client by its loss"))
