@@ -177,6 +177,7 @@ func (m checkedModel) print(table io.Writer) {
 	fmt.Fprintf(table, "\nModel %s\n", m.Model)
 	fmt.Fprintf(table, "  Size\t%s, starting from %s\n", humanize.Comma(int64(m.Size)), start)
 	fmt.Fprintf(table, "  Rounds\t%s\n", describeRounds(m.plan))
+	fmt.Fprintf(table, "  Absences\t%s\n", describeAbsences(m.plan))
 	fmt.Fprintf(table, "  Protection\t%s\n", m.Protection)
 	fmt.Fprintf(table, "  Optimizer\t%s\n", optimizer)
 	fmt.Fprintf(table, "  Budget\t%s\n", describeBudget(m.plan))
@@ -195,6 +196,22 @@ func (m checkedModel) print(table io.Writer) {
 		}
 		fmt.Fprintf(table, "  %s\t%s\t%s\n", humanize.Comma(int64(row.Round)), step, budget)
 	}
+}
+
+// describeAbsences tells apart what tolerate does not: a client that lies, and one that is away.
+func describeAbsences(p robustgd.Plan) string {
+	rules := p.Round
+	text := "training waits while any client is away"
+	if away := rules.Clients - rules.MinClients; away > 0 {
+		text = fmt.Sprintf("training goes on with up to %d of %d away", away, rules.Clients)
+	}
+	switch {
+	case rules.Spare > 0:
+		text += fmt.Sprintf("; it can do without %d known to be faulty, as from sending NaN", rules.Spare)
+	case rules.Clients > 1 && rules.Clients == rules.MinClients:
+		text += ", or sends invalid gradients"
+	}
+	return text
 }
 
 func describeRounds(p robustgd.Plan) string {
