@@ -98,6 +98,46 @@ func fahrenheit(inputs []float32, target float32, inputsToo bool) float32 {
 	return 1.8*target + 32
 }
 
+func TestAThirdOfTheFleetChangesItsUnits(t *testing.T) {
+	for _, inputsToo := range []bool{true, false} {
+		f := startSensors(t, 1)
+		f.fault = func(device int, inputs []float32, target float32) float32 {
+			if device >= 66 {
+				return target
+			}
+			return fahrenheit(inputs, target, inputsToo)
+		}
+		f.run(2)
+		f.restart()
+		f.run(100)
+		f.expectGoodModel()
+		f.expectSuspects(66, "group")
+		if a := f.expect(alert.ClientSuspect, 1)[0]; len(a.Clients) != 66 || *a.Count != 66 || !strings.Contains(a.Action, "not harmed") {
+			t.Errorf("%+v", a)
+		}
+		f.expectAtMost(3)
+
+		f.fault = nil
+		f.run(40)
+		f.expectSuspects(0, "")
+		f.expectAtMost(5)
+	}
+}
+
+func TestABadUpdateThatSpreadsSlowlyRaisesFewAlerts(t *testing.T) {
+	f := startSensors(t, 2)
+	f.fault = func(device int, inputs []float32, target float32) float32 {
+		if device >= min(66, int(f.Round()-100)) {
+			return target
+		}
+		return fahrenheit(inputs, target, true)
+	}
+	f.run(200)
+	f.expectGoodModel()
+	f.expectSuspects(66, "")
+	f.expectAtMost(9)
+}
+
 func TestAChangeOfTheWholeFleetIsLearnt(t *testing.T) {
 	f := startSensors(t, 3)
 	f.fault = func(_ int, inputs []float32, target float32) float32 { return fahrenheit(inputs, target, false) }

@@ -164,7 +164,7 @@ func TestASmallSurvey(t *testing.T) {
 		t.Errorf("%d false alarms in %d runs: %+v", alarms, runs, report.Honest)
 	}
 	group, alone := report.Forgers[0].Small, report.Forgers[1].Small
-	if group.Runs+alone.Runs != 7 || alone.Attackers != alone.Runs || group.Within10 != group.Attackers {
+	if group.Runs+alone.Runs != 7 || alone.Attackers != alone.Runs || group.Within200+group.Identical != group.Attackers {
 		t.Errorf("%+v", report.Forgers)
 	}
 	for _, row := range report.Attacks {

@@ -13,9 +13,10 @@ const (
 	newcomerFor   = 80  // gradients
 	tightFleet    = 6   // honest clients
 
-	turnSteady = 0.6 // a client whose noise is below this share of its mean has a direction to reverse
-	turnAfter  = 5   // gradients
-	turnLasts  = 200
+	turnSteady  = 0.6 // a client whose noise is below this share of its mean has a direction to reverse
+	turnSettled = 20  // gradients, before which the running mean lags far behind
+	turnAfter   = 5   // gradients
+	turnLasts   = 200
 
 	contraryAfter = 20  // gradients
 	contraryReach = 2   // times that of single gradients
@@ -58,7 +59,7 @@ func (e *Examiner) testUphill() {
 func (e *Examiner) testTurn() {
 	leaping := 0
 	for _, r := range e.rows {
-		if r.Moves >= shortSpan && r.away > 0 && r.followTurn() {
+		if r.Moves >= turnSettled && r.away > 0 && r.followTurn() {
 			leaping++
 		}
 	}

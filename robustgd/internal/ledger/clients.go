@@ -117,8 +117,12 @@ func (l *Ledger) judgeClients(gradients []round.Gradient, findings []evidence.Fi
 		}
 		a.Strikes++
 		a.Clean = 0
-		if !a.convicted() && (f.Firm || a.Strikes >= suspectStrikes) {
+		switch {
+		case !a.convicted() && (f.Firm || a.Strikes >= suspectStrikes):
 			l.convict(a, f.Test)
+		case a.convicted() && f.Test == evidence.Group && f.Firm && kindOf(a.Reason) != groupKind: // so that one alert names them all
+			a.Reason = f.Test.Reason()
+			l.report(alert.ClientSuspect, client, a.Reason)
 		}
 	}
 	l.reportIdentical(identical)

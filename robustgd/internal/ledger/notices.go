@@ -12,8 +12,10 @@ import (
 const (
 	aloneAlerts = 3   // clients of an incident that get an alert of their own
 	longestWait = 100 // rounds between its later alerts
+	waitGrowth  = 30
 	incidentGap = 200 // rounds without an alert, after which the next client begins another incident
 
+	groupKind      = string(evidence.Group)
 	severalReasons = "several: the status gives each client's reason"
 )
 
@@ -50,7 +52,7 @@ var wordings = map[alert.Event]struct {
 
 // kindOf returns the kind of trouble that a suspect's reason stands for.
 func kindOf(reason string) string {
-	if kind, _, _ := strings.Cut(reason, ":"); kind == invalidKind || kind == string(evidence.Group) {
+	if kind, _, _ := strings.Cut(reason, ":"); kind == invalidKind || kind == groupKind {
 		return kind
 	}
 	return ""
@@ -58,9 +60,10 @@ func kindOf(reason string) string {
 
 // report queues the news of a change, for the next call of raiseNotices.
 func (l *Ledger) report(event alert.Event, client, reason string) {
-	if l.cancel(event, client) {
+	if l.cancel(wordings[event].cancels, client) {
 		return
 	}
+	l.cancel(event, client) // a new reason replaces the old
 	var kind string
 	if event == alert.ClientSuspect {
 		kind = kindOf(reason)
@@ -75,16 +78,16 @@ func (l *Ledger) report(event alert.Event, client, reason string) {
 
 // reportNow raises the alert for a change that an operator has asked for.
 func (l *Ledger) reportNow(event alert.Event, client, reason string) {
-	if !l.cancel(event, client) {
+	if !l.cancel(wordings[event].cancels, client) {
 		l.raiseClients(event, []Change{{Client: client, Reason: reason}})
 	}
 }
 
-// cancel drops the waiting news that event undoes, and reports whether there was any.
+// cancel drops the waiting news of an event about client, and reports whether there was any.
 func (l *Ledger) cancel(event alert.Event, client string) bool {
 	for i := range l.state.Notices {
 		n := &l.state.Notices[i]
-		if at := slices.IndexFunc(n.Waiting, func(c Change) bool { return c.Client == client }); at >= 0 && n.Event == wordings[event].cancels {
+		if at := slices.IndexFunc(n.Waiting, func(c Change) bool { return c.Client == client }); at >= 0 && n.Event == event {
 			n.Waiting = slices.Delete(n.Waiting, at, at+1)
 			return true
 		}
@@ -93,7 +96,7 @@ func (l *Ledger) cancel(event alert.Event, client string) bool {
 }
 
 // raiseNotices raises the alerts that are due. After the first few clients of an incident, one alert reports all
-// that have come since the last, and each waits ten times as long as the one before.
+// that have come since the last, and each waits far longer than the one before.
 func (l *Ledger) raiseNotices() {
 	now := l.state.Rounds
 	for i := range l.state.Notices {
@@ -101,14 +104,14 @@ func (l *Ledger) raiseNotices() {
 		switch {
 		case len(n.Waiting) == 0:
 			continue
-		case n.Told+len(n.Waiting) <= aloneAlerts && n.Kind != string(evidence.Group):
+		case n.Told+len(n.Waiting) <= aloneAlerts && n.Kind != groupKind:
 			for j := range n.Waiting {
 				l.raiseClients(n.Event, n.Waiting[j:j+1])
 			}
 			n.Wait = 1
 		case now-n.Last >= n.Wait || len(n.Waiting) >= alert.MaxNamed:
 			l.raiseClients(n.Event, n.Waiting)
-			n.Wait = min(10*max(1, n.Wait), longestWait)
+			n.Wait = min(waitGrowth*max(1, n.Wait), longestWait)
 		default:
 			continue
 		}
@@ -139,7 +142,7 @@ func (l *Ledger) suspectAdvice(kind string) (action string, remedies []alert.Rem
 	switch kind {
 	case invalidKind:
 		return "None of those gradients reached the model. Check the software and the model's size there.", wording.remedies
-	case string(evidence.Group):
+	case groupKind:
 		return l.harmAdvice() + " Look for what these clients share, such as an update or a change of units. " +
 			"They are cleared once it is fixed; if their new data is right, release them.", []alert.Remedy{alert.Inspect, alert.Release}
 	}
