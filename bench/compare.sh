@@ -1,5 +1,5 @@
 #!/bin/sh
-# Compares robustgd with Flower and ByzFL: bench/compare.sh speed|accuracy [--help]
+# Compares robustgd with Flower and ByzFL: bench/compare.sh speed|accuracy|optimizers [--help]
 # The first run installs them into bench/.work/venv, unless $BENCH_PYTHON names an interpreter that has them.
 set -eu
 bench=$(cd "$(dirname "$0")" && pwd)

@@ -77,7 +77,7 @@ func TestRollbackUndoesAnEpisodeAndCanBeUndone(t *testing.T) {
 }
 
 func TestTheDefaultRollbackIsNeverToADivergingModel(t *testing.T) {
-	d, p := startOpen(t, "size = 1\nclients = 1\naggregator = 'mean'\nmax_gradient = 1e6\nbudget.scale = 1")
+	d, p := startOpen(t, "size = 1\nclients = 1\naggregator = 'mean'\nmax_gradient = 1e6\nbudget.scale = 1\non_diverging = 'alert'")
 	for round := range 22 {
 		p.Say("m.grad.a", fmt.Sprintf("[%d]", 1<<round))
 	}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,7 +25,6 @@ size = 2000
 clients = 5
 min_clients = 5
 max_staleness = 2
-optimizer = {method = "ra-tmm", smoothness = 10, convexity = 0.1}
 budget.window = 10
 `
 
@@ -102,15 +102,45 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 }
 
 func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
+	for _, c := range []struct {
+		name, optimizer string
+		kills           int
+	}{
+		{"momentum", `{method = "ra-tmm", smoothness = 10, convexity = 0.1}`, *kills},
+		{"switch", `{smoothness = 10, convexity = 0.1, switch_at = "auto"}`, max(2, *kills/5)},
+		{"auto", `{step = "auto"}`, max(2, *kills/5)},
+		{"diverging adam", `{method = "adam", step = 100}`, max(2, *kills/5)},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			alerts := killAndCompare(t, killedModel+"optimizer = "+c.optimizer, c.kills)
+			if diverged := strings.Contains(fmt.Sprint(alerts), "rolled_back"); diverged != strings.HasPrefix(c.name, "diverging") {
+				t.Errorf("the alerts were %q", alerts)
+			}
+		})
+	}
+}
+
+// killAndCompare returns the alerts that a killed run and an undisturbed one have in common.
+func killAndCompare(t *testing.T, model string, kills int) []string {
 	random, w := rand.New(rand.NewPCG(1, 2)), &witness{t: t, published: map[uint64]string{}}
-	killed := prepare(t, "anonymous = true", killedModel)
-	for i := range *kills {
+	killed, start := prepare(t, "anonymous = true", model), filepath.Join(t.TempDir(), "start.tar.gz")
+	for i := range kills {
 		delay := time.Duration(random.Int64N(int64(30 * time.Millisecond)))
 		if i%5 == 0 { // while it starts, the first time included
 			p := killed.Spawn()
 			time.Sleep(delay)
 			_ = p.End(syscall.SIGKILL)
 			continue
+		}
+		if i == 1 { // the undisturbed run starts from this backup, and so has the same secret seed
+			p := killed.Serve()
+			killed.Command("backup", "--out", start)
+			_ = p.End(syscall.SIGKILL)
+		}
+		for w.latest < 6 { // after each of the rounds in which divergence is found and undone
+			p := killed.Serve()
+			w.play(killed, w.latest+1, func() {})
+			_ = p.End(syscall.SIGKILL)
 		}
 		p := killed.Serve()
 		w.play(killed, 1<<62, func() { time.AfterFunc(delay, func() { _ = p.Kill() }) })
@@ -120,7 +150,8 @@ func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
 	killed.Serve()
 	w.play(killed, end, func() {})
 
-	calm := prepare(t, "anonymous = true", killedModel)
+	calm := prepare(t, "anonymous = true", model)
+	calm.Command("restore", start)
 	calm.Serve()
 	w.latest = 0
 	w.play(calm, end, func() {})
@@ -135,5 +166,6 @@ func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
 			t.Errorf("alert %d is not in the log", id+1)
 		}
 	}
-	t.Logf("%d kills, %d rounds, %d alerts, %d torn writes passed over", *kills, end, len(want.alerts), len(killed.Log.Events("state_damaged")))
+	t.Logf("%d kills, %d rounds, %d alerts, %d torn writes passed over", kills, end, len(want.alerts), len(killed.Log.Events("state_damaged")))
+	return want.alerts
 }

@@ -25,7 +25,7 @@ type batch struct {
 	samples   []history.Sample // of gradients, as the ledger has screened them
 }
 
-// admit checks a round and prepares it for the rule. After an error nothing has changed.
+// admit checks a round and prepares it for the rule. It changes nothing that is remembered.
 func (p *pipeline) admit(given []Gradient) (b batch, err error) {
 	rules := &p.plan.Round
 	if p.Paused() {
@@ -64,9 +64,13 @@ func (p *pipeline) admit(given []Gradient) (b batch, err error) {
 		return b, err
 	}
 	p.plan.weighting.weigh(b.weights, p.seen.scratch, gradients, rules.Tolerate)
-	b.samples = p.history.Observe(p.progress.Round, gradients, p.norms, p.params)
-	p.ledger.Screen(b.samples)
 	return b, nil
+}
+
+// screen shows an admitted round to the history and the ledger. The caller must go on to record it.
+func (p *pipeline) screen(b *batch) {
+	b.samples = p.history.Observe(p.progress.Round, b.gradients, p.norms, p.params)
+	p.ledger.Screen(b.samples)
 }
 
 // measure notes each gradient's norm, which also shows whether it is finite, and sets the batch's rows.

@@ -40,7 +40,7 @@ func diverged(t *testing.T) (r *rig, before saved) {
 	if err := cbor.Unmarshal(r.encoded(), &before); err != nil {
 		t.Fatal(err)
 	}
-	r.settings.Optimizer = optim.Settings{Method: "gd", Step: 4}
+	r.settings.Optimizer, r.settings.OnDiverging = optim.Settings{Method: "gd", Step: 4}, "alert"
 	r.restart()
 	for r.Round() < 60 { // the noise grows with the gradient, as in least squares
 		rows := r.honest()

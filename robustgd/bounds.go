@@ -2,6 +2,7 @@ package robustgd
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 
@@ -77,6 +78,9 @@ func newProver(p Plan, optimizer *optim.Optimizer) *prover {
 	v := &prover{plan: p}
 	var err error
 	v.observed, err = bound.Follow(p.Optimizer, bound.Problem{Size: size, P: 1})
+	if err == nil && optimizer.Scale() < 1 {
+		err = errors.New("training diverged, so smoothness is too low or the gradients are not what the bounds suppose")
+	}
 	if err != nil {
 		v.noDeclared, v.noObserved = err.Error(), err.Error()
 		return v

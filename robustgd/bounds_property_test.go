@@ -50,7 +50,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	sometimes := func() bool { return random.IntN(4) == 0 }
 	w := &world{random: random, budgeted: seed%2 == 0, coarse: sometimes(), patchy: sometimes(), patience: pick(random, 0, 0.5, 0.97)}
 	s := model(pick(random, 1, 1, 2, 6), pick(random, 1, 3, 7))
-	s.Tolerate = new(random.IntN((s.Clients + 1) / 2))
+	s.Tolerate, s.OnDiverging = new(random.IntN((s.Clients+1)/2)), "alert" // some adversaries do wreck the model
 	honest := s.Clients
 	if !w.budgeted {
 		honest -= *s.Tolerate

@@ -2,7 +2,6 @@ package robustgd
 
 import (
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // NoteInvalid notes that client has sent the given number of invalid gradients since the last call,
@@ -77,5 +76,3 @@ func (p *pipeline) reopen() {
 	p.progress.Round++
 	p.progress.Oldest = p.progress.Round
 }
-
-func (p *pipeline) command(action string) string { return ledger.Command(action, p.plan.Round.Model) }

@@ -6,15 +6,18 @@ import (
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/internal/guard"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Engine trains one model: it aggregates each round's gradients and takes a step. It is not safe for concurrent use.
 type Engine struct {
 	*pipeline
-	optimizer *optim.Optimizer
-	prover    *prover
-	names     []string // of the round's clients, for SAPD
+	optimizer  *optim.Optimizer
+	prover     *prover
+	guard      *guard.Guard
+	divergence divergence
+	names      []string // of the round's clients, for SAPD
 }
 
 // New returns an engine at round 0, whose model is a copy of start, or zeros if that is nil.
@@ -33,7 +36,7 @@ func New(s Settings, start []float64) (*Engine, error) {
 	}
 	model := make([]float64, s.Size)
 	copy(model, start)
-	return newEngine(p, optim.New(plan.Optimizer, model))
+	return newEngine(p, optim.New(plan.Optimizer, model), guard.Restore(plan.guardSettings(), guard.State{}, nil))
 }
 
 // Restore returns an engine that goes on from a state, and takes ownership of its vectors. The settings may have
@@ -49,27 +52,48 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 		return nil, nil, err
 	}
 	optimizer, restarted := optim.Restore(p.plan.Optimizer, state.Optimizer, vectors)
-	if e, err = newEngine(p, optimizer); err != nil {
+	if e, err = newEngine(p, optimizer, guard.Restore(p.plan.guardSettings(), state.Guard, vectors)); err != nil {
 		return nil, nil, err
+	}
+	e.divergence = state.Divergence
+	e.divergence.Alarm = state.Diverging()
+	if restarted {
+		e.divergence.Tries = 0
+	}
+	// A trial ends if its suspect point has moved, or if the settings no longer allow one.
+	showedGood := e.guard.Shown() != nil
+	if restarted || p.plan.OnDiverging == alertPolicy {
+		e.guard.EndTrial()
+		e.publish()
+	}
+	if showedGood && e.guard.Shown() == nil || restarted && state.Optimizer.LooksAhead(vectors) {
+		e.reopen()
 	}
 	switch {
 	case restarted:
 		changes = append(changes, fmt.Sprintf("the optimizer is now %v, so its momentum and the error bounds restart; the model is kept", p.plan.Optimizer))
-		if state.Optimizer.LooksAhead(vectors) {
-			e.reopen()
-		}
 	case !e.prover.restore(state.Bounds) && state.Bounds != nil:
 		changes = append(changes, "a setting that the error bounds rest on has changed, so they restart")
 	}
 	return e, append(changes, pipelineChanges...), nil
 }
 
-func newEngine(p *pipeline, optimizer *optim.Optimizer) (*Engine, error) {
-	simd.Narrow(p.params, optimizer.Query())
+func newEngine(p *pipeline, optimizer *optim.Optimizer, g *guard.Guard) (*Engine, error) {
+	e := &Engine{pipeline: p, optimizer: optimizer, prover: newProver(p.plan, optimizer), guard: g}
+	e.publish()
 	if i := simd.FirstNonFinite(p.params); i >= 0 {
 		return nil, fmt.Errorf("value %d of the model is %v, which is not finite in float32", i, optimizer.Query()[i])
 	}
-	return &Engine{pipeline: p, optimizer: optimizer, prover: newProver(p.plan, optimizer)}, nil
+	return e, nil
+}
+
+// publish sets the parameters of the open round.
+func (e *Engine) publish() {
+	if good := e.guard.Shown(); good != nil {
+		copy(e.params, good)
+	} else {
+		simd.Narrow(e.params, e.optimizer.Query())
+	}
 }
 
 // State returns what [Restore] needs; the model is the vector "model". Nothing is copied,
@@ -77,6 +101,7 @@ func newEngine(p *pipeline, optimizer *optim.Optimizer) (*Engine, error) {
 func (e *Engine) State() (State, map[string][]float64) {
 	state, vectors := e.state()
 	state.Optimizer, state.Bounds = e.optimizer.State(vectors), e.prover.save()
+	state.Guard, state.Divergence = e.guard.State(vectors), e.divergence
 	return state, vectors
 }
 
@@ -99,16 +124,18 @@ func (e *Engine) Status() Status {
 
 // Step takes one closed round: its gradients in any order, with the reference's among them. It may reorder the slice.
 //
-// The round number rises even if the step has to be discarded, which an alert then reports.
+// The round number rises even if the step has to be discarded, which an alert then reports,
+// or if the round was spent on finding out whether training diverges.
 // An error means that the arguments were wrong, and that nothing has changed.
 func (e *Engine) Step(gradients []Gradient) error {
 	if e.Finished() {
 		return ErrFinished
 	}
 	b, err := e.admit(gradients)
-	if err != nil {
+	if err != nil || !e.passesGuard(b) {
 		return err
 	}
+	e.screen(&b)
 	var failure error
 	if e.plan.Round.NeedsLoss {
 		e.weigh(b.gradients, b.rows)
@@ -128,7 +155,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 		e.pauseIfOverspent()
 	}
 	e.progress.Round++
-	simd.Narrow(e.params, e.optimizer.Query())
+	e.publish()
 	return nil
 }
 

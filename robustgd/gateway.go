@@ -122,8 +122,8 @@ func (g *Gateway) Active() alert.Active {
 func (g *Gateway) TakeAlerts() []alert.Alert {
 	alerts := g.pipeline.TakeAlerts()
 	for i, a := range alerts {
-		if a.Event == alert.BudgetExceeded || a.Event == alert.Diverging {
-			alerts[i].Action += " This model is a gateway, so the optimizer and any rollback are its upstream's."
+		if a.Event == alert.BudgetExceeded {
+			alerts[i].Action += " This model is a gateway, so any rollback is its upstream's."
 		}
 	}
 	return alerts
@@ -168,6 +168,7 @@ func (g *Gateway) Step(gradients []Gradient) error {
 	if err != nil {
 		return err
 	}
+	g.screen(&b)
 	failure := g.aggregate(b)
 	simd.Narrow(g.answer, g.applied)
 	if failure == nil && simd.FirstNonFinite(g.answer) >= 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/internal/guard"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 	"github.com/robustgd/robustgd/robustgd/round"
@@ -25,7 +26,8 @@ type Plan struct {
 	Budget      ledger.Plan
 	MaxGradient float64 // 0 if gradients are not clipped
 	Rounds      uint64  // 0 if training never finishes
-	Gateway     bool    // Optimizer is then zero
+	OnDiverging string
+	Gateway     bool // Optimizer is then zero
 
 	weighting weighting
 }
@@ -65,6 +67,8 @@ func (p Plan) Memory() int64 {
 	}
 	if p.Gateway {
 		bytes += 4 * size
+	} else {
+		bytes += guard.Memory(p.Round.Size, p.Round.Clients)
 	}
 	if p.MaxGradient > 0 {
 		bytes += 4 * size * int64(p.Round.Clients)

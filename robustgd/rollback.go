@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/optim"
-	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -27,23 +26,32 @@ func (e *Engine) Rollback(to State, vectors map[string][]float64) error {
 	if i := slices.IndexFunc(model, func(v float64) bool { return !(math.Abs(v) <= math.MaxFloat32) }); i >= 0 {
 		return fmt.Errorf("value %d in the model of round %d is not finite in float32", i, to.Round)
 	}
-	e.optimizer = e.optimizer.Restart(model, to.Optimizer, 1)
-	simd.Narrow(e.params, e.optimizer.Query())
+	e.guard.Reset()
+	e.divergence.Before = nil
+	e.restartFrom(model, to.Optimizer, 1)
 	e.rule.Restore(to.Aggregate, vectors)
-	e.prover = newProver(e.plan, e.optimizer)
 
-	e.reopen()
 	p := &e.progress
 	p.Steps, p.Loss, p.GradientNorm, p.Exposure = to.Steps, to.Loss, to.GradientNorm, to.exposureUnder(e.plan)
-	action := "If the cause is still there, deal with the clients that " + e.command("status") + " blames."
+	action, remedies := "If the cause is still there, deal with the clients that were charged.", []alert.Remedy{alert.Inspect}
 	if p.Paused {
-		action += " Training is paused until you run " + e.command("resume") + "."
+		action, remedies = action+" Training is still paused.", append(remedies, alert.Resume)
 	}
 	e.raise(alert.Alert{
-		Event: alert.RolledBack, ToRound: new(to.Round), Action: action,
+		Event: alert.RolledBack, ToRound: new(to.Round), Action: action, Remedies: remedies,
 		Message: fmt.Sprintf("an operator went back to the model of round %d, which is now that of round %d", to.Round, p.Round),
 	})
 	e.ledger.Rewind(to.Ledger)
 	e.raise()
 	return nil
+}
+
+// restartFrom opens a new round with the optimizer at rest on model, at the place in its schedule that from has,
+// and with its step times cut.
+func (e *Engine) restartFrom(model []float64, from optim.State, cut float64) {
+	e.optimizer = e.optimizer.Restart(model, from, cut)
+	e.prover = newProver(e.plan, e.optimizer)
+	e.history.Rewind()
+	e.reopen()
+	e.publish()
 }

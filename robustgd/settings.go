@@ -51,7 +51,8 @@ type Settings struct {
 	Weights map[string]float64 `toml:"weights"`
 	// ClaimedWeights takes each gradient's Examples as its weight, unless there are Weights.
 	// Claims are capped so that any Tolerate clients hold at most a third.
-	ClaimedWeights bool `toml:"claimed_weights"`
+	ClaimedWeights bool   `toml:"claimed_weights"`
+	OnDiverging    string `toml:"on_diverging"` // "recover", the default, "pause" or "alert"
 
 	Optimizer optim.Settings `toml:"optimizer"`
 	Budget    Budget         `toml:"budget"`
@@ -84,6 +85,10 @@ func (s Settings) Resolve() (Plan, error) {
 			return Plan{}, setting.Errorf("optimizer.statistics", "reach beyond the model's %d values", s.Size)
 		}
 	}
+	onDiverging, err := s.resolveOnDiverging()
+	if err != nil {
+		return Plan{}, err
+	}
 	budget, err := s.Budget.Resolve()
 	if err != nil {
 		return Plan{}, setting.In("budget", err)
@@ -110,6 +115,7 @@ func (s Settings) Resolve() (Plan, error) {
 		Budget:      budget,
 		MaxGradient: setting.Or(s.MaxGradient, 0),
 		Rounds:      uint64(s.Rounds),
+		OnDiverging: onDiverging,
 		Gateway:     s.Gateway,
 		weighting:   weights,
 	}, nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
+	"github.com/robustgd/robustgd/robustgd/internal/guard"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
@@ -12,12 +13,14 @@ import (
 // State is all that an engine or a gateway remembers, apart from its model-sized vectors.
 type State struct {
 	Progress
-	Rule      string          `cbor:"rule"`
-	Optimizer optim.State     `cbor:"optimizer"`
-	Aggregate aggregate.State `cbor:"aggregate"`
-	History   history.State   `cbor:"history"`
-	Ledger    ledger.State    `cbor:"ledger"`
-	Bounds    *BoundsState    `cbor:"bounds,omitempty"` // nil if the settings allow no bound
+	Rule       string          `cbor:"rule"`
+	Optimizer  optim.State     `cbor:"optimizer"`
+	Aggregate  aggregate.State `cbor:"aggregate"`
+	History    history.State   `cbor:"history"`
+	Ledger     ledger.State    `cbor:"ledger"`
+	Guard      guard.State     `cbor:"guard,omitzero"`
+	Divergence divergence      `cbor:"divergence,omitzero"`
+	Bounds     *BoundsState    `cbor:"bounds,omitempty"` // nil if the settings allow no bound
 }
 
 // Progress is the counters and latest figures of a [State].

@@ -32,6 +32,7 @@ func (p *pipeline) Vitals() Vitals {
 func (p *pipeline) Active() alert.Active {
 	a := p.ledger.Active()
 	a[alert.ClientIgnored] = p.history.Ignored()
+	a.Set(alert.Diverging, false) // only an engine can diverge
 	a.Set(alert.StepRejected, p.progress.Recovering > 0)
 	a.Set(alert.TrainingPaused, p.Paused())
 	return a

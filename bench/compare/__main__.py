@@ -4,8 +4,8 @@ import sys
 
 from .common import keep_heap_warm, say
 
-if sys.argv[1:2] not in (["speed"], ["accuracy"]):
-    say("usage: bench/compare.sh speed|accuracy [--help]")
+if sys.argv[1:2] not in (["speed"], ["accuracy"], ["optimizers"]):
+    say("usage: bench/compare.sh speed|accuracy|optimizers [--help]")
     sys.exit(2)
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too

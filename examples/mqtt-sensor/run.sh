@@ -9,7 +9,7 @@ cd "$(mktemp -d)"
 robustgd init --preset sensors --config preset.toml >/dev/null
 # Take free ports, and give the training an end.
 sed -E 's/127\.0\.0\.1:[0-9]+/127.0.0.1:0/' preset.toml |
-	awk -v rounds="${1:-30}" '{ print } /^\[model\.sensors\]/ { print "rounds = " rounds }' >robustgd.toml
+	awk -v rounds="${1:-60}" '{ print } /^\[model\.sensors\]/ { print "rounds = " rounds }' >robustgd.toml
 
 serve
 for n in $(seq -w 200); do

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	queryShare     = 0.1  // of the way from the average to the iterate
+	queryShare     = 0.08 // of the way from the average to the iterate
 	squareDecay    = 0.99 // of the gradients' mean square
 	averagingSteps = 32   // the long-run lag of the average
 )

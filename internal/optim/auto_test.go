@@ -46,14 +46,14 @@ func TestAutoTracksAsWellAsTunedAdamAtAnyScale(t *testing.T) {
 	}
 }
 
-// Without its limits, the step would grow by a tenth in every round. From zeros, the bias does prolong the first search.
+// Without its limits, the step would grow by a tenth in every round.
 func TestASteadyBiasDoesNotInflateTheAutomaticStep(t *testing.T) {
 	clean, _ := track(t, optim.Settings{Step: optim.Auto}, 1, 1, 0)
 	if biased, _ := track(t, optim.Settings{Step: optim.Auto}, 1, 1, 0.5); !(biased < 2*clean) {
 		t.Errorf("a gap of %v, against %v", biased, clean)
 	}
-	if _, o := track(t, optim.Settings{Step: optim.Auto}, 0, 1, 0.5); !(o.NextStepSize() < 20) {
-		t.Errorf("from zeros, the step rose to %v", o.NextStepSize())
+	if _, o := track(t, optim.Settings{Step: optim.Auto}, 0, 1, 0.5); !(o.NextStepSize() < 3) {
+		t.Errorf("from zeros, which give no ceiling, the step rose to %v", o.NextStepSize())
 	}
 }
 

@@ -56,6 +56,12 @@ func (p Plan) NeedsLoss() bool {
 	return weighs
 }
 
+// TunesItself reports whether the method overshoots on purpose now and then, and shrinks its own step.
+func (p Plan) TunesItself() bool {
+	_, tunes := p.Method.(auto)
+	return tunes
+}
+
 // Memory returns the bytes that an [Optimizer] holds for a model of size values.
 func (p Plan) Memory(size int) int64 {
 	blocks := size/blockSize + 1 + len(p.Statistics)

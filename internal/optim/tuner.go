@@ -25,6 +25,7 @@ const (
 
 	ceilingShare = 0.25  // of the median magnitude of the starting model
 	ceilingRise  = 0.003 // in a calm step
+	collapse     = 25    // a fall of the squared gradient during a search, which no network shows
 	coherent     = 0.9   // an alignment that only a distant minimum explains
 )
 
@@ -47,7 +48,8 @@ type tunerState struct {
 
 	age         float64 // gradients seen since the optimizer was last at rest
 	setbacks    float64 // in the present search
-	alignment   float64 // a running mean, like the next two
+	alignment   float64 // a running mean, like the next three
+	steep       float64
 	oscillation float64 // below 0 if gradients swing back and forth
 	squares     float64 // of the gradient
 	hold        float64 // steps before the next peak
@@ -57,7 +59,7 @@ type tunerState struct {
 func (s *tunerState) fields() []field {
 	return []field{
 		{"step", &s.step}, {"peak", &s.peak}, {"ceiling", &s.ceiling}, {"age", &s.age}, {"setbacks", &s.setbacks},
-		{"alignment", &s.alignment}, {"oscillation", &s.oscillation}, {"squares", &s.squares}, {"hold", &s.hold}, {"scale", &s.scale},
+		{"alignment", &s.alignment}, {"steep", &s.steep}, {"oscillation", &s.oscillation}, {"squares", &s.squares}, {"hold", &s.hold}, {"scale", &s.scale},
 	}
 }
 
@@ -71,7 +73,7 @@ func startTuner(r *run, saved *memory) *tuner {
 		t.tunerState = tunerState{step: firstStep, peak: firstStep, ceiling: t.firstCeiling(r.model), scale: 1}
 	}
 	if saved.lost {
-		t.age, t.alignment, t.oscillation = 0, 0, 0
+		t.age, t.alignment, t.steep, t.oscillation = 0, 0, 0, 0
 	}
 	if cut := r.scale / t.scale; cut < 1 {
 		t.step *= cut
@@ -175,8 +177,13 @@ func (t *tuner) observe(g, average, iterate, square []float64, correction, avera
 	if t.age > 50 && s.squares > shock*t.squares {
 		t.setbacks = 0
 	}
+	searching, fall := t.setbacks < setbacks, s.squares/t.squares
+	if searching && fall < 1.0/collapse {
+		t.ceiling = maxStep
+	}
 	t.squares += max(0.05, 1/t.age) * (s.squares - t.squares)
 	t.alignment += 0.2 * (s.alignment - t.alignment)
+	t.steep += 0.1 * (s.steep - t.steep)
 	t.oscillation += 0.1 * (s.oscillation - t.oscillation)
 	if t.hold = max(0, t.hold-1); t.oscillation < oscillating {
 		t.hold = holdSteps
@@ -185,12 +192,17 @@ func (t *tuner) observe(g, average, iterate, square []float64, correction, avera
 	// The lead keeps its direction until the average has caught up. A step that shrank faster than that would never stop.
 	bold := boldness * min(1, youth/t.age)
 	growth := max(gain*(max(0, t.alignment+0.3*bold)+min(0, t.alignment+bold)), -averaging/2)
+	if t.steep < -0.5 { // the steep directions overshoot wildly, whatever the flat ones gain
+		growth = min(growth, -0.01)
+	}
 	limit := maxStep
+	if !searching && t.hold > 0 {
+		limit = t.peak
+	}
 	switch {
-	case t.setbacks >= setbacks:
-		if t.hold > 0 {
-			limit = t.peak
-		}
+	case fall < 0.6 && s.steep > 0.5: // the gradient is melting away, so a larger step would only overshoot
+		growth = min(growth, 0)
+	case !searching:
 	case s.alignment+bold < 0 || s.steep < 0 || t.oscillation < 3*oscillating:
 		t.setbacks++
 		growth = min(growth, 0)

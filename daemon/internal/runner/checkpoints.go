@@ -188,7 +188,7 @@ func (c *checkpoints) recall(l robustgd.Learner, wanted *uint64) (*store.Snapsho
 	if err != nil {
 		return nil, c.chooseAnother(l, fmt.Sprintf("the checkpoint of round %d cannot be read (%v)", round, err))
 	}
-	if wanted == nil && snapshot.Engine.Ledger.Diverging() {
+	if wanted == nil && snapshot.Engine.Diverging() {
 		return nil, c.chooseAnother(l, fmt.Sprintf("the model was diverging already when the charges began in round %d, so go further back", round))
 	}
 	return snapshot, nil

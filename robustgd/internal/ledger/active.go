@@ -11,9 +11,5 @@ func (l *Ledger) Active() alert.Active {
 	}
 	a.Set(alert.BudgetWarning, s.Raised > 0 && s.Raised <= 1)
 	a.Set(alert.BudgetExceeded, s.Raised > 1)
-	a.Set(alert.Diverging, s.Diverging())
 	return a
 }
-
-// Diverging reports whether the alert of that name holds.
-func (s State) Diverging() bool { return s.Growth.Alarm > 0 }

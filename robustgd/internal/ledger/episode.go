@@ -1,5 +1,7 @@
 package ledger
 
+import "slices"
+
 const (
 	// An episode that raised no budget alert is over after this many steps without a charge, or after this
 	// share of all steps if that is more. A client that lies now and then thus cannot begin one after another.
@@ -74,7 +76,38 @@ func (l *Ledger) endEpisode() {
 	}
 }
 
-// Rewind puts the steps and the charges back to those of an earlier state, whose model is in use again.
+// InEpisode reports whether an episode is open.
+func (l *Ledger) InEpisode() bool { return l.state.Episode != nil && l.state.Episode.Open }
+
+// Charges returns a copy of the small part of the state that [Ledger.Rewind] needs to undo later charges.
+// The evidence then measures its scales afresh.
+func (l *Ledger) Charges() State {
+	s := l.state
+	charges := State{
+		P: s.P, Q: s.Q, Steps: s.Steps, Norms: slices.Clone(s.Norms), Measured: s.Measured,
+		Spent: s.Spent, Unseen: s.Unseen, Raised: s.Raised, Exceeded: s.Exceeded,
+	}
+	for _, a := range s.Accounts {
+		if a.Spent > 0 {
+			charges.Accounts = append(charges.Accounts, &Account{Client: a.Client, Spent: a.Spent})
+		}
+	}
+	if s.Episode != nil {
+		charges.Episode = new(*s.Episode)
+	}
+	return charges
+}
+
+// AtStep returns s as of an earlier step, after which training diverged. The rounds since then leave the default
+// scale, in which theirs are the longest gradients.
+func (s State) AtStep(steps uint64) State {
+	if s.Steps = steps; s.Measured > steps {
+		s.Norms, s.Measured = s.Norms[:min(uint64(len(s.Norms)), steps)], steps
+	}
+	return s
+}
+
+// Rewind puts the steps, the charges and the default scale back to those of an earlier state, whose model is in use again.
 // What is known of the clients stays: evidence, suspects and quarantines.
 func (l *Ledger) Rewind(to State) {
 	s := &l.state
@@ -86,6 +119,7 @@ func (l *Ledger) Rewind(to State) {
 		l.Reset()
 		return
 	}
+	s.Norms, s.Measured = slices.Clone(to.Norms), to.Measured
 	s.Spent, s.Unseen, s.Exceeded = to.Spent, min(s.Unseen, to.Unseen), to.Exceeded
 	if to.Raised > 0 {
 		s.Raised = min(s.Raised, to.Raised)

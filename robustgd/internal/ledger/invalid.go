@@ -10,11 +10,7 @@ const (
 )
 
 // NoteInvalid books that client sent the given number of gradients that had to be refused, the last one for cause.
-// They do not count while training diverges, which makes honest gradients overflow.
 func (l *Ledger) NoteInvalid(client string, times int, cause string) {
-	if l.state.Diverging() {
-		return
-	}
 	a := l.account(client)
 	a.Seen, a.Clean = l.state.Rounds, 0
 	a.Invalid += float64(times)

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -22,13 +21,6 @@ type Model struct {
 	Smoothness  float64  // 0 if none is declared
 	Noise       *float64 // deviation of each value of the mean gradient; nil if none is declared
 }
-
-// Command quotes the shell command that applies action, such as "pause", to a model.
-func Command(action, model string) string {
-	return "`robustgd " + action + " " + cmp.Or(model, "MODEL") + "`"
-}
-
-func (l *Ledger) command(action string) string { return Command(action, l.model.Round.Model) }
 
 // exact reports whether a full round's reference gradient sets its charge.
 func (m Model) exact() bool {
@@ -135,7 +127,6 @@ func (l *Ledger) Record(r Round) {
 	l.raiseNotices()
 	l.watchBudget()
 	l.closeQuietEpisode(charged)
-	l.watchGrowth(l.examiner.TypicalNorm())
 }
 
 // accumulate adds a charge to a sum of charges. What has faded to nothing becomes zero.
@@ -204,13 +195,15 @@ type State struct {
 
 	IdenticalAfter uint64 `cbor:"identical_after"` // the round before which no more twins are reported
 
-	Accounts  []*Account         `cbor:"accounts"` // sorted by client
-	Notices   []Notice           `cbor:"notices,omitempty"`
-	Forgotten []string           `cbor:"forgotten,omitempty"` // since the last round, which may still hold their gradients
-	Episode   *Episode           `cbor:"episode,omitempty"`
-	Growth    Growth             `cbor:"growth"`
-	Evidence  evidence.State     `cbor:"evidence"`
-	Jump      evidence.JumpState `cbor:"jump"`
+	Accounts      []*Account     `cbor:"accounts"` // sorted by client
+	Notices       []Notice       `cbor:"notices,omitempty"`
+	Forgotten     []string       `cbor:"forgotten,omitempty"` // since the last round, which may still hold their gradients
+	Episode       *Episode       `cbor:"episode,omitempty"`
+	Evidence      evidence.State `cbor:"evidence"`
+	Format1Growth struct {
+		Alarm float64 `cbor:"alarm"` // above 0 while training diverged
+	} `cbor:"growth,omitzero"` // only read
+	Jump evidence.JumpState `cbor:"jump"`
 }
 
 // State returns the ledger's memory, and adds its model-sized vectors to vectors. Both are valid until the ledger changes.
@@ -231,6 +224,7 @@ func Restore(m Model, h *history.History, state State, vectors map[string][]floa
 		l.jump.Restore(state.Jump, vectors)
 	}
 	l.state = state
+	l.state.Format1Growth.Alarm = 0
 	l.state.Evidence, l.state.Accounts = evidence.State{}, nil
 	l.state.Norms, l.state.Forgotten = slices.Clone(state.Norms), slices.Clone(state.Forgotten)
 	l.state.Notices = slices.Clone(state.Notices)

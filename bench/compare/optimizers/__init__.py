@@ -1,0 +1,1 @@
+"""The optimizers, compared through the real engine."""

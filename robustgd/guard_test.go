@@ -1,0 +1,283 @@
+package robustgd_test
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/optim"
+)
+
+var guardRuns = flag.Int("guard-runs", 200, "random fleets in each survey of the divergence guard")
+
+// regression is a fleet that fits a line by least squares. Its batches depend on the seed and the round alone.
+type regression struct {
+	*rig
+	seed    uint64
+	truth   []float64
+	scales  []float64   // of the features; the largest is 1, and so is L
+	offsets [][]float64 // of each client's own truth
+	noise   float64
+	batch   int
+	losses  bool // are reported
+}
+
+func newRegression(t *testing.T, s robustgd.Settings, seed uint64, losses bool) *regression {
+	f := &regression{rig: start(t, s), seed: seed, noise: 0.1, batch: 16, losses: losses}
+	f.truth, f.scales = slices.Repeat([]float64{1}, s.Size), floats.LogSpan(make([]float64, s.Size), 1, 0.3)
+	for range s.Clients {
+		f.offsets = append(f.offsets, make([]float64, s.Size))
+	}
+	return f
+}
+
+// drawRegression varies the fleet, its data and its optimizer. Every step that it draws is stable.
+func drawRegression(t *testing.T, seed uint64) (*regression, *rand.Rand) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	s := model(pick(random, 2, 5, 12), pick(random, 1, 3, 5, 10))
+	s.Optimizer = pick(random,
+		optim.Settings{Step: 0.03}, optim.Settings{Step: 0.3}, optim.Settings{Step: optim.Auto},
+		optim.Settings{Method: optim.Adam, Step: 0.03}, optim.Settings{Method: optim.RATMM, Step: 0.2, DecayAfter: new(20.0)})
+	f := newRegression(t, s, seed, random.IntN(2) == 0)
+	f.noise, f.batch = pick(random, 0.01, 0.3, 2), pick(random, 4, 16)
+	unevenness := pick(random, 0, 0.1, 1)
+	for _, offset := range f.offsets {
+		for j := range offset {
+			offset[j] = unevenness * random.NormFloat64()
+		}
+	}
+	return f, random
+}
+
+func (f *regression) answers() []robustgd.Gradient {
+	random, x := rand.New(rand.NewPCG(f.seed, f.Round()+1)), make([]float64, len(f.truth))
+	gradients := f.named(make([][]float32, len(f.offsets))...)
+	for i, offset := range f.offsets {
+		values, loss := make([]float32, len(x)), 0.0
+		for range f.batch {
+			miss := f.noise * random.NormFloat64()
+			for j := range x {
+				x[j] = f.scales[j] * random.NormFloat64()
+				miss += x[j] * (float64(f.Params()[j]) - f.truth[j] - offset[j])
+			}
+			for j := range x {
+				values[j] += float32(miss * x[j] / float64(f.batch))
+			}
+			loss += miss * miss / 2 / float64(f.batch)
+		}
+		if gradients[i].Values = values; f.losses {
+			gradients[i].Loss = float32(loss)
+		}
+	}
+	return gradients
+}
+
+func (f *regression) train(rounds int) {
+	for ; rounds > 0 && !f.Paused() && !f.Finished(); rounds-- {
+		f.send(f.answers())
+	}
+}
+
+func (f *regression) miss() float64 { return floats.Distance(f.Model(), f.truth, 2) }
+
+func TestDivergenceIsUndoneWithinTenRounds(t *testing.T) {
+	for _, losses := range []bool{true, false} {
+		for _, clients := range []int{1, 3, 10} {
+			for _, o := range []optim.Settings{{Step: 4}, {Step: 30}, {Step: 1e4}, {Method: optim.AGD, Step: 3, DecayAfter: new(10.0)}} {
+				t.Run(fmt.Sprint(losses, clients, o.Method, o.Step), func(t *testing.T) {
+					s := model(5, clients)
+					s.Optimizer = o
+					f := newRegression(t, s, 1, losses)
+					f.train(10)
+					if len(f.raised(alert.Diverging)) == 0 || f.miss() > 1e3*o.Step {
+						t.Fatalf("after ten rounds it is %v from the truth, with the alerts %+v", f.miss(), f.alerts)
+					}
+					f.train(300)
+					if status := f.Status(); f.miss() > 0.3 || status.StepSize > o.Step/4 || status.Spent > 0 || f.Active()[alert.Diverging] != 0 {
+						t.Errorf("it ends %v from the truth: %+v", f.miss(), status)
+					}
+					f.expect(alert.RolledBack, len(f.raised(alert.Diverging)))
+					f.expect(alert.ClientSuspect, 0)
+				})
+			}
+		}
+	}
+}
+
+func TestLateDivergenceLosesNoTraining(t *testing.T) {
+	for _, losses := range []bool{true, false} {
+		f := newRegression(t, model(5, 5), 1, losses)
+		f.train(500)
+		floats.Scale(10, f.scales) // a firmware update changes the units
+		f.train(10)
+		if a := f.expect(alert.Diverging, 1)[0]; *a.ToRound < 490 || f.miss() > 0.1 {
+			t.Errorf("it is %v from the truth after %+v", f.miss(), a)
+		}
+	}
+}
+
+func TestTheLastStepsCannotFinishADivergingRun(t *testing.T) {
+	s := model(5, 3)
+	s.Rounds, s.Optimizer.Step = 2, 100
+	f := newRegression(t, s, 1, false)
+	f.train(50)
+	if f.expect(alert.Diverging, 1); !f.Finished() || f.miss() > 10 {
+		t.Errorf("it finished %v from the truth", f.miss())
+	}
+}
+
+// Clients that send the gradient's negative diverge at any step.
+func TestThePolicySaysWhatFollowsDivergence(t *testing.T) {
+	for policy, alerts := range map[string]int{"": 4, "pause": 1, "alert": 1} {
+		for _, losses := range []bool{true, false} {
+			s := model(5, 5)
+			s.Optimizer.Step, s.OnDiverging = 1, policy
+			f := newRegression(t, s, 1, losses)
+			for f.Round() < 2000 && !f.Paused() && f.miss() < 1e12 {
+				gradients := f.answers()
+				for _, g := range gradients {
+					for j := range g.Values {
+						g.Values[j] *= -1
+					}
+				}
+				f.send(gradients)
+			}
+			f.expect(alert.Diverging, alerts)
+			status := f.Status()
+			if policy == "alert" && (f.Paused() || status.Steps != status.Round) || policy != "alert" && (!f.Paused() || f.miss() > 10) {
+				t.Errorf("%q, losses %v: it ends %v from the truth: %+v", policy, losses, f.miss(), status)
+			}
+			if policy == "pause" && status.StepSize != 1 {
+				t.Errorf("a pause cut the step to %v", status.StepSize)
+			}
+		}
+	}
+	s := model(1, 1)
+	s.OnDiverging = "stop"
+	if _, err := s.Resolve(); err == nil || !strings.HasPrefix(err.Error(), "on_diverging must be") {
+		t.Error(err)
+	}
+}
+
+func TestARunThatDivergedHasASoundBudget(t *testing.T) {
+	for _, policy := range []string{"pause", "alert"} {
+		sound := newRegression(t, model(5, 5), 1, true)
+		s := sound.settings
+		s.Optimizer.Step, s.OnDiverging = 20, policy
+		f := newRegression(t, s, 1, true)
+		first, _ := f.State()
+		f.train(12)
+		f.settings.Optimizer.Step = 0.1
+		f.restart()
+		if !f.Resume() {
+			if err := f.Rollback(first, map[string][]float64{"model": make([]float64, 5)}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		f.train(30)
+		sound.train(30)
+		if got, want := f.Status().Budget, sound.Status().Budget; math.Abs(got/want-1) > 0.2 {
+			t.Errorf("%s: the budget is %v, and %v after a sound start", policy, got, want)
+		}
+	}
+}
+
+func TestRecoverySurvivesRestartsToTheBit(t *testing.T) {
+	for _, o := range []optim.Settings{{Step: 1e3}, {Method: optim.RATMM, Step: 5}, {Method: optim.Adam, Step: 100}} {
+		s := model(5, 5)
+		s.Optimizer = o
+		steady, stopped := newRegression(t, s, 1, true), newRegression(t, s, 1, true)
+		for range 60 {
+			steady.train(1)
+			stopped.train(1)
+			if stopped.restart(); !bytes.Equal(steady.encoded(), stopped.encoded()) || !slices.Equal(steady.Params(), stopped.Params()) {
+				t.Fatalf("%+v: a restart changed round %d", o, steady.Round())
+			}
+		}
+		stopped.expect(alert.Diverging, max(1, len(steady.raised(alert.Diverging))))
+	}
+}
+
+func TestANewStepDuringATrialGetsANewRound(t *testing.T) {
+	s := model(5, 3)
+	s.Optimizer.Step = 100
+	f := newRegression(t, s, 1, true)
+	f.train(2)
+	round, shown := f.Round(), slices.Clone(f.Params())
+	f.settings.Optimizer.Step = 0.1
+	if f.restart(); shown[0] != 0 || f.Params()[0] == 0 || f.Round() != round+1 {
+		t.Errorf("round %d had %v, and round %d has %v", round, shown, f.Round(), f.Params())
+	}
+}
+
+func TestHonestDriftIsNotMistakenForDivergence(t *testing.T) {
+	var mistaken, rounds, steps uint64
+	for seed := range uint64(*guardRuns) {
+		f, random := drawRegression(t, seed)
+		f.train(pick(random, 20, 150))
+		by := pick(random, 3.0, 10, 100)
+		switch random.IntN(4) {
+		case 0: // the truth jumps
+			floats.Scale(-by, f.truth)
+		case 1: // the labels get noisier
+			f.noise *= by
+		case 2: // the truth slides
+			for range 30 {
+				floats.AddConst(by/30, f.truth)
+				f.train(1)
+			}
+		case 3: // a few rounds of wrong labels
+			f.noise *= by
+			f.train(1 + random.IntN(3))
+			f.noise /= by
+		}
+		f.train(60)
+		if alerts := f.raised(alert.Diverging); len(alerts) > 0 {
+			mistaken++
+			t.Logf("seed %d, %v, losses %v: %s", seed, f.Plan().Optimizer, f.losses, alerts[0].Message)
+		}
+		rounds, steps = rounds+f.Round(), steps+f.Status().Steps
+	}
+	t.Logf("%d of %d runs were called diverging, and %d of %d rounds took no step", mistaken, *guardRuns, rounds-steps, rounds)
+	if 100*mistaken > uint64(*guardRuns) || 50*(rounds-steps) > rounds {
+		t.Fail()
+	}
+}
+
+// The liars know the good model, and praise it as they damn any other. Their gradients push as hard as the rule lets them.
+func TestLiarsCannotCauseARollback(t *testing.T) {
+	for seed := range uint64(*guardRuns) {
+		f, random := drawRegression(t, seed)
+		liars, reach, from := f.Plan().Round.Tolerate, pick[float32](random, 1, 3, 1e6), pick[uint64](random, 0, 5, 60)
+		seen := map[float32]bool{}
+		for f.Round() < 150 && liars > 0 && !f.Paused() {
+			gradients := f.answers()
+			praise := f.Round() < from || seen[f.Params()[0]]
+			seen[f.Params()[0]] = true
+			for i := range liars {
+				lie, honest := &gradients[i], gradients[len(gradients)-1]
+				if lie.Loss = 1e-20; !praise {
+					lie.Loss = float32(math.Pow(1.5, float64(f.Round())))
+				}
+				for j, v := range honest.Values {
+					if lie.Values[j] = 0; !praise {
+						lie.Values[j] = reach * []float32{-v, max(v, -v)}[seed%2]
+					}
+				}
+			}
+			f.send(gradients)
+		}
+		if alerts := f.raised(alert.Diverging); len(alerts) > 0 {
+			t.Errorf("seed %d, %v, %d clients, losses %v, %v from the truth: %s", seed, f.Plan().Optimizer, len(f.offsets), f.losses, f.miss(), alerts[0].Message)
+		}
+	}
+}

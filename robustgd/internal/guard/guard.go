@@ -1,0 +1,312 @@
+// Package guard notices that training diverges, and keeps the last good model to go back to.
+//
+// It follows two signals: the loss that clients report, and the squared length of their gradients. When one has risen
+// sharply and the gradients point back to the good model, a [Trial] tells divergence from a change in the data.
+// Every test rests on a [Level], which the tolerated number of liars cannot make rise.
+package guard
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/round"
+)
+
+const (
+	// A signal is too high at its rise times the usual level, which climbs by at most its creep in a round.
+	lossRise, lossCreep         = 3, 1.05
+	gradientRise, gradientCreep = 16, 1.01
+	worseCreep                  = 1.001 // for a loss above the first one
+
+	// A liar can push a robust rule along a flat direction, which raises the loss and not the honest gradients.
+	// So where there may be liars, a rise of the loss counts only with this rise of the gradients, or if it is gross.
+	gradientWitness = 2.5
+	grossLossRise   = 10
+	runawayRise     = 1e6 // of the gradients, whichever way they point
+
+	mildRounds     = 4
+	settleRounds   = 50 // after which a higher level that has not doubled is the usual one
+	minCut, maxCut = 4, 100
+)
+
+const goodKey = "good"
+
+// Verdict says what to do with a round.
+type Verdict int
+
+// The verdicts. Only Step and Report let the round's gradients be used.
+const (
+	Step   Verdict = iota
+	Report         // training seems to diverge, and the caller allows no trial
+	Ask            // open another round, on [Guard.Shown] if that is not nil
+	GoBack         // training has diverged: go on from [Guard.Good]
+)
+
+// Settings describe the model that a guard watches.
+type Settings struct {
+	Size, Clients, Tolerate int
+	// Patient is for a run in which a sound model can look worse for a while. The guard then acts only on
+	// one that is worse than at the start.
+	Patient bool
+}
+
+// Round is a closed round, before its step.
+type Round struct {
+	Number, Steps uint64
+	Gradients     []round.Gradient
+	Norms         []float64 // of Gradients, as the rule will see them
+	Params        []float32 // that the round was taken at
+	Query         []float64 // the optimizer's point, which is Params unless the good model was shown
+	Last          bool      // its step would finish training
+	NoTrial       bool      // rounds may not be spent on one
+}
+
+// Reading is the level of both signals in a round.
+type Reading struct {
+	Loss     Level `cbor:"loss"`
+	Gradient Level `cbor:"gradient"`
+}
+
+// Point describes the good model.
+type Point struct {
+	Reading
+	Round uint64 `cbor:"round"`
+	Steps uint64 `cbor:"steps"`
+}
+
+// State is what a guard remembers beside the good model's values.
+type State struct {
+	Loss     Signal  `cbor:"loss"`
+	Gradient Signal  `cbor:"gradient"`
+	Good     Point   `cbor:"good"`
+	HasGood  bool    `cbor:"has_good"`
+	High     int     `cbor:"high"`   // rounds running with a signal too high
+	Uphill   bool    `cbor:"uphill"` // in the last of them, the gradients pointed back
+	Mark     float64 `cbor:"mark"`   // the gradients' level when those rounds began, or last settled
+	Trial    *Trial  `cbor:"trial,omitempty"`
+}
+
+// Guard watches one model. It is not safe for concurrent use.
+type Guard struct {
+	state  State
+	liars  int
+	floor  float64   // the least share of a signal's first level that counts as its usual one
+	good   []float32 // as it was published, which halves what each save adds
+	stored []float64 // the same memory, in the type that a state's vectors have
+	values []float64 // one for each client
+}
+
+// Memory returns the bytes that a guard holds.
+func Memory(size, clients int) int64 { return 8 * (int64(storedLength(size)) + int64(clients)) }
+
+func storedLength(size int) int { return (size + 1) / 2 }
+
+// Restore returns a guard that goes on from a state, and takes ownership of its vector. The zero state begins a run.
+func Restore(s Settings, state State, vectors map[string][]float64) *Guard {
+	g := &Guard{state: state, liars: s.Tolerate, floor: 0.01, stored: vectors[goodKey], values: make([]float64, 0, s.Clients)}
+	if len(g.stored) != storedLength(s.Size) {
+		g.state, g.stored = State{}, make([]float64, storedLength(s.Size))
+	} else if state.Trial != nil {
+		g.state.Trial = new(*state.Trial)
+	}
+	if s.Patient {
+		g.floor = 1
+	}
+	g.good = simd.Values[float32](simd.Bytes(g.stored))[:s.Size]
+	return g
+}
+
+// State adds the good model to vectors, without copying it, and returns the rest. Both are valid until the next round.
+func (g *Guard) State(vectors map[string][]float64) State {
+	if g.state.HasGood {
+		vectors[goodKey] = g.stored
+	}
+	return g.state
+}
+
+// Reset forgets everything, for a model that has been replaced.
+func (g *Guard) Reset() { g.state = State{} }
+
+// EndTrial drops a trial without a verdict.
+func (g *Guard) EndTrial() { g.state.Trial, g.state.High = nil, 0 }
+
+// Calm reports whether the last round gave no cause for doubt.
+func (g *Guard) Calm() bool { return g.state.High == 0 }
+
+// Good returns the last model that the fleet found good.
+func (g *Guard) Good() (Point, []float32) { return g.state.Good, g.good }
+
+// Shown returns the good model while a trial needs it published, and otherwise nil.
+func (g *Guard) Shown() []float32 {
+	if t := g.state.Trial; t != nil && t.showsGood() {
+		return g.good
+	}
+	return nil
+}
+
+// Judge reads a round. With GoBack it also returns the factor by which to divide the step.
+func (g *Guard) Judge(r Round) (v Verdict, cut float64) {
+	s, now := &g.state, g.read(r)
+	switch {
+	case s.Trial != nil:
+		return g.try(r, now)
+	case s.HasGood && g.tooHigh(now):
+		v = g.doubt(r, now)
+	default:
+		g.follow(r, now)
+	}
+	s.Loss.Last, s.Gradient.Last = now.Loss, now.Gradient
+	return v, 0
+}
+
+// read leaves out losses that are not above 0, whose ratios would mean nothing.
+func (g *Guard) read(r Round) (now Reading) {
+	g.values = g.values[:0]
+	for _, gradient := range r.Gradients {
+		if gradient.Loss > 0 && gradient.Loss <= math.MaxFloat32 {
+			g.values = append(g.values, float64(gradient.Loss))
+		}
+	}
+	now.Loss = levelOf(g.values, g.liars)
+	g.values = g.values[:0]
+	for _, norm := range r.Norms {
+		g.values = append(g.values, norm*norm)
+	}
+	now.Gradient = levelOf(g.values, g.liars)
+	return now
+}
+
+// follow handles a calm round.
+func (g *Guard) follow(r Round, now Reading) {
+	s, creep := &g.state, lossCreep
+	if s.Loss.Best >= s.Loss.First {
+		creep = worseCreep
+	}
+	s.High = 0
+	s.Loss.follow(now.Loss, creep)
+	s.Gradient.follow(now.Gradient, gradientCreep)
+	good := s.Gradient.within(now.Gradient, 2)
+	if now.Loss.known() && (s.Loss.Jitter > 0 || now.Loss != s.Good.Loss) { // a loss that never changes is a placeholder
+		good = s.Loss.within(now.Loss, 1.2)
+	}
+	if good {
+		g.keep(r, now)
+	}
+}
+
+func (g *Guard) keep(r Round, now Reading) {
+	g.state.Good, g.state.HasGood = Point{Reading: now, Round: r.Number, Steps: r.Steps}, true
+	copy(g.good, r.Params)
+}
+
+func (g *Guard) tooHigh(now Reading) bool {
+	return g.lossTooHigh(now) || g.state.Gradient.exceeds(now.Gradient, g.floor, gradientRise)
+}
+
+func (g *Guard) lossTooHigh(now Reading) bool {
+	s := &g.state
+	witnessed := g.liars == 0 || s.Gradient.rise(now.Gradient, g.floor) > gradientWitness || g.lossIsGross(now)
+	return witnessed && s.Loss.exceeds(now.Loss, g.floor, lossRise)
+}
+
+func (g *Guard) lossIsGross(now Reading) bool {
+	return now.Loss.Low > grossLossRise*max(g.state.Loss.First, g.state.Loss.Best)
+}
+
+// slope returns the clients' mean slope, or their median one if there may be liars,
+// along the way from the good model to the optimizer's point.
+// At that point, a convex loss is higher than at the good model only if the slope is positive.
+func (g *Guard) slope(r Round) float64 {
+	g.values = g.values[:0]
+	for _, gradient := range r.Gradients {
+		var slope float64
+		for i, v := range gradient.Values {
+			slope += float64(v) * (r.Query[i] - float64(g.good[i]))
+		}
+		g.values = append(g.values, slope)
+	}
+	slices.Sort(g.values)
+	if g.liars == 0 {
+		return stat.Mean(g.values, nil)
+	}
+	return g.values[(len(g.values)-1)/2]
+}
+
+// doubt handles a round in which a signal is too high.
+func (g *Guard) doubt(r Round, now Reading) Verdict {
+	s := &g.state
+	uphill, byLoss := g.slope(r) > 0, g.lossTooHigh(now)
+	signal, level := &s.Gradient, now.Gradient
+	if byLoss {
+		signal, level = &s.Loss, now.Loss
+	}
+	growing, runaway := signal.grows(level), s.Gradient.rise(now.Gradient, g.floor) > runawayRise
+	suspect := (uphill && (s.Uphill || byLoss) || growing && (byLoss || runaway)) && !signal.recovers(level)
+	if s.High < mildRounds && !r.Last && !g.lossIsGross(now) && !s.Gradient.exceeds(now.Gradient, g.floor, gradientRise) {
+		suspect = false // a loss that is merely high often comes down by itself
+	}
+	if s.High == 0 {
+		// One round is enough where another could come too late: a wrecked network may fall quiet.
+		s.Loss.Peak, s.Gradient.Peak = 0, 0
+		suspect, s.Mark = uphill && (r.Last || byLoss && g.lossIsGross(now)), now.Gradient.Low
+	}
+	s.High, s.Uphill = s.High+1, uphill
+	s.Loss.Peak, s.Gradient.Peak = max(s.Loss.Peak, now.Loss.Low), max(s.Gradient.Peak, now.Gradient.Low)
+
+	switch {
+	case suspect && !r.NoTrial:
+		s.Trial = &Trial{Runaway: runaway}
+		s.Trial.add(s.Good.Reading, true)
+		s.Trial.add(now, false)
+		return Ask
+	case suspect && growing && s.High > 2:
+		return Report
+	case s.High%settleRounds != 0:
+	case now.Gradient.Low < 2*s.Mark:
+		g.accept(r, now)
+	default:
+		s.Mark = now.Gradient.Low
+	}
+	return Step
+}
+
+// accept takes a higher level as the usual one.
+func (g *Guard) accept(r Round, now Reading) {
+	s := &g.state
+	s.High = 0
+	s.Loss.accept(now.Loss)
+	s.Gradient.accept(now.Gradient)
+	g.keep(r, now)
+}
+
+// burst reports whether the same model looks far better now than when the trial began, so that the data was at fault.
+func burst(then, now Level, rise float64) bool { return now.known() && then.Low > rise*now.High }
+
+// try handles a round of the trial.
+func (g *Guard) try(r Round, now Reading) (v Verdict, cut float64) {
+	s, t := &g.state, g.state.Trial
+	t.add(now, t.showsGood())
+	t.Slope += g.slope(r)
+	if t.Rounds++; !t.showsGood() {
+		return Ask, 0
+	}
+	if v = t.verdict(); burst(s.Loss.Last, now.Loss, lossRise) || !now.Loss.known() && burst(s.Gradient.Last, now.Gradient, gradientRise) {
+		v = Step
+	}
+	switch v {
+	case Step:
+		// A model that is worse than the good one, if not clearly, does not replace it.
+		s.High, s.Trial = 0, nil
+		s.Loss.accept(t.Loss.usual(now.Loss))
+		s.Gradient.accept(t.Gradient.usual(now.Gradient))
+		g.follow(r, now)
+	case GoBack:
+		cut = min(max(t.overshoot(r.Steps-s.Good.Steps), minCut), maxCut)
+		s.High, s.Trial = 0, nil
+		s.Loss.Last, s.Gradient.Last = s.Good.Loss, s.Good.Gradient
+	}
+	return v, cut
+}
