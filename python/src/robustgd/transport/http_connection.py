@@ -13,8 +13,9 @@ import httptools
 from ..credentials import without_password
 from ..errors import AccessError
 from ..frame import Bytes
-from .network import Stream
+from .network import Socket, Stream
 from .servers import CONNECT_TIMEOUT
+from .tls import TLSStream
 
 SILENCE = 60
 """The seconds without a byte after which a connection counts as dead. The daemon ends its own waits after 25."""
@@ -67,9 +68,10 @@ class _Parser:
 class Connection:
     """Carries one request at a time. A failure is an OSError, after which the connection is only good for closing."""
 
-    def __init__(self, stream: Stream, url: str, user: str | None, password: str | None) -> None:
+    def __init__(self, socket: Socket, url: str, user: str | None, password: str | None) -> None:
         self.url = url
-        self._stream, self._server = stream, urlsplit(url)
+        self._socket, self._server = socket, urlsplit(url)
+        self._stream: Stream = socket
         self._proxy = _proxy_for(self._server)
         self._host = self._server.netloc.rpartition("@")[2].encode("idna").decode()
         self._prefix = quote(self._server.path.rstrip("/"), safe="/%")
@@ -82,12 +84,14 @@ class Connection:
         self._buffer = memoryview(bytearray(_FIRST_READ))
 
     async def open(self, tls: ssl.SSLContext | None) -> None:
-        server, proxy, stream = self._server, self._proxy, self._stream
-        await stream.connect((proxy or server).hostname or "", _port(proxy or server), CONNECT_TIMEOUT)
+        server, proxy = self._server, self._proxy
+        await self._socket.connect((proxy or server).hostname or "", _port(proxy or server), CONNECT_TIMEOUT)
+        if proxy and proxy.scheme == "https":
+            await self._start_tls(tls or ssl.create_default_context(), proxy)
         if tls and server.scheme == "https":
             if proxy:
                 await self._tunnel(proxy)
-            await stream.start_tls(tls, server.hostname or "", CONNECT_TIMEOUT)
+            await self._start_tls(tls, server)
 
     async def is_alive(self) -> bool:
         """Whether an idle connection can carry a request: a server may have hung up meanwhile."""
@@ -108,7 +112,7 @@ class Connection:
             head = f"POST {line}Content-Type: application/octet-stream\r\nContent-Length: {length}\r\n\r\n".encode()
             parts = [b"".join((head, *body))] if length < _JOIN_BELOW else [head + body[0], *body[1:]]
         # A proxy may refuse a body and hang up before its end. Its answer says more than the failed write.
-        with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
+        with contextlib.suppress(ConnectionError):
             await self._stream.send(parts, SILENCE)
 
     async def response(self, timeout: float) -> Response:
@@ -155,6 +159,10 @@ class Connection:
         self._parser.feed(self._buffer[:count])
         return count
 
+    async def _start_tls(self, context: ssl.SSLContext, peer: SplitResult) -> None:
+        self._stream = stream = TLSStream(self._stream, context, peer.hostname or "")
+        await stream.shake_hands(CONNECT_TIMEOUT)
+
     async def _tunnel(self, proxy: SplitResult) -> None:
         target = self._host if self._server.port else f"{self._host}:{_port(self._server)}"
         request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{_login_in(proxy, 'Proxy-Authorization')}\r\n"
@@ -191,7 +199,7 @@ def _proxy_for(server: SplitResult) -> SplitResult | None:
         return None
     with contextlib.suppress(ValueError):
         parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-        if parts.scheme == "http" and parts.hostname and parts.port != 0:
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return parts
     raise AccessError(f"{server.scheme.upper()}_PROXY is not like http://host:3128")
 

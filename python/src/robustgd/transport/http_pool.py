@@ -84,7 +84,7 @@ class Pool:
             if connection.url == url and await connection.is_alive():
                 return connection
             connection.close()
-        connection = Connection(self._network.stream(), url, credentials.user, credentials.password)
+        connection = Connection(self._network.socket(), url, credentials.user, credentials.password)
         try:
             await connection.open(credentials.tls)
             self.check_open()

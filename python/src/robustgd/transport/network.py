@@ -1,9 +1,8 @@
-"""TCP and TLS, once for blocking callers and once for asyncio, so that HTTP is written once for both."""
+"""TCP, once for blocking callers and once for asyncio, so that HTTP is written once for both."""
 
 import asyncio
 import contextlib
 import socket
-import ssl
 import threading
 import weakref
 from collections.abc import Sequence
@@ -19,19 +18,18 @@ _WRITE_SIZE = 1 << 18
 class Stream(Protocol):
     """A connection. Each timeout is for progress, not for the whole transfer. A failure is an OSError."""
 
-    async def connect(self, host: str, port: int, timeout: float) -> None: ...
-
-    async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None: ...
-
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None: ...
 
     async def receive(self, buffer: memoryview, timeout: float) -> int:
         """Fill the start of the buffer, and return with how many bytes. 0 is the end of the stream."""
 
-    def abort(self) -> None:
-        """Make whoever is waiting on the stream fail."""
-
     def close(self) -> None: ...
+
+
+class Socket(Stream, Protocol):
+    """A `Stream` straight on TCP."""
+
+    async def connect(self, host: str, port: int, timeout: float) -> None: ...
 
 
 class Network(Protocol):
@@ -41,13 +39,13 @@ class Network(Protocol):
     @property
     def closed(self) -> bool: ...
 
-    def stream(self) -> Stream:
-        """Return a stream that is not connected yet."""
+    def socket(self) -> Socket:
+        """Return a socket that is not connected yet."""
 
     async def sleep(self, seconds: float) -> None: ...
 
     def close(self) -> None:
-        """End every sleep, and abort every stream."""
+        """End every sleep, and make every wait on a socket fail."""
 
 
 def _tune(connection: socket.socket) -> None:
@@ -65,26 +63,26 @@ class BlockingNetwork:
 
     def __init__(self) -> None:
         self._closed = threading.Event()
-        self._streams: weakref.WeakSet[_BlockingStream] = weakref.WeakSet()
+        self._sockets: weakref.WeakSet[_BlockingSocket] = weakref.WeakSet()
 
     @property
     def closed(self) -> bool:
         return self._closed.is_set()
 
-    def stream(self) -> Stream:
-        self._streams.add(stream := _BlockingStream())
-        return stream
+    def socket(self) -> Socket:
+        self._sockets.add(made := _BlockingSocket())
+        return made
 
     async def sleep(self, seconds: float) -> None:
         self._closed.wait(seconds)
 
     def close(self) -> None:
         self._closed.set()
-        for stream in list(self._streams):
-            stream.abort()
+        for each in list(self._sockets):
+            each.abort()
 
 
-class _BlockingStream:
+class _BlockingSocket:
     def __init__(self) -> None:
         self._socket = socket.socket()
         self._aborted = False
@@ -105,11 +103,6 @@ class _BlockingStream:
                 failure = error
         raise failure
 
-    async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None:
-        self._socket = secured = context.wrap_socket(self._socket, server_hostname=host, do_handshake_on_connect=False)
-        secured.settimeout(timeout)
-        secured.do_handshake()
-
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
         connection = self._socket
         connection.settimeout(timeout)
@@ -124,13 +117,14 @@ class _BlockingStream:
             connection.settimeout(timeout)
         try:
             return connection.recv_into(buffer)
-        except (BlockingIOError, ssl.SSLWantReadError):
+        except BlockingIOError:
             raise TimeoutError from None
 
     def abort(self) -> None:
+        """Make whoever is waiting fail. Closing is left to them, since another file could take the number."""
         self._aborted = True
         with contextlib.suppress(OSError):
-            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # SSLSocket's own would switch TLS off first
+            self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._socket.close()
@@ -143,15 +137,15 @@ class AsyncioNetwork:
 
     def __init__(self) -> None:
         self._closed = asyncio.Event()
-        self._streams: weakref.WeakSet[_AsyncioStream] = weakref.WeakSet()
+        self._sockets: weakref.WeakSet[_AsyncioSocket] = weakref.WeakSet()
 
     @property
     def closed(self) -> bool:
         return self._closed.is_set()
 
-    def stream(self) -> Stream:
-        self._streams.add(stream := _AsyncioStream())
-        return stream
+    def socket(self) -> Socket:
+        self._sockets.add(made := _AsyncioSocket())
+        return made
 
     async def sleep(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -159,11 +153,11 @@ class AsyncioNetwork:
 
     def close(self) -> None:
         self._closed.set()
-        for stream in list(self._streams):
-            stream.abort()
+        for each in list(self._sockets):
+            each.abort()
 
 
-class _AsyncioStream:
+class _AsyncioSocket:
     _reader: asyncio.StreamReader
     _writer: asyncio.StreamWriter
 
@@ -171,9 +165,6 @@ class _AsyncioStream:
         async with asyncio.timeout(timeout):
             self._reader, self._writer = await asyncio.open_connection(host, port, limit=_WRITE_SIZE)
         _tune(self._writer.get_extra_info("socket"))
-
-    async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None:
-        await self._writer.start_tls(context, server_hostname=host, ssl_handshake_timeout=timeout)
 
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
         for part in parts:
