@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32  # ten times as fast as zlib's, which would cost more than the network
 
 Vector = NDArray[np.float32]
-Bytes = bytes | memoryview
+Bytes = bytes | bytearray | memoryview
 
 MAGIC = b"RGD1"
 FLOAT32 = np.dtype("<f4")

@@ -25,21 +25,30 @@ _JOIN_BELOW = 1 << 16  # bytes, up to which a copy costs less than further write
 
 
 class Response:
-    """What has arrived of a response."""
+    """What has arrived of the current response. The names that begin with on_ are httptools' callbacks."""
 
     def __init__(self) -> None:
         self.status = 0  # until the headers are complete
-        self.length: int | None = None  # of the body, if the headers say
-        self.chunked = self.keep_alive = self.complete = False
-        self.body: list[bytes] = []
-
-
-class _Parser:
-    """Feeds httptools, whose callbacks fill in `response`."""
-
-    def __init__(self) -> None:
-        self.response = Response()
+        self.keep_alive = self.complete = False
+        self.body = bytearray()
+        self._headers: dict[bytes, bytes] = {}
+        self.on_header, self.on_body = self._headers.__setitem__, self.body.extend  # these run no Python code
         self._parser = httptools.HttpResponseParser(self)
+
+    def reset(self) -> None:
+        """Expect the next response."""
+        self.status, self.complete = 0, False
+        self.body.clear()
+        self._headers.clear()
+
+    def header(self, name: bytes) -> bytes | None:
+        return next((value for key, value in self._headers.items() if key.lower() == name), None)
+
+    @property
+    def length(self) -> int | None:
+        """That of the body, if the headers say."""
+        text = self.header(b"content-length")
+        return None if text is None else int(text)
 
     def feed(self, data: memoryview) -> None:
         try:
@@ -47,22 +56,16 @@ class _Parser:
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise ConnectionError(f"the answer is no HTTP: {error}") from None
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        name = name.lower()
-        if name == b"content-length":
-            self.response.length = int(value)
-        elif name == b"transfer-encoding":
-            self.response.chunked = True
+    def note_read_elsewhere(self) -> None:
+        """Note that the rest of the body has come, although the parser has not seen it."""
+        self.complete, self._parser = True, httptools.HttpResponseParser(self)
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
-            self.response.status, self.response.keep_alive = status, self._parser.should_keep_alive()
-
-    def on_body(self, data: bytes) -> None:
-        self.response.body.append(data)
+            self.status, self.keep_alive = status, self._parser.should_keep_alive()
 
     def on_message_complete(self) -> None:
-        self.response.complete = self.response.status != 0
+        self.complete = self.status != 0
 
 
 class Connection:
@@ -80,7 +83,7 @@ class Connection:
         if self._proxy and self._server.scheme == "http":
             self._prefix = f"http://{self._host}{self._prefix}"
             self._headers += _login_in(self._proxy, "Proxy-Authorization")
-        self._parser = _Parser()
+        self.response = Response()
         self._buffer = memoryview(bytearray(_FIRST_READ))
 
     async def open(self, tls: ssl.SSLContext | None) -> None:
@@ -95,15 +98,11 @@ class Connection:
 
     async def is_alive(self) -> bool:
         """Whether an idle connection can carry a request: a server may have hung up meanwhile."""
-        try:
-            await self._stream.receive(self._buffer, 0)
-        except OSError as error:
-            return isinstance(error, TimeoutError) and error.errno is None
-        return False
+        return await self._socket.is_quiet()
 
     async def request(self, target: str, body: Sequence[Bytes] | None = None, headers: str = "") -> None:
         """Send a GET, or with a body a POST."""
-        self._parser.response = Response()
+        self.response.reset()
         line = f"{self._prefix}{target} HTTP/1.1\r\n{self._headers}{headers}"
         if body is None:
             parts: list[Bytes] = [f"GET {line}\r\n".encode()]
@@ -111,31 +110,28 @@ class Connection:
             length = sum(map(len, body))
             head = f"POST {line}Content-Type: application/octet-stream\r\nContent-Length: {length}\r\n\r\n".encode()
             parts = [b"".join((head, *body))] if length < _JOIN_BELOW else [head + body[0], *body[1:]]
-        # A proxy may refuse a body and hang up before its end. Its answer says more than the failed write.
-        with contextlib.suppress(ConnectionError):
+        try:  # noqa: SIM105 (contextlib.suppress would cost every round a few calls)
             await self._stream.send(parts, SILENCE)
+        except ConnectionError:
+            pass  # a proxy may refuse a body and hang up before its end, and its answer says more
 
-    async def response(self, timeout: float) -> Response:
-        """Wait for the headers. After a TimeoutError it may be called again."""
-        response = self._parser.response
+    async def read_headers(self, timeout: float) -> Response:
+        """After a TimeoutError this may be called again."""
+        response = self.response
         while not response.status:
             if not await self._read(timeout):
                 raise ConnectionError("the server hung up")
         return response
 
-    async def read_body(self, at_least: float) -> bytes:
-        """Return the body, or a start of it that is at least this long."""
-        response = self._parser.response
-        received, counted = 0, 0
-        while not response.complete:
-            received, counted = received + sum(map(len, response.body[counted:])), len(response.body)
-            if received >= at_least:
-                break
+    async def read_body(self, timeout: float, at_least: int) -> Response:
+        """Read the whole response, or until the body is this long. `timeout` is for the headers."""
+        response = await self.read_headers(timeout)
+        while not response.complete and len(response.body) < at_least:
             if not await self._read(SILENCE):
-                if response.chunked or response.length is not None:
+                if response.length is not None or response.header(b"transfer-encoding"):
                     raise ConnectionError("the server hung up")
                 response.complete = True
-        return b"".join(response.body)
+        return response
 
     async def read_rest(self, buffer: memoryview) -> int:
         """Read on in a body of known length, past the parser and its copies. `buffer` is for all that is missing."""
@@ -143,20 +139,15 @@ class Connection:
         if count == 0:
             raise ConnectionError("the server hung up")
         if count == len(buffer):
-            response, self._parser = self._parser.response, _Parser()
-            response.complete, self._parser.response = True, response
+            self.response.note_read_elsewhere()
         return count
-
-    @property
-    def reusable(self) -> bool:
-        return self._parser.response.complete and self._parser.response.keep_alive
 
     def close(self) -> None:
         self._stream.close()
 
     async def _read(self, timeout: float) -> int:
         count = await self._stream.receive(self._buffer, timeout)
-        self._parser.feed(self._buffer[:count])
+        self.response.feed(self._buffer[:count])
         return count
 
     async def _start_tls(self, context: ssl.SSLContext, peer: SplitResult) -> None:
@@ -167,8 +158,8 @@ class Connection:
         target = self._host if self._server.port else f"{self._host}:{_port(self._server)}"
         request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{_login_in(proxy, 'Proxy-Authorization')}\r\n"
         await self._stream.send([request.encode()], CONNECT_TIMEOUT)
-        status = (await self.response(CONNECT_TIMEOUT)).status
-        self._parser = _Parser()
+        status = (await self.read_headers(CONNECT_TIMEOUT)).status
+        self.response = Response()
         if status >= 300:
             why = f"the proxy {without_password(proxy.geturl())} answers {status} when asked for {target}"
             raise ConnectionError(why) if is_temporary(status) else AccessError(why)

@@ -17,7 +17,7 @@ from ..upload import Upload
 from .http_connection import SILENCE, Connection
 from .http_pool import Pool, TooLargeForProxy
 from .link import Download, NoNews
-from .network import Network
+from .network import Network, timed_out
 
 # In seconds.
 _PATIENCE = 10  # for an answer that the daemon gives at once
@@ -148,10 +148,9 @@ class HTTPLink:
     async def _await_answer(self, pending: _Pending, after: int, lineage: str, timeout: float) -> Download | NoNews:
         connection = pending.connection
         try:
-            response = await connection.response(timeout)
+            response = await connection.read_headers(timeout)
         except BaseException as error:
-            timed_out = isinstance(error, TimeoutError) and error.errno is None
-            if timed_out and time.monotonic() - pending.sent_at < SILENCE:
+            if timed_out(error) and time.monotonic() - pending.sent_at < SILENCE:
                 return NoNews.QUIET
             if isinstance(error, OSError):
                 self._pending = None
@@ -208,17 +207,20 @@ class _Download:
 
     async def begin(self, connection: Connection) -> bool:
         """Read the start of a response. False means that it is an acknowledgement, and holds no parameters."""
+        response = connection.response
         try:
-            response = await connection.response(SILENCE)
-            start = await connection.read_body(frame.HEADER_SIZE)
+            if not response.complete:
+                await connection.read_body(SILENCE, frame.HEADER_SIZE)
         except BaseException as error:
             self._pool.fail(connection, error)
-        length = response.length
+        start = response.body
         if response.status == 206 and self._received:
-            if length != len(self._buffer) - self._received:
+            if response.length != len(self._buffer) - self._received:
                 connection.close()
                 raise Overtaken("stale", "the rest does not fit the parameters")
-        elif length and len(start) < length <= frame.MAX_SIZE and frame.is_frame(start):
+        elif (
+            not response.complete and (length := response.length) and length <= frame.MAX_SIZE and frame.is_frame(start)
+        ):
             self._buffer, self._received = np.empty(length, np.uint8).data, 0  # a proxy may have ignored the Range
             self.round, self.finished = frame.peek(start)
         else:

@@ -1,6 +1,5 @@
 """Requests to the daemon's HTTP listener, on connections that are kept for the next one."""
 
-import contextlib
 from collections import deque
 from collections.abc import Sequence
 from typing import NoReturn
@@ -10,7 +9,7 @@ from ..credentials import Credentials
 from ..errors import Closed, Error, Interrupted
 from ..frame import Bytes
 from ..messages import Answer
-from .http_connection import Connection, Response, is_temporary
+from .http_connection import Connection, is_temporary
 from .network import Network
 from .servers import Servers
 
@@ -39,15 +38,16 @@ class Pool:
     async def answer(self, connection: Connection, timeout: float) -> Answer:
         """Read a whole response, which must be the daemon's."""
         try:
-            response = await connection.response(timeout)
-            body = await connection.read_body(frame.MAX_SIZE)
+            if not connection.response.complete:
+                await connection.read_body(timeout, frame.MAX_SIZE)
         except BaseException as error:
             self.fail(connection, error)
+        status, body = connection.response.status, bytes(connection.response.body)
         self.release(connection)
-        return self._interpret(response, messages.parse(body))
+        return self._interpret(status, messages.parse(body))
 
     def release(self, connection: Connection) -> None:
-        if connection.reusable and not self._network.closed:
+        if connection.response.complete and connection.response.keep_alive and not self._network.closed:
             self._idle.append(connection)
         else:
             connection.close()
@@ -73,9 +73,10 @@ class Pool:
             connection.close()
 
     def _take_idle(self) -> Connection | None:
-        with contextlib.suppress(IndexError):  # testing first would race with other threads
+        try:
             return self._idle.pop()
-        return None
+        except IndexError:  # testing first would race with other threads
+            return None
 
     async def _acquire(self) -> Connection:
         self.check_open()
@@ -92,8 +93,8 @@ class Pool:
             self.fail(connection, error)
         return connection
 
-    def _interpret(self, response: Response, answer: Answer | None) -> Answer:
-        servers, status = self._servers, response.status
+    def _interpret(self, status: int, answer: Answer | None) -> Answer:
+        servers = self._servers
         if status == 401:
             servers.note_wrong_credentials()
         elif answer is None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import selectors
 import socket
 import threading
 import weakref
@@ -13,6 +14,7 @@ from ..frame import Bytes
 # Keepalive probes find a dead peer, and keep the connection in a firewall's table while the caller computes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 _WRITE_SIZE = 1 << 18
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # for one socket, epoll only adds calls
 
 
 class Stream(Protocol):
@@ -31,6 +33,9 @@ class Socket(Stream, Protocol):
 
     async def connect(self, host: str, port: int, timeout: float) -> None: ...
 
+    async def is_quiet(self) -> bool:
+        """Whether the connection is up, with nothing to read."""
+
 
 class Network(Protocol):
     @property
@@ -46,6 +51,11 @@ class Network(Protocol):
 
     def close(self) -> None:
         """End every sleep, and make every wait on a socket fail."""
+
+
+def timed_out(error: BaseException) -> bool:
+    """Whether a wait's own time ran out. The kernel's ETIMEDOUT is a TimeoutError too, but ends the connection."""
+    return isinstance(error, TimeoutError) and error.errno is None
 
 
 def _tune(connection: socket.socket) -> None:
@@ -83,8 +93,10 @@ class BlockingNetwork:
 
 
 class _BlockingSocket:
+    """It waits in a selector, since a socket's own timeout costs a system call to set and another for each use."""
+
     def __init__(self) -> None:
-        self._socket = socket.socket()
+        self._socket, self._selector = socket.socket(), _Selector()
         self._aborted = False
 
     async def connect(self, host: str, port: int, timeout: float) -> None:
@@ -98,27 +110,39 @@ class _BlockingSocket:
                     break
                 self._socket.settimeout(timeout)
                 self._socket.connect(address)
+                self._socket.setblocking(False)
+                self._selector.register(self._socket, selectors.EVENT_READ)
                 return _tune(self._socket)
             except OSError as error:
                 failure = error
         raise failure
 
+    async def is_quiet(self) -> bool:
+        return not self._selector.select(0)
+
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
-        connection = self._socket
-        connection.settimeout(timeout)
         for part in parts:
-            sent = connection.send(part)
-            while sent < len(part):
-                sent += connection.send(memoryview(part)[sent:])
+            while part:
+                try:
+                    sent = self._socket.send(part)
+                except BlockingIOError:
+                    self._wait_to_write(timeout)
+                else:
+                    part = memoryview(part)[sent:] if sent < len(part) else b""
 
     async def receive(self, buffer: memoryview, timeout: float) -> int:
-        connection = self._socket
-        if connection.gettimeout() != timeout:
-            connection.settimeout(timeout)
-        try:
-            return connection.recv_into(buffer)
-        except BlockingIOError:
-            raise TimeoutError from None
+        while self._selector.select(timeout):
+            try:
+                return self._socket.recv_into(buffer)
+            except BlockingIOError:
+                continue
+        raise TimeoutError
+
+    def _wait_to_write(self, timeout: float) -> None:
+        self._selector.modify(self._socket, selectors.EVENT_WRITE)
+        if not self._selector.select(timeout):
+            raise TimeoutError
+        self._selector.modify(self._socket, selectors.EVENT_READ)
 
     def abort(self) -> None:
         """Make whoever is waiting fail. Closing is left to them, since another file could take the number."""
@@ -127,6 +151,7 @@ class _BlockingSocket:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
+        self._selector.close()
         self._socket.close()
 
 
@@ -165,6 +190,13 @@ class _AsyncioSocket:
         async with asyncio.timeout(timeout):
             self._reader, self._writer = await asyncio.open_connection(host, port, limit=_WRITE_SIZE)
         _tune(self._writer.get_extra_info("socket"))
+
+    async def is_quiet(self) -> bool:
+        try:
+            await self.receive(memoryview(bytearray(1)), 0)
+        except OSError as error:
+            return timed_out(error)
+        return False
 
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
         for part in parts:
