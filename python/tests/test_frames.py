@@ -1,5 +1,6 @@
 """The byte-exact vectors that every client shares."""
 
+import contextlib
 import json
 import math
 
@@ -7,7 +8,8 @@ import numpy as np
 import pytest
 
 from harness import REPOSITORY
-from robustgd import frame
+from robustgd import Refused, frame
+from robustgd.upload import Upload
 
 VECTORS = json.loads((REPOSITORY / "transport/testdata/frames.json").read_text())
 
@@ -34,3 +36,12 @@ def test_frames_are_written_and_read_exactly(vector):
 def test_invalid_frames_are_refused(vector):
     with pytest.raises(ValueError, match="frame"):
         frame.decode(bytes.fromhex(vector["hex"]))
+
+
+def test_only_an_answer_about_the_transfer_moves_its_place():
+    upload = Upload("a", 0, "lineage", np.zeros(10, np.float32))
+    for code, received, held in [("out_of_order", 3, 0), (None, 6, 6), ("busy", 0, 6), ("out_of_order", 4, 4)]:
+        answer = {"ok": not code, "round": 0, "received": received} | ({"code": code, "message": ""} if code else {})
+        with pytest.raises(Refused) if code else contextlib.nullcontext():
+            upload.note_answer(answer)
+        assert upload.held == held

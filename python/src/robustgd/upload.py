@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from .frame import Frame, Vector, lineage_tag
 from .messages import Answer, as_json
 
+_SAYS_WHERE = "checksum", "out_of_order"  # the refusals whose `received` tells where to go on
+
 
 @dataclass
 class Upload:
@@ -27,6 +29,6 @@ class Upload:
     def note_answer(self, answer: Answer) -> None:
         """Note where to go on, and raise the answer if it is a refusal."""
         # Until the first acknowledgement, what the daemon holds may be part of an earlier gradient.
-        if isinstance(answer, dict) and (answer.get("ok") or self.held):
+        if isinstance(answer, dict) and (answer.get("ok") or (self.held and answer.get("code") in _SAYS_WHERE)):
             self.held = answer.get("received", 0) % self.values.size
         self.taken_in = as_json(answer)["round"]
