@@ -203,3 +203,15 @@ func TestInvalidSendersDoNotFillTheQuarantine(t *testing.T) {
 		t.Errorf("quarantined %v", r.Quarantined())
 	}
 }
+
+func TestACopierDoesNotFrameTheThirdClient(t *testing.T) {
+	for _, disguise := range []float32{0, 0.005} {
+		r := start(t, model(20, 3))
+		for range 100 {
+			rows := r.honest()
+			f32.AddScalar(rows[0], rows[1], disguise)
+			r.step(rows...)
+		}
+		r.expect(alert.ClientSuspect, 0)
+	}
+}

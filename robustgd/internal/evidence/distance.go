@@ -42,6 +42,9 @@ func (e *Examiner) measureScales() (s scales) {
 	s.now = max(honest, s.floor)
 	s.spread = max(s.now, state.Spread)
 	s.reach = max(s.spread, min(state.Peak, s.spread*e.chanceFactor()), e.honestMax(func(r *row) float64 { return r.Reach }))
+	if e.honest() == e.liars()+1 { // liars who stay close to one honest client would shrink the spread to nothing
+		s.reach = max(s.reach, state.Peak)
+	}
 	e.spread = s.spread
 
 	// A client chooses the round that it names, so an old one excuses only what the centre has really moved since.
