@@ -88,13 +88,16 @@ func (d *daemon) Find(model string) (*runner.Runner, bool) { return d.models.fin
 
 // Absent implements [runner.Directory].
 func (d *daemon) Absent(model string) (why *refusal.Error, ours bool) {
+	if !d.begun.Load() { // the HTTP listener answers before the models run
+		return refusal.New(refusal.Busy, "the daemon is starting; try again"), false
+	}
 	switch known, vacant := d.leadership.elsewhere(model); {
 	case vacant:
 		return refusal.New(refusal.Busy, "%s is between two leaders; try again", model), true
 	case known:
 		return refusal.New(refusal.Busy, "another daemon leads %s; ask that one", model), false
 	}
-	if _, configured := d.cfg.Load().Model(model); configured { // the HTTP listener answers before the models run
+	if _, configured := d.cfg.Load().Model(model); configured {
 		return refusal.New(refusal.Busy, "%s is starting or stopping; try again", model), true
 	}
 	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", ")), true
