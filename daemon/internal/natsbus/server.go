@@ -43,7 +43,9 @@ func (e Embedded) Observes(name string) bool {
 	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin
 }
 
-func (e Embedded) dialling() (string, []nats.Option, error) { return "", e.DaemonOptions(), nil }
+func (e Embedded) dialling() (string, []nats.Option, error) { //nolint:unparam // an existing server's can fail
+	return "", e.DaemonOptions(), nil
+}
 
 func (e Embedded) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
 	stop, err := e.Tap(kind.ClientSubject(scope, "*"), func(subject, reply string, data []byte) {
