@@ -29,6 +29,8 @@ func TestUpstream(t *testing.T) {
 		{"upstream.creds = 'gw.json'", creds, "values in the upstream's model"},
 		{keys + "init = 'start.npy'", creds, "init has no effect"},
 		{keys + "upstream.model = 'a.b'", creds, "upstream.model must be"},
+		{keys + "upstream.url = 'host:9642'", creds, "upstream.url must be like"},
+		{keys + "upstream.url = 'nats://127.0.0.1:4222'", creds, "the same subjects"},
 		{keys + "upstream.lost_after = '-1s'", creds, "must not be negative"},
 		{keys, "Enrolled gw", "upstream.creds cannot be used"},
 		{keys, `{"url": "nats://127.0.0.1:4223"}`, `needs a "user"`},

@@ -32,14 +32,17 @@ func (f *fleet) enrol(name string, shape shaper.Shape) transport.Credentials {
 }
 
 func (f *fleet) addSite(name, language string, shape shaper.Shape) {
-	startSite(f.T, language, f.enrol(name, shape)).keepAnswering("noise", 50*time.Millisecond)
+	startSite(f.T, language, f.enrol(name, shape)).keepAnswering(50*time.Millisecond)
 }
 
 func (f *fleet) addGateway(name string, shape shaper.Shape) {
-	gateway := startDaemon(f.T, fmt.Sprintf("nats.anonymous = true\n[model.m]\nsize = %d\nclients = 2\nupstream.creds = %q",
-		f.size, writeCredentials(f.T, f.enrol(name, shape))))
+	creds := f.enrol(name, shape)
+	url := creds.URL
+	creds.URL = "nats://" + daemontest.FreeAddress(f.T) // as if behind a firewall
+	gateway := startDaemon(f.T, fmt.Sprintf("nats.anonymous = true\n[model.m]\nsize = %d\nclients = 2\nupstream = {creds = %q, url = %q}",
+		f.size, writeCredentials(f.T, creds), url))
 	for _, device := range []string{"device-a", "device-b"} {
-		startSite(f.T, "go", transport.Credentials{URL: gateway.URL(), User: device}).keepAnswering("noise", 0)
+		startSite(f.T, "go", transport.Credentials{URL: gateway.URL(), User: device}).keepAnswering(0)
 	}
 }
 
@@ -122,9 +125,9 @@ func TestASlowSiteGetsIntoRoundsThatRaceAhead(t *testing.T) {
 	play(t, transports, []int{60_000, manyFrames}, func(s *scene) {
 		s.shape = shaper.Shape{Mbits: 8}
 		s.serve("clients = 2\nmin_clients = 1\ntimeout = '3s'")
-		startSite(s.T, "go", transport.Credentials{URL: s.daemon.URL(), User: "quick"}).keepAnswering("noise", 20*time.Millisecond)
+		startSite(s.T, "go", transport.Credentials{URL: s.daemon.URL(), User: "quick"}).keepAnswering(20*time.Millisecond)
 		s.await("the rounds go on", func(status admin.Status) bool { return status.Round > 2 })
-		startSite(s.T, s.language, transport.Credentials{URL: s.connect(), User: "slow"}).keepAnswering("noise", 0)
+		startSite(s.T, s.language, transport.Credentials{URL: s.connect(), User: "slow"}).keepAnswering(0)
 		s.await("the slow site is counted", func(status admin.Status) bool { return status.Clients["slow"].Accepted >= 3 })
 		if models := s.link.Down.Bytes.Load() / 4 / int64(s.size); models > 7 {
 			s.Errorf("it fetched %d models for three gradients", models)

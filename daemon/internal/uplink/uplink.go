@@ -76,7 +76,9 @@ func (u *Uplink) Run(ctx context.Context) {
 
 // session ends only with an error.
 func (u *Uplink) session(ctx context.Context) error {
-	c, err := client.ConnectFile(ctx, u.settings.Model, u.settings.Creds, &client.Options{Logger: slog.New(slog.DiscardHandler), Observe: u.observe})
+	c, err := client.ConnectFile(ctx, u.settings.Model, u.settings.Creds, &client.Options{
+		URL: u.settings.URL, Logger: slog.New(slog.DiscardHandler), Observe: u.observe,
+	})
 	if err != nil {
 		return err
 	}
