@@ -73,7 +73,7 @@ func (s *scene) replaceHistory(a *site, replace func(keys string)) {
 		s.Errorf("the round holds %d gradients", have)
 	}
 	a.answer("echo")
-	s.awaitHave(1)
+	s.awaitGradient()
 	replace(alone + "rounds = 1")
 	a.expect("round", 0, s.after(0))
 	a.answer("echo")
@@ -199,7 +199,7 @@ func TestASiteComputesNothingDuringAQuarantine(t *testing.T) {
 		}
 		for !s.daemon.Status("m").Clients["a"].Quarantined {
 			a.answer("ramp") // which is far from the others
-			s.awaitHave(1)
+			s.awaitGradient()
 			honestRound()
 			a.line()
 		}

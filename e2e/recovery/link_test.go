@@ -40,7 +40,7 @@ func TestTheLastGradientArrivesThoughTheSiteLeaves(t *testing.T) {
 		a.send("ramp")
 		a.say("leave")
 		a.expect()
-		s.awaitHave(1)
+		s.awaitGradient()
 	})
 }
 
@@ -109,7 +109,7 @@ func TestASlowLinkCarriesEachFrameOnce(t *testing.T) {
 		s.shape = shaper.Shape{Mbits: 0.45}
 		s.serve(pair + "timeout = '1h'")
 		s.join().send("ramp")
-		s.awaitHave(1)
+		s.awaitGradient()
 		if up, down := s.link.Up.Bytes.Load(), s.link.Down.Bytes.Load(); max(up, down) > 4*int64(s.size)+8000 {
 			s.Errorf("a model of %d bytes took %d up and %d down", 4*s.size, up, down)
 		}

@@ -189,9 +189,9 @@ func awaitStatus(t *testing.T, d *daemontest.Daemon, what string, holds func(adm
 	})
 }
 
-func (s *scene) awaitHave(have int) {
+func (s *scene) awaitGradient() {
 	s.Helper()
-	s.await(fmt.Sprint("the round holds ", have), func(status admin.Status) bool { return status.Have == have })
+	s.await("the round holds a gradient", func(status admin.Status) bool { return status.Have == 1 })
 }
 
 func (s *scene) control(action admin.Action, client string) {

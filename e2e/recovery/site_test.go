@@ -130,12 +130,12 @@ func (s *site) awaitLog(text string) {
 }
 
 // keepAnswering answers every round in the background, after computing for a while.
-func (s *site) keepAnswering(gradient string, computing time.Duration) {
+func (s *site) keepAnswering(computing time.Duration) {
 	go func() {
 		for line := range s.lines {
 			if strings.HasPrefix(line, "round") {
 				time.Sleep(computing)
-				s.say(gradient, "next")
+				s.say("noise", "next")
 			} else if line != "sent" {
 				fmt.Fprintln(&s.log, line)
 			}

@@ -59,7 +59,8 @@ type Client struct {
 	lineage string  // in which the daemon is known to have published at; empty before the first parameters
 
 	answer gradient
-	unsure bool // only the daemon can say what to do next
+	done   position // the last round that the client has fetched, or is known to have answered
+	unsure bool     // only the daemon can say what to do next
 }
 
 // Connect joins a model's fleet. If the daemon is not there yet, it waits until it is or ctx ends.

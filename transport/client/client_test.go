@@ -26,13 +26,13 @@ func TestTrainsToTheEndAtEveryFrameBoundary(t *testing.T) {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			d := daemontest.Start(t, model(size, 2, "rounds = 4"))
 			a, b := enrolAndJoin(t, d, "a"), join(t, d.Enrol("relay-b", transport.RoleRelay))
-			doneA, doneB := a.train(nil), b.train(nil)
+			doneA, doneB := a.train(), b.train()
 			check(t, errors.Join(<-doneA, <-doneB))
 			a.expect(4, 4)
 			b.expect(4, 4)
 
 			late := enrolAndJoin(t, d, "late")
-			check(t, <-late.train(nil))
+			check(t, <-late.train())
 			late.expect(4, 0)
 		})
 	}
@@ -48,7 +48,7 @@ func TestASmallModelCostsOneMessageEachWay(t *testing.T) {
 	everything, err := spy.SubscribeSync(">")
 	check(t, errors.Join(err, spy.Flush()))
 
-	check(t, <-join(t, transport.Credentials{URL: d.URL(), User: "a"}).train(nil))
+	check(t, <-join(t, transport.Credentials{URL: d.URL(), User: "a"}).train())
 	check(t, spy.Flush())
 	count := 0
 	for pending, _, _ := everything.Pending(); pending > 0; pending-- {
@@ -69,28 +69,33 @@ func TestSaysWhatTheRoundIsWaitingFor(t *testing.T) {
 	var m *member
 	for _, name := range []string{"a", "b", "c"} {
 		m = enrolAndJoin(t, d, name)
-		m.train(nil)
+		m.train()
 	}
 	m.awaitLog("3 of 5")
 }
 
 func TestADeviceThatWakesTwiceInARoundComputesOnce(t *testing.T) {
-	t.Parallel()
-	d := daemontest.Start(t, model(3, 2, "rounds = 1"))
-	creds := d.Enrol("sensor", transport.RoleClient)
-	first := join(t, creds)
-	for round, err := range first.Rounds(bounded(t)) {
-		check(t, err)
-		check(t, round.Send(bounded(t), ramp(3)))
-		break
-	}
-	first.Close()
+	onEachTransport(t, func(t *testing.T, url func(transport.Credentials) string) {
+		d := daemontest.Start(t, withHTTP+model(3, 2, "rounds = 2"))
+		creds, other := d.Enrol("sensor", transport.RoleClient), daemontest.Dial(t, d.Enrol("b", transport.RoleClient))
+		creds.URL = url(creds)
+		other.Say("m.grad.b", "[1, 2, 3]")
+		first := join(t, creds)
+		for round, err := range first.Rounds(bounded(t)) {
+			check(t, err)
+			if check(t, round.Send(bounded(t), ramp(3))); round.Number == 1 {
+				break
+			}
+		}
+		first.Close()
 
-	second := join(t, creds)
-	done := second.train(nil)
-	second.awaitLog("1 of 2")
-	check(t, errors.Join(<-enrolAndJoin(t, d, "b").train(nil), <-done))
-	second.expect(1, 0)
+		second := join(t, creds)
+		done := second.train()
+		second.awaitLog("1 of 2")
+		other.Say("m.grad.b", "[1, 2, 3]")
+		check(t, <-done)
+		second.expect(2, 0)
+	})
 }
 
 func TestBadGradientsAreErrorsAndCanBeFixed(t *testing.T) {
@@ -163,7 +168,7 @@ func TestWhatOnlyTheUserCanFixIsAnError(t *testing.T) {
 		} {
 			connected, err := client.Connect(bounded(t), c.model, c.creds, &client.Options{Name: c.name, URL: url(c.creds)})
 			if err == nil {
-				err = <-(&member{Client: connected, t: t}).train(nil)
+				err = <-(&member{Client: connected, t: t}).train()
 				connected.Close()
 			}
 			if !errors.Is(err, c.want) {
@@ -198,7 +203,7 @@ func TestTheLoopEndsOnRevocationCloseOrCancel(t *testing.T) {
 			return join(t, creds)
 		}
 		revoked, closed := enrolled("revoked"), enrolled("closed")
-		doneRevoked, doneClosed := revoked.train(nil), closed.train(nil)
+		doneRevoked, doneClosed := revoked.train(), closed.train()
 		awaitHave(t, d, 2)
 		operator := d.Admin()
 		defer operator.Close()
@@ -263,7 +268,7 @@ func TestACrowdedRoundIsTriedAgain(t *testing.T) {
 	var a *member
 	for i := range 6 { // there is room for two transfers
 		a = enrolAndJoin(t, d, fmt.Sprint("c", i))
-		ends = append(ends, a.train(nil))
+		ends = append(ends, a.train())
 	}
 	for _, end := range ends {
 		check(t, <-end)

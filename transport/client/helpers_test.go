@@ -70,18 +70,15 @@ func enrolAndJoin(t *testing.T, d *daemontest.Daemon, name string) *member {
 	return join(t, d.Enrol(name, transport.RoleClient))
 }
 
-// train answers every round in the background, and gives the error that ended the loop. compute may be nil for a ramp.
-func (m *member) train(compute func(*client.Round) []float32) <-chan error {
+// train answers every round with a ramp in the background, and gives the error that ended the loop.
+func (m *member) train() <-chan error {
 	ctx, done := bounded(m.t), make(chan error, 1)
-	if compute == nil {
-		compute = func(r *client.Round) []float32 { return ramp(len(r.Params)) }
-	}
 	go func() {
 		defer close(done)
 		for round, err := range m.Rounds(ctx) {
 			if err == nil {
 				m.computed.Add(1)
-				gradient := compute(round)
+				gradient := ramp(len(round.Params))
 				err = round.Send(ctx, gradient)
 				clear(gradient) // both belong to the caller
 				clear(round.Params)

@@ -28,7 +28,7 @@ type httpLink struct {
 
 	next      *httpConn // awaits the next round's parameters
 	watch     *httpConn // awaits only the news that watched is over
-	watched   wait
+	watched   position
 	announced *httpBody
 
 	// These are for close.
@@ -78,7 +78,8 @@ func (l *httpLink) info(ctx context.Context) (transport.ModelInfo, error) {
 	if err != nil {
 		return transport.ModelInfo{}, err
 	}
-	return l.readInfo(reply.text())
+	reply.discardFrame()
+	return l.readInfo(reply.json)
 }
 
 // paramsTarget asks for parameters of a lineage. key is "round" or "after", and is left out with a nil round.
@@ -95,12 +96,12 @@ func (l *httpLink) await(ctx context.Context, w wait) (heard news, err error) {
 		return l.awaitNews(ctx, w)
 	}
 	if l.next == nil {
-		if l.next, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.lineage, "after", &w.after)}); err != nil {
+		if l.next, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.after.lineage, "after", &w.after.round)}); err != nil {
 			return doubt, err
 		}
 	}
 	if time.Since(l.next.usedAt) > surelyNewest && l.next.arrived(ctx, glance) {
-		if info, err := l.info(ctx); err != nil || info.Round > w.after+1 {
+		if info, err := l.info(ctx); err != nil || info.Round > w.after.round+1 {
 			l.dropNext()
 			return doubt, err
 		}
@@ -125,25 +126,27 @@ func (l *httpLink) await(ctx context.Context, w wait) (heard news, err error) {
 
 // awaitNews waits for one value of another round. If ctx ends first it leaves the request open, which saves the connection.
 func (l *httpLink) awaitNews(ctx context.Context, w wait) (heard news, err error) {
-	if l.watch != nil && (l.watched.after != w.after || l.watched.lineage != w.lineage) {
+	if l.watch != nil && l.watched != w.after {
 		reply, _ := l.collect(ctx, &l.watch, glance)
-		if reply.text(); l.watch != nil {
+		reply.discardFrame()
+		if l.watch != nil {
 			l.watch.close()
 			l.watch = nil
 		}
 	}
 	if l.watch == nil {
-		l.watched = w
-		if l.watch, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.lineage, "after", &w.after) + "&count=1"}); err != nil {
+		l.watched = w.after
+		if l.watch, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.after.lineage, "after", &w.after.round) + "&count=1"}); err != nil {
 			return doubt, err
 		}
 	}
 	reply, err := l.collect(ctx, &l.watch, w.patience)
-	if data := reply.text(); data != nil {
-		err = l.readRefusal(data)
-	}
-	if reply.frame != nil {
+	switch {
+	case reply.frame != nil:
+		reply.discardFrame()
 		return laterRound, nil
+	case reply.json != nil:
+		return doubt, l.readRefusal(reply.json)
 	}
 	return silence, err
 }
@@ -215,7 +218,8 @@ func (l *httpLink) send(ctx context.Context, g *gradient) error {
 		began := time.Now()
 		reply, err := l.do(ctx, request)
 		if err == nil {
-			err = g.heed(l.session, reply.text())
+			reply.discardFrame()
+			err = g.heed(l.session, reply.json)
 		}
 		if err != nil {
 			return l.pieceSize.failed(err)

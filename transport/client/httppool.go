@@ -160,11 +160,10 @@ func (p *httpPool) failed(ctx context.Context, message string, cause error) erro
 
 func (p *httpPool) nextServer() { p.servers = append(p.servers[1:], p.servers[0]) }
 
-// text returns a reply's JSON, and drops its frame.
-func (r httpReply) text() []byte {
+// discardFrame closes a frame that is not wanted. If it was of one value, the connection is kept.
+func (r httpReply) discardFrame() {
 	if r.frame != nil {
-		_, _ = io.CopyN(io.Discard, r.frame, 2*transport.FrameOverhead) // the connection is kept if that was all
+		_, _ = io.CopyN(io.Discard, r.frame, 2*transport.FrameOverhead)
 		r.frame.close()
 	}
-	return r.json
 }

@@ -66,10 +66,15 @@ type version struct {
 
 func versionOf(f transport.Frame) version { return version{f.Round, uint64(f.Checksum), f.Finished} }
 
+// position is a round in one of the daemon's histories.
+type position struct {
+	round   uint64
+	lineage string
+}
+
 // wait says what await is waiting for.
 type wait struct {
-	after    uint64 // the round that the client has
-	lineage  string
+	after    position
 	patience time.Duration
 	newsOnly bool // no fetch will follow
 }

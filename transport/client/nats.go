@@ -63,7 +63,11 @@ func (l *natsLink) info(ctx context.Context) (transport.ModelInfo, error) {
 	if err != nil {
 		return transport.ModelInfo{}, err
 	}
+	known := l.lineage
 	info, err := l.readInfo(data)
+	if l.lineage != known {
+		l.broadcasts.stop() // what it holds belongs to the old one
+	}
 	if err == nil {
 		l.daemonFrame = cmp.Or(info.FrameValues, min(info.Size, transport.MaxFrameValues))
 	}
@@ -105,8 +109,8 @@ func (l *natsLink) await(ctx context.Context, w wait) (news, error) {
 			return prompt, l.listen()
 		case b.newest != nil:
 			first, why := transport.ParseFrame(b.newest)
-			if b.newest = nil; why != nil || first.Offset != 0 || first.Round <= w.after {
-				return prompt, nil
+			if b.newest = nil; why != nil || first.Offset != 0 || first.Round <= w.after.round {
+				return prompt, nil //nolint:nilerr // a damaged broadcast is a reason to ask
 			}
 			l.announced = first
 			return laterRound, nil

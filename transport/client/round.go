@@ -82,11 +82,11 @@ func (r *Round) Watch(ctx context.Context, late func()) error {
 			err = c.session.persist(ctx, func() error { return c.verify(ctx) })
 		}
 		switch {
-		case err != nil && !overtaken(err):
-			return err
-		case err != nil, info.State == transport.StateFinished:
+		case overtaken(err), info.State == transport.StateFinished:
 			c.unsure = true
 			return nil
+		case err != nil:
+			return err
 		case info.Round > r.Number && !isLate:
 			c.unsure, isLate = true, true
 			late()

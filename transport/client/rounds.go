@@ -81,7 +81,7 @@ func (l *listener) patience() time.Duration {
 // listen turns a failure into a prompt, such as the refusal of a gradient that was not acknowledged. The client then
 // repeats what failed, and meets the cause where it can be waited out or returned.
 func (l *listener) listen(ctx context.Context) (news, error) {
-	heard, err := l.link.await(ctx, wait{after: l.at.round, lineage: l.lineage, patience: l.patience(), newsOnly: l.newsOnly})
+	heard, err := l.link.await(ctx, wait{after: l.done, patience: l.patience(), newsOnly: l.newsOnly})
 	if err == nil {
 		if heard == silence {
 			l.silences++
@@ -104,7 +104,12 @@ func (c *Client) reconcile(ctx context.Context, heard news) (due bool, err error
 	}
 	finished := info.State == transport.StateFinished
 	unchanged := info.Lineage == c.lineage && info.Round == c.at.round && !finished
-	if passed := unchanged && !c.answer.ready && heard != prompt; passed || info.Answered && !finished {
+	passed := unchanged && !c.answer.ready && heard != prompt
+	// A client that has no parameters yet may have answered in an earlier process. One that has older parameters got in
+	// late, and can start on the open round.
+	answered := info.Answered && (unchanged || c.lineage == "" && !finished)
+	if passed || answered {
+		c.done = position{info.Round, info.Lineage}
 		if heard != doubt {
 			c.logWaiting(info)
 		}
@@ -132,8 +137,8 @@ func (c *Client) logWaiting(info transport.ModelInfo) {
 
 // pull makes the open round's parameters the client's. It keeps the answer if they are those that it had.
 func (c *Client) pull(ctx context.Context, announced bool) error {
-	// An announcement is newer than the client's own lineage, but may be older than the session's.
-	d := download{lineage: c.lineage, announced: announced, into: &c.params}
+	// An announcement came after c.done, but may be older than the session's lineage.
+	d := download{lineage: c.done.lineage, announced: announced, into: &c.params}
 	for {
 		var v version
 		err := c.session.persist(ctx, func() (err error) {
@@ -181,4 +186,6 @@ func (c *Client) verify(ctx context.Context) error {
 }
 
 // adopt records which parameters the client has. No part of an answer is known to have reached that lineage.
-func (c *Client) adopt(v version, lineage string) { c.at, c.lineage, c.answer.held = v, lineage, 0 }
+func (c *Client) adopt(v version, lineage string) {
+	c.at, c.lineage, c.done, c.answer.held = v, lineage, position{v.round, lineage}, 0
+}
