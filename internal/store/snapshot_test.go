@@ -3,8 +3,11 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
@@ -52,4 +55,27 @@ func FuzzReadSnapshot(f *testing.F) {
 			t.Fatalf("round %d follows %d", engine.Round(), before)
 		}
 	})
+}
+
+// BenchmarkSave reports the quickest save too, which a busy machine disturbs least.
+func BenchmarkSave(b *testing.B) {
+	for _, size := range []int{1000, 1_000_000, 25_000_000} {
+		for _, sync := range []bool{false, true} {
+			b.Run(fmt.Sprintf("%d/sync=%v", size, sync), func(b *testing.B) {
+				slots, s := Folder(b.TempDir()).Slots("m"), &Snapshot{Vectors: map[string][]float64{ModelVector: slices.Repeat([]float64{1}, size)}}
+				if err := slots.Create(s); err != nil {
+					b.Fatal(err)
+				}
+				quickest := time.Hour
+				for b.Loop() {
+					began := time.Now()
+					if err := slots.Save(s, func(int64) bool { return sync }); err != nil {
+						b.Fatal(err)
+					}
+					quickest = min(quickest, time.Since(began))
+				}
+				b.ReportMetric(quickest.Seconds()*1000, "quickest-ms")
+			})
+		}
+	}
 }
