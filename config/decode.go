@@ -77,7 +77,7 @@ func (s *source) assignField(dst reflect.Value, tag reflect.StructTag, value any
 }
 
 // isEntry reports whether a key is one of the user's own names, for a model or a client. A model's key that was
-// typed below its table of weights is not: it would count as the weight of a client, and so go unnoticed.
+// typed below its table of weights is not: as the weight of a client, it would go unnoticed.
 func isEntry(table reflect.Type, name string, value any) bool {
 	if table.Kind() != reflect.Map {
 		return false
@@ -86,14 +86,8 @@ func isEntry(table reflect.Type, name string, value any) bool {
 		_, fits := value.(map[string]any)
 		return fits
 	}
-	return !takesNumber(fieldsOf(reflect.TypeFor[modelTable]())[name].Type)
-}
-
-func takesNumber(t reflect.Type) bool {
-	if t != nil && t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t != nil && (reflect.Zero(t).CanInt() || reflect.Zero(t).CanFloat())
+	_, misplaced := fieldsOf(reflect.TypeFor[modelTable]())[name]
+	return !misplaced
 }
 
 func (s *source) assignList(dst reflect.Value, list []any, key []string) {

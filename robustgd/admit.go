@@ -22,6 +22,7 @@ type batch struct {
 	clips     []float64        // the factors that did that
 	clipped   bool             // one of them is below 1
 	weights   []float64        // of gradients, with a sum of one
+	examples  uint32           // that the gradients claim together, where claims count
 	samples   []history.Sample // of gradients, as the ledger has screened them
 }
 
@@ -63,7 +64,7 @@ func (p *pipeline) admit(given []Gradient) (b batch, err error) {
 	if err := cmp.Or(p.checkLosses(gradients), p.measure(&b), checkFinite(all[len(gradients):])); err != nil {
 		return b, err
 	}
-	p.plan.weighting.weigh(b.weights, p.seen.scratch, gradients, rules.Tolerate)
+	b.examples = p.plan.weighting.weigh(b.weights, p.seen.scratch, gradients, rules.Tolerate)
 	return b, nil
 }
 

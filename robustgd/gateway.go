@@ -32,12 +32,13 @@ type Gateway struct {
 
 // Upstream is what a gateway remembers of its upstream. It is zero in the state of an [Engine].
 type Upstream struct {
-	IsGateway   bool `cbor:"is"`
-	HasParams   bool `cbor:"has_params"`
-	Aggregated  int  `cbor:"aggregated"` // gradients in the aggregate of this round; 0 until there is one
-	Finished    bool `cbor:"finished"`
-	Lost        bool `cbor:"lost"`        // uplink_lost is active
-	Quarantined bool `cbor:"quarantined"` // gateway_quarantined is active
+	IsGateway   bool   `cbor:"is"`
+	HasParams   bool   `cbor:"has_params"`
+	Aggregated  int    `cbor:"aggregated"`         // gradients in the aggregate of this round; 0 until there is one
+	Examples    uint32 `cbor:"examples,omitempty"` // that the aggregate claims upstream: its devices' capped claims, where they count
+	Finished    bool   `cbor:"finished"`
+	Lost        bool   `cbor:"lost"`        // uplink_lost is active
+	Quarantined bool   `cbor:"quarantined"` // gateway_quarantined is active
 }
 
 // NewGateway returns a gateway that has not heard from its upstream.
@@ -178,7 +179,7 @@ func (g *Gateway) Step(gradients []Gradient) error {
 		clear(g.applied)
 		clear(g.answer)
 	}
-	g.progress.Upstream.Aggregated = len(b.gradients)
+	g.progress.Upstream.Aggregated, g.progress.Upstream.Examples = len(b.gradients), b.examples
 	g.record(b, failure)
 	g.pauseIfOverspent()
 	return nil

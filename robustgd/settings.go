@@ -1,6 +1,7 @@
 package robustgd
 
 import (
+	"errors"
 	"math"
 	"reflect"
 	"slices"
@@ -161,6 +162,9 @@ func (s Settings) resolveQuorum(weights weighting) (rule aggregate.Settings, min
 		rule.Rule = autoRule
 	}
 	least, err := rule.Minimum()
+	if refusal, ok := errors.AsType[*setting.Error](err); ok && refusal.Key == "weights" && weights.claimed {
+		refusal.Key = "claimed_weights"
+	}
 	if err == nil {
 		least, err = s.mixEnough(least)
 	}

@@ -49,7 +49,8 @@ func (s Settings) resolveWeights() (weighting, error) {
 func (w weighting) equal() bool { return w.listed == nil && !w.claimed }
 
 // weigh sets dst to each gradient's part of the round's weight. scratch is as long.
-func (w weighting) weigh(dst, scratch []float64, gradients []Gradient, tolerate int) {
+// Where claims count it returns their sum as capped, or the number of gradients if none has one; otherwise 0.
+func (w weighting) weigh(dst, scratch []float64, gradients []Gradient, tolerate int) (examples uint32) {
 	for i, g := range gradients {
 		if dst[i] = 1; w.listed != nil {
 			dst[i] = cmp.Or(w.listed[g.Client], w.least) / w.least
@@ -57,8 +58,10 @@ func (w weighting) weigh(dst, scratch []float64, gradients []Gradient, tolerate 
 	}
 	if w.claimed {
 		takeClaims(dst, scratch, gradients, min(tolerate, (len(gradients)-1)/2))
+		examples = uint32(min(math.Round(floats.Sum(dst)), math.MaxUint32))
 	}
 	floats.Scale(1/floats.Sum(dst), dst)
+	return examples
 }
 
 // takeClaims sets dst to the capped claims, if there are any. A client that makes none gets their median.

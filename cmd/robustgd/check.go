@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -61,6 +64,9 @@ type checkedModel struct {
 	Protection string         `json:"protection"`
 	Schedule   []checkedRound `json:"schedule"`
 
+	Weights        map[string]float64 `json:"weights,omitempty"`
+	UnknownClients []string           `json:"unknown_clients,omitempty"` // in Weights, but not to the running daemon
+
 	plan robustgd.Plan
 }
 
@@ -80,13 +86,13 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if err := errors.Join(daemon.CheckMemory(cfg), checkAgainstDaemon(ctx, cfg)); err != nil {
-		return usageError{err}
-	}
 	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS)}
 	report.UsualBytes, report.MemoryBytes = daemon.Memory(cfg)
 	for _, model := range cfg.Models {
 		report.Models = append(report.Models, checkModel(model))
+	}
+	if err := errors.Join(daemon.CheckMemory(cfg), checkAgainstDaemon(ctx, cfg, report.Models)); err != nil {
+		return usageError{err}
 	}
 	if c.JSON {
 		return printJSON(report)
@@ -107,9 +113,9 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	return table.Flush()
 }
 
-// checkAgainstDaemon finds a changed size, which would fail a reload and keep the daemon down after a restart.
-// Where no daemon answers on this machine's state folder, there is nothing to compare.
-func checkAgainstDaemon(ctx context.Context, cfg *config.Config) error {
+// checkAgainstDaemon finds a changed size, which would fail a reload and keep the daemon down after a restart, and
+// notes the weights that fit no client. Where no daemon answers on this machine's state folder, there is nothing to compare.
+func checkAgainstDaemon(ctx context.Context, cfg *config.Config, models []checkedModel) error {
 	if cfg.JetStream {
 		return nil
 	}
@@ -117,20 +123,42 @@ func checkAgainstDaemon(ctx context.Context, cfg *config.Config) error {
 	defer cancel()
 	if conn, err := admin.Dial(cfg); err == nil {
 		defer conn.Close()
-		for _, model := range cfg.Models {
-			if running, _, err := conn.Status(ctx, model.Name); err == nil && running.Size != model.Size {
-				return fmt.Errorf("the running model %s has %d values, but the config's has %d; give the new model another name",
-					model.Name, running.Size, model.Size)
+		enrolled, _ := conn.Clients(ctx) // an existing server has no enrolments
+		for i, model := range models {
+			running, _, err := conn.Status(ctx, model.Model)
+			if err != nil {
+				continue
 			}
+			if running.Size != model.Size {
+				return fmt.Errorf("the running model %s has %d values, but the config's has %d; give the new model another name",
+					model.Model, running.Size, model.Size)
+			}
+			models[i].UnknownClients = unknownClients(model.Weights, enrolled, running)
 		}
 	}
 	return nil
 }
 
+// unknownClients lists the names in weights that are neither enrolled nor heard from. A misspelt one leaves its client
+// the smallest weight.
+func unknownClients(weights map[string]float64, enrolled []admin.Enrolled, running admin.Status) []string {
+	if len(running.Clients) < running.KnownClients {
+		return nil // any name may be among those that the status had no room for
+	}
+	unknown := maps.Clone(weights)
+	for _, client := range enrolled {
+		delete(unknown, client.Name)
+	}
+	for name := range running.Clients {
+		delete(unknown, name)
+	}
+	return slices.Sorted(maps.Keys(unknown))
+}
+
 func checkModel(m config.Model) checkedModel {
 	p := m.Plan
 	checked := checkedModel{
-		Model: m.Name, Size: m.Size, Init: m.Init,
+		Model: m.Name, Size: m.Size, Init: m.Init, Weights: m.Weights,
 		Clients: p.Round.Clients, MinClients: p.Round.MinClients, Tolerate: p.Round.Tolerate,
 		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Name, Upstream: m.Upstream.Model, Protection: p.Protection(), plan: p,
 	}
@@ -178,6 +206,13 @@ func (m checkedModel) print(table io.Writer) {
 	fmt.Fprintf(table, "  Size\t%s, starting from %s\n", humanize.Comma(int64(m.Size)), start)
 	fmt.Fprintf(table, "  Rounds\t%s\n", describeRounds(m.plan))
 	fmt.Fprintf(table, "  Absences\t%s\n", describeAbsences(m.plan))
+	if weights := slices.Sorted(maps.Values(m.Weights)); len(weights) > 0 {
+		fmt.Fprintf(table, "  Weights\t%d listed, from %s to %s; any other client gets %[2]s\n",
+			len(weights), humanize.Commaf(weights[0]), humanize.Commaf(weights[len(weights)-1]))
+	}
+	if len(m.UnknownClients) > 0 {
+		fmt.Fprintf(table, "\tthe running daemon knows no client called %s\n", strings.Join(m.UnknownClients, ", "))
+	}
 	fmt.Fprintf(table, "  Protection\t%s\n", m.Protection)
 	fmt.Fprintf(table, "  Optimizer\t%s\n", optimizer)
 	fmt.Fprintf(table, "  Budget\t%s\n", describeBudget(m.plan))

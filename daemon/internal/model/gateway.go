@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"go.uber.org/zap"
@@ -98,6 +99,9 @@ func (g *Gateway) Answer(now time.Duration) (values []float32, ready bool) {
 	}
 	return nil, now >= giveUpAt
 }
+
+// Examples returns the claim that goes up with the answer, or 0 for none.
+func (g *Gateway) Examples() int { return int(min(g.gateway.Upstream().Examples, math.MaxInt32)) }
 
 // NoteUplink turns the uplink's state into alerts. Call it at each change, and at each [Model.Deadline].
 func (g *Gateway) NoteUplink(now time.Duration, u Uplink) {

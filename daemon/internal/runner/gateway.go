@@ -33,7 +33,7 @@ func (g *gateway) advance() {
 		}
 	})
 	if ready {
-		g.done(uplink.Answer{Values: values, Loss: g.model.Learner().Vitals().Loss})
+		g.done(uplink.Answer{Values: values, Loss: g.model.Learner().Vitals().Loss, Examples: g.model.Examples()})
 		g.done = nil
 	}
 }

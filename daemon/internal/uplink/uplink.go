@@ -31,8 +31,9 @@ type Round struct {
 
 // Answer is a gateway's gradient. It has no Values if the gateway gave the round up.
 type Answer struct {
-	Values []float32 // unchanged until the next round is followed
-	Loss   float64   // NaN if no device reported one
+	Values   []float32 // unchanged until the next round is followed
+	Loss     float64   // NaN if no device reported one
+	Examples int       // the claim; 0 for none
 }
 
 // Gateway is the model below an uplink.
@@ -149,7 +150,9 @@ func (u *Uplink) relay(ctx context.Context, round *client.Round, layout *modelfi
 	if err := round.Watch(collecting, u.gateway.Hurry); len(answers) == 0 || err == nil {
 		return err
 	}
-	switch a := <-answers; {
+	a := <-answers
+	round.Examples = a.Examples
+	switch {
 	case a.Values == nil:
 		return nil
 	case math.IsNaN(a.Loss):
