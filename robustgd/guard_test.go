@@ -125,6 +125,19 @@ func TestLateDivergenceLosesNoTraining(t *testing.T) {
 	}
 }
 
+func TestAModelThatOnlyStaleGradientsVouchForIsNotTheGoodOne(t *testing.T) {
+	s := model(5, 3)
+	s.Optimizer.Step, s.MaxStaleness = 100, 1
+	f := newRegression(t, s, 1, true)
+	late := f.answers()
+	f.train(1)
+	f.send(late)
+	f.train(8)
+	if a := f.raised(alert.Diverging); len(a) == 0 || *a[0].ToRound != late[0].Round {
+		t.Errorf("%+v", a)
+	}
+}
+
 func TestTheLastStepsCannotFinishADivergingRun(t *testing.T) {
 	s := model(5, 3)
 	s.Rounds, s.Optimizer.Step = 2, 100

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -246,6 +247,20 @@ func TestAStepAllocatesNothing(t *testing.T) {
 		o, g := optim.New(resolve(t, s), make([]float64, 1000)), make([]float64, 1000)
 		if allocs := testing.AllocsPerRun(10, func() { o.Step(g) }); allocs != 0 {
 			t.Errorf("%s: %v allocations", name, allocs)
+		}
+	}
+}
+
+func TestThePlanCountsTheMemoryOfARun(t *testing.T) {
+	const size = 400_000
+	for name, s := range variants() {
+		plan := resolve(t, s)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		optim.New(plan, make([]float64, size))
+		runtime.ReadMemStats(&after)
+		if ratio := float64(after.TotalAlloc-before.TotalAlloc) / float64(plan.Memory(size)); math.Abs(ratio-1) > 0.01 {
+			t.Errorf("%s takes %v times what its plan says", name, ratio)
 		}
 	}
 }

@@ -1,6 +1,6 @@
 """Compare step = "auto" with grid-tuned SGD and Adam, and see what becomes of a step that is far too large.
 
-Five clients train through the real engine and its default rule. This makes the tables of docs/optimizers.md.
+Five clients train through the real engine and its default rule. This makes the table of docs/optimizers.md.
 """
 
 import argparse
@@ -47,7 +47,8 @@ class Result:
 
 def train(bridge: Bridge, task: Task, settings: Settings, scale: float = 1, *, report_loss: bool = True) -> Outcome:
     params = bridge.start(len(task.start), {"clients": CLIENTS, **settings}, task.start).row
-    scores, alarms, paused = [], [], False
+    alarms: list[int] = []
+    scores, paused = [], False
     for number in range(task.rounds):
         if not paused:
             rows, losses = (np.float32(scale) * part.astype(np.float32) for part in task.answer(number, params))
@@ -103,12 +104,12 @@ def tables(results: dict[str, list[Result]]) -> dict[str, str]:
     steps, divergence = [], []
     for name, runs in results.items():
         tuned = [[run.sgd.score for run in runs], [run.adam.score for run in runs]]
-        found = [[run.auto[i].score for run in runs] for i in range(len(SCALES))]
-        steps.append([name, *(figure(runs, scores) for scores in tuned + found)])
+        worst = [(max if run.is_loss else min)(outcome.score for outcome in run.auto) for run in runs]
+        steps.append([name, *(figure(runs, scores) for scores in (*tuned, worst))])
         divergence.append([name, *(undone(runs, [run.too_large[i] for run in runs]) for i in range(2))])
     return {
-        "steps": page.table(["Task", "Tuned SGD", "Tuned Adam", *(f"Auto, loss × {s:g}" for s in SCALES)], steps),
-        "divergence": page.table(["Task", "With losses", "Without"], divergence),
+        "steps": page.table(["Task", "Tuned SGD", "Tuned Adam", "Auto"], steps),
+        "divergence": page.table([f"{TOO_LARGE} times the step", "With losses", "Without"], divergence),
     }
 
 
@@ -132,7 +133,7 @@ def main(arguments: list[str]) -> None:
     sections = tables(results)
     print("\n\n".join(sections.values()))
     if args.docs:
-        page.fill(DOCS / "optimizers.md", sections)
+        page.fill(DOCS / "optimizers.md", {"steps": sections["steps"]})
         lines = [f"{json.dumps(name)}: {json.dumps(list(map(asdict, runs)))}" for name, runs in results.items()]
         setup, body = json.dumps({"first_seed": first, "versions": versions()}), ",\n".join(lines)
         (RESULTS / "optimizers.json").write_text(f'{{"setup": {setup}, "runs": {{\n{body}\n}}}}\n')

@@ -172,9 +172,6 @@ func (e *Examiner) examineFleet() {
 	}
 }
 
-// TypicalNorm is the median length of the last round's gradients.
-func (e *Examiner) TypicalNorm() float64 { return e.typical }
-
 func (e *Examiner) testLength() {
 	limit := e.settings.MaxGradient
 	for _, r := range e.rows {

@@ -27,7 +27,8 @@ const (
 	grossLossRise   = 10
 	runawayRise     = 1e6 // of the gradients, whichever way they point
 
-	mildRounds     = 4
+	mildRounds     = 4  // for which a loss that is merely high may come down by itself
+	staleRounds    = 20 // between good models, where most gradients are of earlier rounds
 	settleRounds   = 50 // after which a higher level that has not doubled is the usual one
 	minCut, maxCut = 4, 100
 )
@@ -192,9 +193,20 @@ func (g *Guard) follow(r Round, now Reading) {
 	if now.Loss.known() && (s.Loss.Jitter > 0 || now.Loss != s.Good.Loss) { // a loss that never changes is a placeholder
 		good = s.Loss.within(now.Loss, 1.2)
 	}
-	if good {
+	if good && (!s.HasGood || mostlyFresh(r) || r.Number-s.Good.Round >= staleRounds) {
 		g.keep(r, now)
 	}
+}
+
+// mostlyFresh reports whether a round's signals are about its own parameters.
+func mostlyFresh(r Round) bool {
+	fresh := 0
+	for _, gradient := range r.Gradients {
+		if gradient.Round == r.Number {
+			fresh++
+		}
+	}
+	return 2*fresh > len(r.Gradients)
 }
 
 func (g *Guard) keep(r Round, now Reading) {
@@ -238,48 +250,56 @@ func (g *Guard) slope(r Round) float64 {
 // doubt handles a round in which a signal is too high.
 func (g *Guard) doubt(r Round, now Reading) Verdict {
 	s := &g.state
-	uphill, byLoss := g.slope(r) > 0, g.lossTooHigh(now)
-	signal, level := &s.Gradient, now.Gradient
-	if byLoss {
-		signal, level = &s.Loss, now.Loss
-	}
-	growing, runaway := signal.grows(level), s.Gradient.rise(now.Gradient, g.floor) > runawayRise
-	suspect := (uphill && (s.Uphill || byLoss) || growing && (byLoss || runaway)) && !signal.recovers(level)
-	if s.High < mildRounds && !r.Last && !g.lossIsGross(now) && !s.Gradient.exceeds(now.Gradient, g.floor, gradientRise) {
-		suspect = false // a loss that is merely high often comes down by itself
-	}
 	if s.High == 0 {
-		// One round is enough where another could come too late: a wrecked network may fall quiet.
-		s.Loss.Peak, s.Gradient.Peak = 0, 0
-		suspect, s.Mark = uphill && (r.Last || byLoss && g.lossIsGross(now)), now.Gradient.Low
+		s.Loss.Peak, s.Gradient.Peak, s.Mark = 0, 0, now.Gradient.Low
 	}
+	uphill := g.slope(r) > 0
+	suspect, growing := g.suspect(r, now, uphill)
 	s.High, s.Uphill = s.High+1, uphill
 	s.Loss.Peak, s.Gradient.Peak = max(s.Loss.Peak, now.Loss.Low), max(s.Gradient.Peak, now.Gradient.Low)
 
+	settles := s.High%settleRounds == 0
 	switch {
-	case suspect && !r.NoTrial:
-		s.Trial = &Trial{Runaway: runaway}
+	case (suspect || settles && uphill) && !r.NoTrial:
+		s.Trial = &Trial{Runaway: g.runsAway(now)}
 		s.Trial.add(s.Good.Reading, true)
 		s.Trial.add(now, false)
 		return Ask
 	case suspect && growing && s.High > 2:
 		return Report
-	case s.High%settleRounds != 0:
-	case now.Gradient.Low < 2*s.Mark:
-		g.accept(r, now)
-	default:
+	case settles && now.Gradient.Low < 2*s.Mark:
+		s.High = 0
+		s.Loss.accept(now.Loss)
+		s.Gradient.accept(now.Gradient)
+		g.keep(r, now)
+	case settles:
 		s.Mark = now.Gradient.Low
 	}
 	return Step
 }
 
-// accept takes a higher level as the usual one.
-func (g *Guard) accept(r Round, now Reading) {
-	s := &g.state
-	s.High = 0
-	s.Loss.accept(now.Loss)
-	s.Gradient.accept(now.Gradient)
-	g.keep(r, now)
+// suspect reports whether a high round looks like divergence, and whether its signal is still growing.
+func (g *Guard) suspect(r Round, now Reading, uphill bool) (suspect, growing bool) {
+	s, byLoss := &g.state, g.lossTooHigh(now)
+	signal, level := &s.Gradient, now.Gradient
+	if byLoss {
+		signal, level = &s.Loss, now.Loss
+	}
+	growing = signal.grows(level)
+	gross := byLoss && g.lossIsGross(now)
+	switch {
+	case s.High == 0: // another round could come too late: training may end, and a wrecked network may fall quiet
+		return uphill && (r.Last || gross), growing
+	case signal.recovers(level):
+		return false, growing
+	case s.High < mildRounds && !r.Last && !gross && !s.Gradient.exceeds(now.Gradient, g.floor, gradientRise):
+		return false, growing
+	}
+	return uphill && (s.Uphill || byLoss) || growing && (byLoss || g.runsAway(now)), growing
+}
+
+func (g *Guard) runsAway(now Reading) bool {
+	return g.state.Gradient.rise(now.Gradient, g.floor) > runawayRise
 }
 
 // burst reports whether the same model looks far better now than when the trial began, so that the data was at fault.
