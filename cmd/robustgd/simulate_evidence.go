@@ -10,7 +10,7 @@ import (
 
 type simulateEvidence struct {
 	imagesFlag
-	Effort float64 `default:"1" help:"Multiplies the number of runs. 1 takes two or three minutes of CPU."`
+	Effort float64 `default:"1" help:"Multiplies the number of runs. 1 takes about two minutes of CPU."`
 	Seed   uint64  `default:"1" help:"Seed of the fleets."`
 	jsonFlag
 }
