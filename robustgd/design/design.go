@@ -210,7 +210,7 @@ func (q Question) check() error {
 		broken       bool
 		key, problem string
 	}{
-		{s.Method == optim.SAPD, "method", "cannot be sapd, whose step depends on the fleet: `robustgd check` prints it"},
+		{s.Method == optim.SAPD, "method", "cannot be sapd, whose step depends on the fleet, and so comes from checking a whole config"},
 		{s.SwitchAt == optim.Auto, "switch_at", "must be a step, since only a run can choose one"},
 		{q.Size < 0, "size", "must be the number of values in the model, 1 or more"},
 		{q.Size == 0 && setting.Or(s.Noise, 0) > 0, "size", "is needed with a noise, whose effect grows with it"},
