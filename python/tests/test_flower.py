@@ -82,6 +82,7 @@ def test_with_honest_nodes_it_is_fedavg(relay):
     assert ours.train_metrics_clientapp == theirs.train_metrics_clientapp
     assert ours.evaluate_metrics_clientapp == theirs.evaluate_metrics_clientapp
     assert daemon.status()["loss"] == 0.5
+    assert "flower" not in daemon.status()["clients"], "rounds would wait for the relay as for a node"
     np.testing.assert_array_equal(safetensors.numpy.load_file(daemon.export(".safetensors"))["w"], np.full((2, 3), 9))
 
 

@@ -15,7 +15,6 @@ from .process import Process, module, running, scratch
 
 SLOW_LINK = "--mbits=20", "--rtt=50ms"
 STALL_SECONDS = 120
-RELAY = "flower"
 Login = dict[str, str]
 
 
@@ -60,7 +59,7 @@ def time_robustgd(setup: Setup, ours: Ours, seconds: float) -> Timing:
     key, listener = listeners[ours.transport]
     with scratch() as folder, daemon.serve(folder, model, {"sync": ours.sync, **listener}) as server:
         if setup.strategy:
-            program, enrolled = module("strategy"), [server.enrol(RELAY, "--role", "relay")]
+            program, enrolled = module("strategy"), [server.enrol("flower", "--role", "relay")]
         else:
             program = [str(build("bench/clients"))] if ours.language == "go" else module("clients")
             enrolled = [server.enrol(f"site-{i}") for i in range(setup.clients)]
@@ -121,7 +120,7 @@ def _time(
 def _check_rounds(server: Daemon) -> None:
     """A figure means nothing if the daemon left clients out, or did not step."""
     status = json.loads(server.command("status", MODEL, "--json")[1])
-    fewest = min(client["accepted"] for name, client in status["clients"].items() if name != RELAY)
+    fewest = min(client["accepted"] for client in status["clients"].values())
     if not 0 < status["round"] == status["steps"] <= fewest:
         raise RuntimeError(f"{status['round']} rounds made {status['steps']} steps, and a client is in only {fewest}")
 

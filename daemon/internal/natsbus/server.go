@@ -37,10 +37,10 @@ type clientHandler func(subject, reply string, data []byte) (flooding bool)
 // Embedded is the broker inside the daemon. It holds back each sender by itself, so no message waits in between.
 type Embedded struct{ *broker.Broker }
 
-// Observes goes by the role.
+// Observes goes by the role. A relay only reads under its own name, and sends under those of its clients.
 func (e Embedded) Observes(name string) bool {
 	user, _ := e.User(name)
-	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin
+	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin || user.Role == transport.RoleRelay
 }
 
 func (e Embedded) dialling() (string, []nats.Option, error) { //nolint:unparam // an existing server's can fail

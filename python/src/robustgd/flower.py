@@ -185,8 +185,12 @@ def _difference(
         [record] = content.array_records.values()
         trained = {name: array.numpy() for name, array in record.items() if name in start or name not in sent}
         base.check_shapes({name: array.shape for name, array in trained.items()})
+        difference = np.empty_like(base.params)
         with np.errstate(all="ignore"):
-            return base.flatten({name: np.subtract(start[name], a, dtype=np.float64) for name, a in trained.items()})
+            for tensor in base.layout:
+                before, after = start[tensor.name], trained[tensor.name]
+                np.subtract(before, after, out=tensor.view(difference), dtype=np.result_type(before, after, np.float32))
+        return difference
     except Exception as error:  # NumPy's loader has no one exception for bytes that are no array
         log(WARNING, "The reply of %s is unusable: %.300r", node, error)
         return None
