@@ -42,6 +42,7 @@ type BoundsState struct {
 type Premises struct {
 	Numbers   [10]float64 `cbor:"numbers"`
 	Reference string      `cbor:"reference"`
+	Weights   uint64      `cbor:"weights,omitempty"` // a fingerprint
 }
 
 // Track is one bound's progress.
@@ -61,7 +62,7 @@ const (
 	reasonTooOld      = "a gradient of the last round was too old to allow for"
 	reasonNoReference = "the last round closed without the reference"
 	reasonPartial     = "the last round was not full, so the true gradient is unknown"
-	reasonFleet       = "rounds have had different clients, so they have no one loss in common"
+	reasonFleet       = "rounds have had different clients or weights, so they have no one loss in common"
 	reasonLiars       = "there is evidence that more than tolerate clients lie"
 )
 
@@ -100,7 +101,7 @@ func newProver(p Plan, optimizer *optim.Optimizer) *prover {
 	if setting.Or(noise, 1) != 0 {
 		v.noObserved = "gradients are not declared exact, by optimizer.noise = 0"
 	}
-	v.state.Premises = Premises{Reference: p.Round.Reference, Numbers: [...]float64{
+	v.state.Premises = Premises{Reference: p.Round.Reference, Weights: p.weighting.fingerprint(), Numbers: [...]float64{
 		p.Optimizer.L, p.Optimizer.Mu, setting.Or(noise, -1), p.Optimizer.Tail,
 		p.Budget.P, p.Budget.Q, p.Budget.Scale, p.Budget.Exponent, float64(p.Round.Tolerate), float64(p.Round.Clients),
 	}}

@@ -1,6 +1,7 @@
 package robustgd_test
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -34,7 +35,9 @@ type world struct {
 	random  *rand.Rand
 	minimum []float64
 	clients []convexLoss // the honest ones
-	mean    convexLoss
+	mean    convexLoss   // of those, by their weights
+	weights []float64    // by client
+	claims  []uint32
 	history [][]float32 // each round's parameters
 
 	budgeted       bool // the adversary keeps within the budget; otherwise it owns tolerate clients
@@ -55,6 +58,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if !w.budgeted {
 		honest -= *s.Tolerate
 	}
+	weighted := w.drawWeights(&s)
 	w.drawLosses(s.Size, honest)
 
 	s.Optimizer = pick(random,
@@ -63,6 +67,9 @@ func newWorld(t *testing.T, seed uint64) *world {
 	s.Optimizer.Convexity = floats.Min(w.mean.curve)
 	s.Optimizer.Smoothness = floats.Max(floats.AddTo(make([]float64, s.Size), w.mean.curve, w.mean.bend))
 	s.Optimizer.Noise, s.Aggregator = new(0.0), pick(random, "auto", "mean", "median")
+	if weighted && s.Aggregator == "median" {
+		s.Aggregator = "auto"
+	}
 	if w.budgeted {
 		s.Aggregator, s.Optimizer.Noise = "mean", pick(random, nil, new(0.0), new(0.0), new(0.05))
 		s.Budget = ledger.Settings{P: new(pick(random, 1, 1.5, 2, 4, math.Inf(1))), Q: new(pick(random, 1, 2, math.Inf(1))), Scale: new(pick(random, 1e-6, 0.1, 5))}
@@ -89,6 +96,27 @@ func newWorld(t *testing.T, seed uint64) *world {
 	return w
 }
 
+// drawWeights gives half of the worlds weights, from the operator or from claims.
+func (w *world) drawWeights(s *robustgd.Settings) (weighted bool) {
+	w.weights, w.claims = slices.Repeat([]float64{1}, s.Clients), make([]uint32, s.Clients)
+	switch w.random.IntN(4) {
+	case 0:
+		s.Weights = map[string]float64{}
+		for i := range w.weights {
+			w.weights[i] = math.Exp(w.random.NormFloat64())
+			s.Weights[fmt.Sprint("c", i)] = w.weights[i]
+		}
+	case 1:
+		for i := range w.claims {
+			w.claims[i] = 1 + w.random.Uint32N(100)*w.random.Uint32N(100)
+		}
+		s.ClaimedWeights, w.weights = true, cappedClaims(w.claims, *s.Tolerate)
+	default:
+		return false
+	}
+	return true
+}
+
 func (w *world) drawLosses(size, clients int) {
 	zeros := func() convexLoss {
 		return convexLoss{make([]float64, size), make([]float64, size), make([]float64, size)}
@@ -98,15 +126,15 @@ func (w *world) drawLosses(size, clients int) {
 	for range size {
 		w.minimum = append(w.minimum, far*w.random.NormFloat64())
 	}
-	for range clients {
-		c := zeros()
+	for _, weight := range w.weights[:clients] {
+		c, part := zeros(), weight/floats.Sum(w.weights[:clients])
 		for j := range size {
 			c.curve[j], c.bend[j] = math.Exp(min(4, skew*w.random.NormFloat64()-float64(j)/2)), bend*w.random.Float64()
 			c.slope[j] = uneven * w.random.NormFloat64()
 		}
-		floats.AddScaled(w.mean.curve, 1/float64(clients), c.curve)
-		floats.AddScaled(w.mean.bend, 1/float64(clients), c.bend)
-		floats.AddScaled(w.mean.slope, 1/float64(clients), c.slope)
+		floats.AddScaled(w.mean.curve, part, c.curve)
+		floats.AddScaled(w.mean.bend, part, c.bend)
+		floats.AddScaled(w.mean.slope, part, c.slope)
 		w.clients = append(w.clients, c)
 	}
 	for _, c := range w.clients {
@@ -178,12 +206,12 @@ func (w *world) play() {
 					push[j] += *noise * w.random.NormFloat64()
 				}
 			}
-			floats.Scale(float64(len(gradients)), push)
+			floats.Scale(floats.Sum(w.weights)/w.weights[0], push)
 		default:
 			loss = w.clients[i]
 		}
 		gradients[i] = w.answer(loss, push)
-		gradients[i].Client = named.Client
+		gradients[i].Client, gradients[i].Examples = named.Client, w.claims[i]
 	}
 	absent := w.patchy && w.random.IntN(10) == 0
 	if absent && !w.budgeted && len(gradients) > w.Plan().Round.MinClients {

@@ -41,11 +41,19 @@ func (p *pipeline) findCentre(b batch) {
 	o.coefficients = floats.MulTo(o.coefficients[:n], p.auto.Choose(o.standings[:n]), b.clips)
 }
 
+// unequalWeights returns the batch's weights, or nil if the settings make them equal.
+func (p *pipeline) unequalWeights(b batch) []float64 {
+	if p.plan.weighting.equal() {
+		return nil
+	}
+	return b.weights
+}
+
 // describe returns the round as the ledger takes it. failure is why its step was discarded, or nil.
 func (p *pipeline) describe(b batch, failure error) ledger.Round {
 	o, n := &p.seen, len(b.gradients)
 	r := ledger.Round{Number: p.progress.Round, Steps: p.progress.Steps, Gradients: b.gradients, Reference: b.reference.Values, Params: p.params}
-	r.Samples, r.Ages = b.samples, o.ages[:n]
+	r.Samples, r.Ages, r.Weights = b.samples, o.ages[:n], p.unequalWeights(b)
 	for i, g := range b.gradients {
 		r.Ages[i] = r.Number - min(g.Round, r.Number)
 	}

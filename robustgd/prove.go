@@ -1,7 +1,6 @@
 package robustgd
 
 import (
-	"hash/fnv"
 	"math"
 	"slices"
 
@@ -10,6 +9,8 @@ import (
 	"github.com/robustgd/robustgd/internal/bound"
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 const (
@@ -90,23 +91,18 @@ func (v *prover) recordObserved(t taken) {
 		track.stop(reasonNoReference)
 	case len(t.gradients) < rules.Clients:
 		track.stop(reasonPartial)
-	case v.state.Fleet != 0 && v.state.Fleet != fleet(t.gradients):
+	case v.state.Fleet != 0 && v.state.Fleet != t.fleet():
 		track.void(reasonFleet)
 	default:
-		v.state.Fleet = fleet(t.gradients)
+		v.state.Fleet = t.fleet()
 		rounding, staleness := v.honestError(t, t.gradients, floats.Max(t.norms))
 		v.advance(track, v.observed, t, view{length: t.reading.applied, distance: t.reading.exposure + rounding + staleness, rounding: rounding})
 	}
 }
 
-// fleet identifies a round's clients, and is never 0.
-func fleet(gradients []Gradient) uint64 {
-	names := fnv.New64a()
-	for _, g := range gradients {
-		names.Write([]byte(g.Client))
-		names.Write([]byte{0})
-	}
-	return names.Sum64() | 1
+// fleet identifies a round's clients and their weights, and is never 0.
+func (t taken) fleet() uint64 {
+	return evidence.Fleet(t.gradients) ^ ledger.Fingerprint(t.reading.weights)<<1
 }
 
 // honestError bounds how far the mean of honest gradients, none longer than longest, is from the true

@@ -193,9 +193,9 @@ func TestAQuietRoundAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkStep(b *testing.B) {
-	for _, size := range []int{1000, 1_000_000} {
-		b.Run(fmt.Sprint("10x", size), func(b *testing.B) {
-			play := steady(start(b, model(size, 10)))
+	for _, shape := range [][2]int{{10, 1000}, {10, 100_000}, {10, 1_000_000}, {200, 50}, {1000, 1000}, {4096, 50}} {
+		b.Run(fmt.Sprint(shape[0], "x", shape[1]), func(b *testing.B) {
+			play := steady(start(b, model(shape[1], shape[0])))
 			for b.Loop() {
 				play()
 			}

@@ -3,6 +3,7 @@ package robustgd
 import (
 	"cmp"
 	"fmt"
+	"hash/fnv"
 	"maps"
 	"math"
 	"slices"
@@ -48,6 +49,16 @@ func (s Settings) resolveWeights() (weighting, error) {
 
 func (w weighting) equal() bool { return w.listed == nil && !w.claimed }
 
+// fingerprint tells these settings from any others. It is 0 for equal weights.
+func (w weighting) fingerprint() uint64 {
+	if w.equal() {
+		return 0
+	}
+	hash := fnv.New64a()
+	fmt.Fprint(hash, w.listed) // in the order of the keys
+	return hash.Sum64()
+}
+
 // weigh sets dst to each gradient's part of the round's weight. scratch is as long.
 // Where claims count it returns their sum as capped, or the number of gradients if none has one; otherwise 0.
 func (w weighting) weigh(dst, scratch []float64, gradients []Gradient, tolerate int) (examples uint32) {
@@ -79,7 +90,7 @@ func takeClaims(dst, scratch []float64, gradients []Gradient, liars int) {
 	for i, g := range gradients {
 		dst[i] = cmp.Or(float64(g.Examples), usual)
 	}
-	sorted := append(scratch[:0], dst...)
+	sorted := scratch[:copy(scratch, dst)]
 	slices.Sort(sorted)
 	limit := claimCap(sorted, liars)
 	for i, claim := range dst {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"hash/fnv"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
@@ -8,7 +9,6 @@ import (
 	"github.com/robustgd/robustgd/internal/pnorm"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (
@@ -23,13 +23,13 @@ func (l *Ledger) charge(r Round, findings []evidence.Finding) float64 {
 	reference := r.Reference
 	l.blame = l.blame[:len(findings)]
 	for i, f := range findings {
-		l.blame[i] = l.errorOf(r, i, f) / float64(len(findings))
+		l.blame[i] = l.errorOf(r, i, f) * r.weight(i)
 	}
 	blamed := floats.Sum(l.blame)
 
 	full := len(findings) == l.model.Round.Clients
 	if full && l.mean != nil {
-		l.average(r.Gradients)
+		l.average(r)
 	}
 	jumped := l.jumpCharge(r, findings, full)
 
@@ -42,7 +42,7 @@ func (l *Ledger) charge(r Round, findings []evidence.Finding) float64 {
 	if charge > 0 && blamed == 0 {
 		// Nobody stands out from the fleet, so each answers for its own distance from the truth.
 		for i, g := range r.Gradients {
-			l.blame[i] = l.distance(g.Values, reference)
+			l.blame[i] = l.distance(g.Values, reference) * r.weight(i)
 		}
 	}
 	l.shareOut(charge)
@@ -88,15 +88,36 @@ func (l *Ledger) shareOut(total float64) {
 	}
 }
 
-func (l *Ledger) average(gradients []round.Gradient) {
+// weight is the i-th gradient's part in the round's mean.
+func (r Round) weight(i int) float64 {
+	if r.Weights == nil {
+		return 1 / float64(len(r.Gradients))
+	}
+	return r.Weights[i]
+}
+
+// Fingerprint tells a round's weights from any others. It is 0 for nil.
+func Fingerprint(weights []float64) uint64 {
+	if weights == nil {
+		return 0
+	}
+	hash := fnv.New64a()
+	hash.Write(simd.Bytes(weights))
+	return hash.Sum64()
+}
+
+func (l *Ledger) average(r Round) {
 	clear(l.mean)
-	for _, g := range gradients {
+	var total float64
+	for i, g := range r.Gradients {
 		simd.Widen(l.wide, g.Values)
-		floats.Add(l.mean, l.wide)
+		relative := r.weight(i) / r.weight(0)
+		floats.AddScaled(l.mean, relative, l.wide)
+		total += relative
 	}
 	// Dividing, unlike scaling by 1/n, returns equal gradients exactly.
 	for j := range l.mean {
-		l.mean[j] /= float64(len(gradients))
+		l.mean[j] /= total
 	}
 }
 
@@ -121,6 +142,10 @@ func (l *Ledger) jumpCharge(r Round, findings []evidence.Finding, full bool) flo
 	if !full {
 		l.jump.Skip()
 		return 0
+	}
+	if weighing := Fingerprint(r.Weights); weighing != l.state.Weighing { // the mean is now of another loss
+		l.jump.Skip()
+		l.state.Weighing = weighing
 	}
 	// The proof is of a Euclidean error that two rounds may share, and an even split has the least p-norm.
 	b := l.model.Budget

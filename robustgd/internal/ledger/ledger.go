@@ -53,6 +53,7 @@ type Round struct {
 	Number    uint64
 	Steps     uint64           // taken so far, this round's included
 	Gradients []round.Gradient // as they were sent, sorted by client, without the reference
+	Weights   []float64        // of Gradients, with a sum of one; nil if they are equal
 	Reference []float32        // nil if there is none
 	Params    []float32        // published for this round
 	Applied   history.Floats   // the sketch of the applied gradient; nil if the step was discarded
@@ -203,7 +204,8 @@ type State struct {
 	Format1Growth struct {
 		Alarm float64 `cbor:"alarm"` // above 0 while training diverged
 	} `cbor:"growth,omitzero"` // only read
-	Jump evidence.JumpState `cbor:"jump"`
+	Jump     evidence.JumpState `cbor:"jump"`
+	Weighing uint64             `cbor:"weighing,omitempty"` // the fingerprint of the weights in the mean that Jump remembers
 }
 
 // State returns the ledger's memory, and adds its model-sized vectors to vectors. Both are valid until the ledger changes.
