@@ -45,6 +45,6 @@ type Learner interface {
 	Vitals() Vitals
 	Active() alert.Active
 	Verdicts() map[string]Verdict
-	Shares() map[string]float64
+	Shares() map[string]Share
 	Episode() (round uint64, ok bool)
 }

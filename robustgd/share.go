@@ -9,8 +9,11 @@ import (
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 )
 
+// Share is a client's part of the recent steps.
+type Share = history.Share
+
 // Shares returns each client's recent part of the steps. They add up to 1 once a step has been taken.
-func (p *pipeline) Shares() map[string]float64 { return p.history.Shares() }
+func (p *pipeline) Shares() map[string]Share { return p.history.Shares() }
 
 // noteShares books each gradient's part in the step, and reports the clients that keep almost none.
 func (p *pipeline) noteShares(b batch, failure error) {

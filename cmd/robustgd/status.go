@@ -93,9 +93,12 @@ func printStatus(s admin.Status) error {
 	} else {
 		fmt.Fprintf(t, "  spent\t%s of a budget of %s\n", figure(s.Spent), figure(s.Budget))
 	}
-	if s.ExposureReason != "" {
+	switch {
+	case s.ExposureReason != "":
 		fmt.Fprintf(t, "  exposure\tunknown: %s\n", s.ExposureReason)
-	} else {
+	case s.ExposureNote != "":
+		fmt.Fprintf(t, "  exposure\t%s; %s\n", figure(s.Exposure), s.ExposureNote)
+	default:
 		fmt.Fprintf(t, "  exposure\t%s, the most that can have reached the model\n", figure(s.Exposure))
 	}
 	if s.Unconverged > 0 {
@@ -171,14 +174,15 @@ func printClients(s admin.Status) error {
 	names = names[:min(len(names), shown)]
 
 	t := newTable()
-	fmt.Fprintln(t, "  CLIENT\tACCEPTED\tREFUSED\tSPENT\tLAST SEEN\tSTANDING")
+	fmt.Fprintln(t, "  CLIENT\tACCEPTED\tREFUSED\tSHARE\tSPENT\tLAST SEEN\tSTANDING")
 	for _, name := range names {
 		c := s.Clients[name]
 		var refused []string
 		for _, code := range slices.Sorted(maps.Keys(c.Refused)) {
 			refused = append(refused, fmt.Sprintf("%d %s", c.Refused[code], code))
 		}
-		fmt.Fprintf(t, "  %s\t%d\t%s\t%s\t%s\t%s\n", name, c.Accepted, cmp.Or(strings.Join(refused, ", "), "0"), figure(c.Spent), ago(c.LastSeen, "-"), standing(c))
+		fmt.Fprintf(t, "  %s\t%d\t%s\t%s%%\t%s\t%s\t%s\n",
+			name, c.Accepted, cmp.Or(strings.Join(refused, ", "), "0"), figure(math.Round(1e4*c.Share)/100), figure(c.Spent), ago(c.LastSeen, "-"), standing(c))
 	}
 	if rest := s.KnownClients - len(names); rest > 0 {
 		fmt.Fprintf(t, "  and %d more\n", rest)
@@ -205,6 +209,8 @@ func standing(c admin.ClientStatus) string {
 		return "silent"
 	case c.LeftOut:
 		return "left out: its gradients come too late"
+	case c.Ignored:
+		return "ignored: the aggregator keeps almost none of its gradients"
 	default:
 		return "ok"
 	}

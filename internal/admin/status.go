@@ -66,6 +66,8 @@ type ClientStatus struct {
 	Accepted uint64                  `json:"accepted"`
 	Refused  map[refusal.Code]uint64 `json:"refused"`
 	robustgd.Verdict
+	Share    float64    `json:"share"`     // its part of the recent steps
+	Ignored  bool       `json:"ignored"`   // the rule keeps almost none of its gradients
 	LastSeen *time.Time `json:"last_seen"` // nil if that is unknown
 	Silent   bool       `json:"silent"`
 	LeftOut  bool       `json:"left_out"`
@@ -85,7 +87,7 @@ func (c ClientStatus) concern() (rank int, refused uint64) {
 	for code, n := range c.Refused {
 		refused, invalid = refused+n, invalid || code.Invalid()
 	}
-	for i, applies := range []bool{c.Awaited, invalid, c.Silent, c.LeftOut, c.Spent > 0, c.Suspect, c.Quarantined} {
+	for i, applies := range []bool{c.Awaited, invalid, c.Silent, c.LeftOut, c.Ignored, c.Spent > 0, c.Suspect, c.Quarantined} {
 		if applies {
 			rank = i + 1
 		}

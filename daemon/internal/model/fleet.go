@@ -19,6 +19,7 @@ const ClientsAtOnce = 1000
 type Survey struct {
 	collector *round.Collector
 	verdicts  map[string]robustgd.Verdict
+	shares    map[string]robustgd.Share
 	next      int
 	urgent    least[listed]
 	missing   least[string]
@@ -38,7 +39,7 @@ func byUrgency(a, b listed) int {
 }
 
 func (m *Model) newSurvey() *Survey {
-	s := &Survey{collector: m.collector, verdicts: m.learner.Verdicts()}
+	s := &Survey{collector: m.collector, verdicts: m.learner.Verdicts(), shares: m.learner.Shares()}
 	s.urgent.compare, s.missing.compare = byUrgency, strings.Compare
 	if name, missing := m.collector.MissingReference(); missing {
 		s.missing.add(name)
@@ -65,7 +66,8 @@ func (s *Survey) consider(r round.Record) {
 		s.missing.add(r.Name)
 	}
 	l := listed{r.Name, admin.ClientStatus{
-		Accepted: r.Accepted, Refused: r.Refused, Verdict: s.verdicts[r.Name], LeftOut: r.LeftOut, Silent: r.Silent, Awaited: r.Awaited,
+		Accepted: r.Accepted, Refused: r.Refused, Verdict: s.verdicts[r.Name],
+		Share: s.shares[r.Name].Share, Ignored: s.shares[r.Name].Ignored, LeftOut: r.LeftOut, Silent: r.Silent, Awaited: r.Awaited,
 	}}
 	if s.urgent.wants(l) {
 		l.Refused, l.LastSeen = maps.Clone(l.Refused), seenAt(r)

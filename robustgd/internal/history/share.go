@@ -41,16 +41,22 @@ func (h *History) NoteShares(shares, dues []float64, suspect func(client string)
 	}
 }
 
-// Shares returns each client's recent part of the steps. They add up to 1, unless no step has been taken.
-func (h *History) Shares() map[string]float64 {
-	shares := make(map[string]float64, len(h.state.Records))
-	var total float64
+// Share is what the rule has lately made of a client's gradients.
+type Share struct {
+	Share   float64 `json:"share"`   // its part of the recent steps; those of all clients add up to 1
+	Ignored bool    `json:"ignored"` // it has been reported for keeping almost none of its due
+}
+
+// Shares returns the share of each client that is remembered.
+func (h *History) Shares() map[string]Share {
+	faded := func(r *Record) float64 { return fade(h.state.Rounds-r.Seen) * r.Share }
+	total := math.SmallestNonzeroFloat64
 	for _, r := range h.state.Records {
-		shares[r.Client] = fade(h.state.Rounds-r.Seen) * r.Share
-		total += shares[r.Client]
+		total += faded(r)
 	}
-	for client, share := range shares {
-		shares[client] = share / max(total, math.SmallestNonzeroFloat64)
+	shares := make(map[string]Share, len(h.state.Records))
+	for _, r := range h.state.Records {
+		shares[r.Client] = Share{faded(r) / total, r.Ignored}
 	}
 	return shares
 }

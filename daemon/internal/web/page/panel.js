@@ -55,6 +55,7 @@ export const exposure = ({ status }) => [
   el("h3", "Exposure"),
   big(figure(status.exposure)),
   note(status.exposure_reason ? withCommands(status.exposure_reason) : "The most that can have reached the model, if no more clients lied than it tolerates. Honest fleets have some."),
+  status.exposure_note && note(`Here ${status.exposure_note}.`),
 ];
 
 export function bounds({ status: { bounds: b } }) {
@@ -75,7 +76,8 @@ export function bounds({ status: { bounds: b } }) {
 function standing(client) {
   if (client.quarantined) return chip("error", "quarantined");
   if (client.suspect) return chip("warn", "suspect");
-  return client.left_out && chip("warn", "left out");
+  if (client.left_out) return chip("warn", "left out");
+  return client.ignored && chip("warn", "ignored");
 }
 
 export function clients({ status, order }) {
@@ -89,12 +91,13 @@ export function clients({ status, order }) {
         set(el("th", el("span.name", name), " ", standing(client)), { scope: "row" }),
         el("td", count(client.accepted)),
         el("td", count(refusals.reduce((sum, [, n]) => sum + n, 0))),
+        el("td", `${figure(Math.round(1e4 * client.share) / 100)}%`),
         el("td", figure(client.spent))),
-      causes.map((cause) => el("tr", set(el("td.note", cause), { colspan: 4 }))));
+      causes.map((cause) => el("tr", set(el("td.note", cause), { colspan: 5 }))));
   });
   const unlisted = status.known_clients - order.length;
   return [
-    el("table", el("thead", el("tr", ["Name", "Accepted", "Refused", "Spent"].map((title) => el("th", title)))), rows),
+    el("table", el("thead", el("tr", ["Name", "Accepted", "Refused", "Share", "Spent"].map((title) => el("th", title)))), rows),
     unlisted > 0 && note(`And ${count(unlisted)} more, which need a look less.`),
   ];
 }
