@@ -46,8 +46,15 @@ func Memory(cfg *config.Config) (usual, most int64) {
 		if m.Gateway {                                // the uplink's copies of the parameters and the aggregate
 			usual += 2 * vector
 		}
+		if difference := m.Plan.DifferenceSize(); difference > 0 { // each round's payloads, and its frame
+			usual += 3 * difference
+			extra += 2 * int64(params.Capacity(rules.Tolerate)-2) * difference
+		}
+		if m.Gateway { // the point to which the uplink adds a difference, if the upstream sends those
+			usual += vector
+		}
 		extra += int64(rules.Slots()-rules.Clients+params.Capacity(rules.Tolerate)-2)*vector + model.QueueBytes + rosterMemory
-		if vector/2 < largestMessage { // whole gradients, even in float16, get in beside unfinished ones
+		if vector/2 < largestMessage || m.Plan.Compression != "" && vector/8 < largestMessage { // whole gradients, in the fewest bits, get in beside unfinished ones
 			extra += clients * vector
 		}
 		if cfg.NATS.URL == "" {

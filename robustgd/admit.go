@@ -65,6 +65,12 @@ func (p *pipeline) admit(given []Gradient) (b batch, err error) {
 		return b, err
 	}
 	b.examples = p.plan.weighting.weigh(b.weights, p.seen.scratch, gradients, rules.Tolerate)
+	for i := range b.gradients {
+		capCodecError(&b.gradients[i], p.norms[i])
+	}
+	if b.reference.CodecError != 0 {
+		capCodecError(&b.reference, simd.Norm(b.reference.Values))
+	}
 	return b, nil
 }
 

@@ -58,7 +58,7 @@ const (
 	reasonUnstarted   = "no step has been taken since the bounds started"
 	reasonExceeded    = "spent has exceeded the budget"
 	reasonDisproved   = "a gradient was longer than the bound allows, so smoothness, convexity or what is supposed of the clients is wrong"
-	reasonNoisyChange = "a gradient was clipped or stale, or a step was projected, and under noise the proof allows none of these"
+	reasonNoisyChange = "a gradient was clipped, compressed or stale, or a step was projected, and under noise the proof allows none of these"
 	reasonTooOld      = "a gradient of the last round was too old to allow for"
 	reasonNoReference = "the last round closed without the reference"
 	reasonPartial     = "the last round was not full, so the true gradient is unknown"

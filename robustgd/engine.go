@@ -17,6 +17,7 @@ type Engine struct {
 	prover     *prover
 	guard      *guard.Guard
 	divergence divergence
+	difference [][]byte
 	names      []string // of the round's clients, for SAPD
 }
 
@@ -69,6 +70,9 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 	if showedGood && e.guard.Shown() == nil || restarted && state.Optimizer.LooksAhead(vectors) {
 		e.reopen()
 	}
+	if e.progress.Round == state.Round {
+		e.restorePublished(vectors[publishedKey])
+	}
 	switch {
 	case restarted:
 		changes = append(changes, fmt.Sprintf("the optimizer is now %v, so its momentum and the error bounds restart; the model is kept", p.plan.Optimizer))
@@ -87,8 +91,9 @@ func newEngine(p *pipeline, optimizer *optim.Optimizer, g *guard.Guard) (*Engine
 	return e, nil
 }
 
-// publish sets the parameters of the open round.
+// publish sets the parameters of the open round, with no loss to compression.
 func (e *Engine) publish() {
+	e.difference, e.gap = nil, 0
 	if good := e.guard.Shown(); good != nil {
 		copy(e.params, good)
 	} else {
@@ -102,6 +107,9 @@ func (e *Engine) State() (State, map[string][]float64) {
 	state, vectors := e.state()
 	state.Optimizer, state.Bounds = e.optimizer.State(vectors), e.prover.save()
 	state.Guard, state.Divergence = e.guard.State(vectors), e.divergence
+	if e.gap > 0 {
+		vectors[publishedKey] = e.packedParams
+	}
 	return state, vectors
 }
 
@@ -155,7 +163,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 		e.pauseIfOverspent()
 	}
 	e.progress.Round++
-	e.publish()
+	e.publishStep()
 	return nil
 }
 
@@ -163,7 +171,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 func (e *Engine) prove(b batch, speed float64, failure error) {
 	switch {
 	case failure != nil:
-		e.prover.noteMove(0)
+		e.prover.noteMove(e.gap)
 	case e.prover.active():
 		e.prover.record(taken{
 			round: e.progress.Round, method: e.optimizer.Linear(), step: e.optimizer.Steps(), motion: e.optimizer.Last(), speed: speed,

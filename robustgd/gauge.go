@@ -36,19 +36,23 @@ type reading struct {
 	liars    int     // how many exposure allows for: at least one gradient must be honest
 
 	gross        int     // gradients that are grossly wrong
-	withoutGross float64 // exposure, if those are among the liars
+	withoutGross float64 // exposure, if those are among the liars, and with what compression may add
+
+	compression float64 // the most that it has moved the mean of the honest gradients
+	gap         float64 // that it left between the parameters and the optimizer's point
 }
 
 // read measures the applied gradient against the gradients as they were sent: clipping would hide how far the honest
 // ones are from it. fromCentre holds their distances from the centre, or is nil.
 func (p *pipeline) read(b batch, fromCentre []float64) reading {
 	n := len(b.gradients)
-	r := reading{applied: p.reading.applied, liars: min(p.plan.Round.Tolerate, n-1)}
+	r := reading{applied: p.reading.applied, gap: p.gap, liars: min(p.plan.Round.Tolerate, n-1)}
 	if !p.plan.weighting.equal() {
 		r.weights = b.weights
 	}
 	r.fromMean, r.exposure = p.expose(b, b.weights, r.liars)
-	if r.withoutGross = r.exposure; fromCentre == nil {
+	r.compression = p.compressionError(b, b.weights, r.liars)
+	if r.withoutGross = r.exposure + r.compression + p.gapError(); fromCentre == nil {
 		return r
 	}
 	weights, sorted := append(p.gauge.weights[:0], b.weights...), p.gauge.scratch[:n]
@@ -65,6 +69,7 @@ func (p *pipeline) read(b batch, fromCentre []float64) reading {
 	if r.gross > 0 {
 		floats.Scale(1/floats.Sum(weights), weights)
 		_, r.withoutGross = p.expose(b, weights, max(0, r.liars-r.gross))
+		r.withoutGross += p.compressionError(b, weights, max(0, r.liars-r.gross)) + p.gapError()
 	}
 	return r
 }
@@ -89,9 +94,25 @@ func (p *pipeline) expose(b batch, weights []float64, liars int) (fromMean, expo
 	// Leaving the liars out moves the mean by the weighted sum of their offsets over the weight of the others.
 	floats.Mul(distances, weights)
 	slices.Sort(distances)
-	lightest := append(p.gauge.scratch[:0], weights...)
+	return fromMean, fromMean + floats.Sum(distances[n-liars:])/p.gauge.honestWeight(weights, liars)
+}
+
+// compressionError bounds how far compression has moved the weighted mean of the honest gradients.
+func (p *pipeline) compressionError(b batch, weights []float64, liars int) (sum float64) {
+	for i, g := range b.gradients {
+		sum += weights[i] * g.CodecError
+	}
+	if sum == 0 {
+		return 0
+	}
+	return sum / p.gauge.honestWeight(weights, liars)
+}
+
+// honestWeight is the least that is left of the weights without the liars'.
+func (g gauge) honestWeight(weights []float64, liars int) float64 {
+	lightest := append(g.scratch[:0], weights...)
 	slices.Sort(lightest)
-	return fromMean, fromMean + floats.Sum(distances[n-liars:])/floats.Sum(lightest[:n-liars])
+	return floats.Sum(lightest[:len(weights)-liars])
 }
 
 // pass reads the gradients once. It returns the distance from applied to their sum with the given coefficients,

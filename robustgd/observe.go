@@ -14,6 +14,7 @@ import (
 // observation is room for what is worked out of each gradient of a round.
 type observation struct {
 	ages         []uint64
+	codecErrors  []float64
 	standings    []aggregate.Standing
 	coefficients []float64 // in the centre, which is auto's result, of the gradients as they were sent
 
@@ -26,7 +27,7 @@ func newObservation(plan Plan) observation {
 	n := plan.Round.Clients
 	byClient := func() []float64 { return make([]float64, n) }
 	return observation{
-		ages: make([]uint64, n), standings: make([]aggregate.Standing, n), coefficients: byClient(),
+		ages: make([]uint64, n), standings: make([]aggregate.Standing, n), coefficients: byClient(), codecErrors: byClient(),
 		weights: byClient(), clips: byClient(), distances: byClient(), shares: byClient(), scratch: byClient(),
 		applied: make(history.Floats, plan.historySettings(0).Width()),
 	}
@@ -54,8 +55,9 @@ func (p *pipeline) describe(b batch, failure error) ledger.Round {
 	o, n := &p.seen, len(b.gradients)
 	r := ledger.Round{Number: p.progress.Round, Steps: p.progress.Steps, Gradients: b.gradients, Reference: b.reference.Values, Params: p.params}
 	r.Samples, r.Ages, r.Weights = b.samples, o.ages[:n], p.unequalWeights(b)
+	r.CodecErrors, r.ReferenceError = o.codecErrors[:n], b.reference.CodecError
 	for i, g := range b.gradients {
-		r.Ages[i] = r.Number - min(g.Round, r.Number)
+		r.Ages[i], r.CodecErrors[i] = r.Number-min(g.Round, r.Number), g.CodecError
 	}
 	if p.auto != nil && n > 2*p.plan.Round.Tolerate { // otherwise they need not have an honest majority
 		r.Distances, r.Centre, r.WholeCentre = o.distances[:n], p.history.Blend(o.coefficients), p.applied

@@ -39,13 +39,15 @@ type pipeline struct {
 	inHand    []Gradient // what that reads
 	reading   reading    // of the last step that was applied
 
-	params  []float32
-	applied []float64
-	centre  []float64 // nil unless the ledger reads it, and it is not the applied gradient
-	norms   []float64 // of the round's gradients as they were sent
-	rows    [][]float32
-	clipped [][]float32 // room for clipped copies, made when first needed
-	losses  []float64
+	params       []float32
+	packedParams []float64 // the same memory, as a state holds it
+	gap          float64   // from params to the optimizer's point, if compression has left one
+	applied      []float64
+	centre       []float64 // nil unless the ledger reads it, and it is not the applied gradient
+	norms        []float64 // of the round's gradients as they were sent
+	rows         [][]float32
+	clipped      [][]float32 // room for clipped copies, made when first needed
+	losses       []float64
 }
 
 // startPipeline returns a pipeline at round 0.
@@ -58,12 +60,13 @@ func newPipeline(plan Plan, progress Progress, past *history.History, book *ledg
 	size, clients := plan.Round.Size, plan.Round.Clients
 	p = &pipeline{
 		plan: plan, progress: progress, history: past, ledger: book, seen: newObservation(plan), gauge: newGauge(size, clients),
-		params:  make([]float32, size),
-		applied: make([]float64, size),
-		rows:    make([][]float32, 0, clients),
-		norms:   make([]float64, 0, clients+1),
-		losses:  make([]float64, 0, clients),
+		packedParams: make([]float64, (size+1)/2),
+		applied:      make([]float64, size),
+		rows:         make([][]float32, 0, clients),
+		norms:        make([]float64, 0, clients+1),
+		losses:       make([]float64, 0, clients),
 	}
+	p.params = unpack(p.packedParams, size)
 	p.measuring = newBackground(func() { p.measureEveryOther(1) })
 	if p.rule, err = aggregate.New(plan.Aggregate); err != nil {
 		return nil, err

@@ -27,7 +27,8 @@ type Plan struct {
 	MaxGradient float64 // 0 if gradients are not clipped
 	Rounds      uint64  // 0 if training never finishes
 	OnDiverging string
-	Gateway     bool // Optimizer is then zero
+	Compression string // "" for none
+	Gateway     bool   // Optimizer is then zero
 
 	weighting weighting
 }
@@ -70,6 +71,7 @@ func (p Plan) Memory() int64 {
 	} else {
 		bytes += guard.Memory(p.Round.Size, p.Round.Clients)
 	}
+	bytes += p.DifferenceSize()
 	if p.MaxGradient > 0 {
 		bytes += 4 * size * int64(p.Round.Clients)
 	}

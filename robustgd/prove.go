@@ -57,10 +57,10 @@ func (v *prover) record(t taken) {
 	if v.noObserved == "" {
 		v.recordObserved(t)
 	}
-	v.noteMove(t.motion.Moved)
+	v.noteMove(t.motion.Moved + t.reading.gap)
 }
 
-// noteMove ends a round in which the query point moved so far.
+// noteMove ends a round whose parameters are at most so far from the next query point.
 func (v *prover) noteMove(length float64) {
 	keep := int(min(v.plan.Round.MaxStaleness, maxAge))
 	if keep == 0 {
@@ -73,11 +73,12 @@ func (v *prover) noteMove(length float64) {
 func (v *prover) recordDeclared(t taken) {
 	track := &v.state.Declared
 	rounding, staleness := v.honestError(t, t.gradients, floats.Max(t.norms))
+	compression := v.compressionError(t, t.reading.compression)
 	clipped := v.plan.MaxGradient > 0 && floats.Max(t.norms) > v.plan.MaxGradient
-	if v.declared.Sigma > 0 && (clipped || staleness > 0 || t.motion.Displaced > 0) {
+	if v.declared.Sigma > 0 && (clipped || staleness > 0 || compression > 0 || t.motion.Displaced > 0) {
 		track.void(reasonNoisyChange)
 	}
-	v.advance(track, v.declared, t, view{length: t.reading.applied, distance: t.reading.fromMean + rounding + staleness, rounding: rounding})
+	v.advance(track, v.declared, t, view{length: t.reading.applied, distance: t.reading.fromMean + rounding + staleness + compression, rounding: rounding})
 }
 
 func (v *prover) recordObserved(t taken) {
@@ -86,7 +87,7 @@ func (v *prover) recordObserved(t taken) {
 	case trusted != nil:
 		length := simd.Norm(trusted)
 		rounding, staleness := v.honestError(t, []Gradient{t.reference}, length)
-		v.advance(track, v.observed, t, view{length, rounding + staleness, rounding, math.Sqrt(simd.SquaredDistanceTo(trusted, t.applied))})
+		v.advance(track, v.observed, t, view{length, rounding + staleness + v.compressionError(t, t.reference.CodecError), rounding, math.Sqrt(simd.SquaredDistanceTo(trusted, t.applied))})
 	case rules.Reference != "":
 		track.stop(reasonNoReference)
 	case len(t.gradients) < rules.Clients:
@@ -96,8 +97,14 @@ func (v *prover) recordObserved(t taken) {
 	default:
 		v.state.Fleet = t.fleet()
 		rounding, staleness := v.honestError(t, t.gradients, floats.Max(t.norms))
-		v.advance(track, v.observed, t, view{length: t.reading.applied, distance: t.reading.exposure + rounding + staleness, rounding: rounding})
+		distance := t.reading.exposure + rounding + staleness + v.compressionError(t, t.reading.compression)
+		v.advance(track, v.observed, t, view{length: t.reading.applied, distance: distance, rounding: rounding})
 	}
+}
+
+// compressionError adds to what gradients lost going up the effect of what the parameters lost going down.
+func (v *prover) compressionError(t taken, up float64) float64 {
+	return up + v.plan.Optimizer.L*t.reading.gap
 }
 
 // fleet identifies a round's clients and their weights, and is never 0.

@@ -54,6 +54,7 @@ type Settings struct {
 	// Claims are capped so that any Tolerate clients hold at most a third.
 	ClaimedWeights bool   `toml:"claimed_weights"`
 	OnDiverging    string `toml:"on_diverging"` // "recover", the default, "pause" or "alert"
+	Compression    string `toml:"compression"`  // "none", the default, "bfloat16" or "4bit"
 
 	Optimizer optim.Settings `toml:"optimizer"`
 	Budget    Budget         `toml:"budget"`
@@ -90,6 +91,10 @@ func (s Settings) Resolve() (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	compression, err := s.resolveCompression()
+	if err != nil {
+		return Plan{}, err
+	}
 	budget, err := s.Budget.Resolve()
 	if err != nil {
 		return Plan{}, setting.In("budget", err)
@@ -117,6 +122,7 @@ func (s Settings) Resolve() (Plan, error) {
 		MaxGradient: setting.Or(s.MaxGradient, 0),
 		Rounds:      uint64(s.Rounds),
 		OnDiverging: onDiverging,
+		Compression: compression,
 		Gateway:     s.Gateway,
 		weighting:   weights,
 	}, nil

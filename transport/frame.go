@@ -45,6 +45,7 @@ type Frame struct {
 	Coarse   bool   // the values came with less precision than float32
 	Values   []float32
 	Checksum uint32 // of a binary frame that was read; writing ignores it
+	Compression
 }
 
 // NoLoss is the Loss of a frame that carries none.
@@ -58,15 +59,22 @@ func LineageTag(lineage string) uint32 {
 	return cmp.Or(crc32.ChecksumIEEE([]byte(lineage)), 1)
 }
 
-// Append appends the frame's binary form, with float32 values, to dst.
+// Append appends the frame's binary form to dst. Its values are float32, unless it is compressed.
 func (f Frame) Append(dst []byte) []byte {
 	start := len(dst)
-	dst = append(f.appendHeader(dst), simd.Bytes(f.Values)...)
+	if dst = f.appendHeader(dst); f.Count > 0 {
+		dst = f.appendBody(dst)
+	} else {
+		dst = append(dst, simd.Bytes(f.Values)...)
+	}
 	return f.appendTrailer(dst, crc32.ChecksumIEEE(dst[start:]))
 }
 
 // Parts returns the same bytes as [Frame.Append] without copying the values, whose memory the middle part shares.
 func (f Frame) Parts() [][]byte {
+	if f.Count > 0 {
+		return [][]byte{f.Append(make([]byte, 0, f.Size()))}
+	}
 	header, values := f.appendHeader(make([]byte, 0, FrameOverhead+claimSize)), simd.Bytes(f.Values)
 	sum := crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, values)
 	return [][]byte{header[:headerSize:headerSize], values, f.appendTrailer(header[headerSize:], sum)}
@@ -83,7 +91,11 @@ func (f Frame) appendHeader(dst []byte) []byte {
 	if f.Examples > 0 {
 		flags |= flagExamples
 	}
-	dst = append(append(dst, magic...), typeFloat32, flags, 0, 0)
+	valueType := byte(typeFloat32)
+	if f.Count > 0 {
+		valueType = typeCompressed
+	}
+	dst = append(append(dst, magic...), valueType, flags, 0, 0)
 	dst = le.AppendUint64(dst, f.Round)
 	dst = le.AppendUint32(dst, uint32(f.Total))
 	dst = le.AppendUint32(dst, uint32(f.Offset))
@@ -123,17 +135,22 @@ func ParseFrame(data []byte) (Frame, *refusal.Error) {
 	if why != nil {
 		return f, why
 	}
-	blocks := data[headerSize:][:body.bytes(body.count)]
-	var values []float32
-	if body.decode == nil {
-		values = simd.Values[float32](blocks)
-	} else {
-		values = make([]float32, body.count)
+	switch blocks := data[headerSize:][:body.size]; {
+	case f.Count > 0:
+		f.Values = make([]float32, body.count)
+		why = f.decodePayloads(body.size-countSize, bytes.NewBuffer(blocks[countSize:]).Next, true)
+	case body.decode == nil:
+		f.Values = simd.Values[float32](blocks)
+		why = body.fill(f.Values, blocks, f)
+	default:
+		f.Values = make([]float32, body.count)
+		why = body.fill(f.Values, blocks, f)
 	}
-	if why := body.fill(values, blocks, f); why != nil {
+	if why != nil {
+		f.Values = nil
 		return f, why
 	}
-	f.Values, f.Checksum = values, le.Uint32(data[end:])
+	f.Checksum = le.Uint32(data[end:])
 	if body.claims {
 		f.Examples = le.Uint32(data[end-claimSize:])
 	}
@@ -143,11 +160,12 @@ func ParseFrame(data []byte) (Frame, *refusal.Error) {
 // frameBody describes what lies between a frame's header and its checksum.
 type frameBody struct {
 	*valueType
+	size   int  // bytes of values
 	count  int  // of values
 	claims bool // a count of examples follows them
 }
 
-// parseHeader checks the header of a frame of length bytes in all.
+// parseHeader checks the header of a frame of length bytes in all. That of a compressed frame includes its count.
 func parseHeader(header []byte, length int) (f Frame, body frameBody, why *refusal.Error) {
 	flags, total, offset := header[5], int64(le.Uint32(header[16:])), int64(le.Uint32(header[20:]))
 	f = Frame{
@@ -162,22 +180,30 @@ func parseHeader(header []byte, length int) (f Frame, body frameBody, why *refus
 	if body.claims = flags&flagExamples != 0; body.claims {
 		size -= claimSize
 	}
-	count := int64(size/body.blockBytes) * int64(body.blockValues)
+	count, compressed := int64(size/body.valueBytes), header[4] == typeCompressed
+	if compressed {
+		count = int64(le.Uint32(header[headerSize:]))
+		why = checkCompressed(count, size-countSize, total-offset)
+	}
 
 	switch {
 	case flags&^(flagAck|flagFinished|flagExamples) != 0 || le.Uint16(header[6:]) != 0:
 		why = refusal.New(refusal.Malformed, "flag bits 3 to 7, and bytes 6 and 7, must be zero")
 	case total > MaxValues:
 		why = refusal.New(refusal.TooLarge, "the vector has %d values, and the limit is %d", total, MaxValues)
-	case size <= 0 || size%body.blockBytes != 0:
+	case why != nil:
+	case size <= 0 || size%body.valueBytes != 0:
 		why = refusal.New(refusal.Malformed, "a length of %d bytes is not that of one or more %s values", max(size, 0), body.name)
-	case offset+count-int64(body.blockValues) >= total:
+	case offset+count > total:
 		why = refusal.New(refusal.WrongSize, "a length of %d bytes makes %d %s values from index %d, but the header says that the vector has %d",
 			size, count, body.name, offset, total)
 	case math.IsInf(float64(f.Loss), 0):
 		why = refusal.New(refusal.NonFinite, "the loss is %v", f.Loss)
 	default:
-		body.count, f.Coarse = int(min(count, total-offset)), body.coarse
+		body.size, body.count, f.Coarse = size, int(count), body.coarse
+		if compressed {
+			f.Count = body.count
+		}
 	}
 	return f, body, why
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/robustgd/robustgd/internal/codec"
 	"github.com/robustgd/robustgd/refusal"
 )
 
@@ -48,6 +49,7 @@ type GetRequest struct {
 	Offset  int     `json:"offset,omitzero"`
 	Count   int     `json:"count,omitzero"`  // the most values wanted; 0 for as many as the transport allows
 	Format  string  `json:"format,omitzero"` // "json", or "binary" by default
+	Since   *uint64 `json:"since,omitzero"`  // the sender holds this round, and takes a difference from it
 	After   *uint64 `json:"-"`               // over HTTP, wait while this round is open
 }
 
@@ -79,7 +81,7 @@ func ParseGetQuery(query url.Values) (r GetRequest, why *refusal.Error) {
 		}
 		return &n
 	}
-	r = GetRequest{Round: number("round"), After: number("after"), Lineage: query.Get("lineage"), Format: query.Get("format")}
+	r = GetRequest{Round: number("round"), After: number("after"), Since: number("since"), Lineage: query.Get("lineage"), Format: query.Get("format")}
 	if n := number("offset"); n != nil {
 		r.Offset = int(min(*n, MaxValues))
 	}
@@ -128,6 +130,9 @@ type ModelInfo struct {
 	Lineage string `json:"lineage"`
 	// FrameValues counts the values in the frame that the params subject carries.
 	FrameValues int `json:"frame_values,omitzero"`
+	// Compression names the codec for gradients, if there is one. Exact lists the values that it must leave alone.
+	Compression string      `json:"compression,omitzero"`
+	Exact       []codec.Run `json:"exact,omitzero"`
 }
 
 // Tensor places one named array of the model in its flat vector.

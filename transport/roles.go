@@ -72,7 +72,7 @@ func (e Enrolment) Permissions(references map[string]string) Permissions {
 	}
 	for _, m := range models {
 		p.Publish = append(p.Publish, Get.ClientSubject(m, speaksFor), Info.ClientSubject(m, speaksFor))
-		p.Subscribe = append(p.Subscribe, Params.Subject(m), ParamsJSON.Subject(m), Reply.ClientSubject(m, speaksFor))
+		p.Subscribe = append(p.Subscribe, Params.Subject(m), ParamsJSON.Subject(m), ParamsDiff.Subject(m), Reply.ClientSubject(m, speaksFor))
 		switch e.Role {
 		case RoleClient, RoleRelay:
 			p.Publish = append(p.Publish, Grad.ClientSubject(m, speaksFor))
@@ -108,7 +108,7 @@ func (e Enrolment) Permissions(references map[string]string) Permissions {
 
 // Announcements returns the subjects on which the daemon alone publishes.
 func Announcements() []string {
-	return []string{Params.Subject("*"), ParamsJSON.Subject("*"), Alerts.Subject("*"), Reply.ClientSubject("*", "*")}
+	return []string{Params.Subject("*"), ParamsJSON.Subject("*"), ParamsDiff.Subject("*"), Alerts.Subject("*"), Reply.ClientSubject("*", "*")}
 }
 
 // DaemonPermissions returns what the daemon's user needs on an existing NATS server. The commands

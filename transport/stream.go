@@ -3,6 +3,7 @@ package transport
 import (
 	"hash/crc32"
 	"io"
+	"slices"
 
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/refusal"
@@ -17,19 +18,26 @@ const runValues = 1 << 16
 // After either, the room holds values of no use.
 func ReadFrame(r io.Reader, length int, place func(header Frame, count int) []float32) (Frame, error) {
 	in := summingReader{r: r, left: length}
-	var edge [headerSize]byte // the header, and later the trailer
+	var edge [headerSize + countSize]byte // the header, and later the trailer
 	if length >= FrameOverhead {
-		in.read(edge[:])
+		in.read(edge[:headerSize])
 	}
 	if !IsFrame(edge[:]) {
 		in.skipAllBut(0)
 		return Frame{}, in.errOr(notAFrame(length))
 	}
 
+	if edge[4] == typeCompressed && length >= FrameOverhead+countSize {
+		in.read(edge[headerSize:])
+	}
 	f, body, why := parseHeader(edge[:], length)
-	if why == nil {
-		f.Values = place(f, body.count)
-		why = in.readValues(f, body.valueType)
+	if why == nil && in.err == nil {
+		switch f.Values = place(f, body.count); {
+		case f.Count == 0:
+			why = in.readValues(f, body.valueType)
+		case f.Values != nil:
+			why = f.decodePayloads(body.size-countSize, in.next, false)
+		}
 	}
 	if why == nil && body.claims {
 		in.skipAllBut(claimSize + crc32.Size)
@@ -54,6 +62,7 @@ type summingReader struct {
 	left int
 	sum  uint32
 	err  error
+	room []byte // for next
 }
 
 func (s *summingReader) read(dst []byte) {
@@ -63,16 +72,25 @@ func (s *summingReader) read(dst []byte) {
 	}
 }
 
+// next returns the following n bytes, which are valid until its next call.
+func (s *summingReader) next(n int) []byte {
+	s.room = slices.Grow(s.room[:0], n)[:n]
+	if s.read(s.room); s.err != nil {
+		clear(s.room)
+	}
+	return s.room
+}
+
 func (s *summingReader) readValues(f Frame, t *valueType) *refusal.Error {
 	var scratch []byte
 	if t.decode != nil {
-		scratch = make([]byte, t.bytes(min(len(f.Values), runValues)))
+		scratch = make([]byte, t.valueBytes*min(len(f.Values), runValues))
 	}
 	for rest := f.Values; len(rest) > 0 && s.err == nil; {
 		run := rest[:min(len(rest), runValues)]
 		blocks := simd.Bytes(run)
 		if t.decode != nil {
-			blocks = scratch[:t.bytes(len(run))]
+			blocks = scratch[:t.valueBytes*len(run)]
 		}
 		s.read(blocks)
 		if why := t.fill(run, blocks, f); why != nil {

@@ -25,6 +25,7 @@ const (
 const (
 	Params     Kind = "params"
 	ParamsJSON Kind = "params.json"
+	ParamsDiff Kind = "params.diff"
 	Alerts     Kind = "alerts"
 	Status     Kind = "status"
 	History    Kind = "history"

@@ -15,22 +15,24 @@ const (
 	typeFloat64
 	typeFloat16
 	typeBFloat16
+	typeCompressed
 )
 
-// valueTypes is indexed by byte 4 of a frame. A codec adds its line here.
+// valueTypes is indexed by byte 4 of a frame.
 var valueTypes = [...]valueType{
-	typeFloat32:  {name: "float32", blockValues: 1, blockBytes: 4},
-	typeFloat64:  {name: "float64", blockValues: 1, blockBytes: 8, decode: decodeFloat64},
-	typeFloat16:  {name: "float16", blockValues: 1, blockBytes: 2, decode: decodeFloat16, coarse: true},
-	typeBFloat16: {name: "bfloat16", blockValues: 1, blockBytes: 2, decode: decodeBFloat16, coarse: true},
+	typeFloat32:    {name: "float32", valueBytes: 4},
+	typeFloat64:    {name: "float64", valueBytes: 8, decode: decodeFloat64},
+	typeFloat16:    {name: "float16", valueBytes: 2, decode: decodeFloat16, coarse: true},
+	typeBFloat16:   {name: "bfloat16", valueBytes: 2, decode: decodeBFloat16, coarse: true},
+	typeCompressed: {name: "compressed", valueBytes: 1}, // of any length
 }
 
-// valueType is one encoding of a frame's values, in blocks of a fixed size. A vector's last block may be padded.
+// valueType is one encoding of a frame's values.
 type valueType struct {
-	name                    string
-	blockValues, blockBytes int
-	coarse                  bool // less precise than float32
-	// decode fills dst from whole blocks; at.Offset is the index of dst[0] in the vector. It is nil for float32.
+	name       string
+	valueBytes int
+	coarse     bool // less precise than float32
+	// decode fills dst; at.Offset is the index of dst[0] in the vector. It is nil for float32.
 	decode func(dst []float32, blocks []byte, at Frame) *refusal.Error
 }
 
@@ -44,9 +46,6 @@ func findValueType(code byte) (*valueType, *refusal.Error) {
 	}
 	return nil, refusal.New(refusal.Malformed, "value type %d is none of %s", code, strings.Join(known, ", "))
 }
-
-// bytes returns the encoded length of n values.
-func (t *valueType) bytes(n int) int { return (n + t.blockValues - 1) / t.blockValues * t.blockBytes }
 
 // fill decodes blocks into dst, and refuses a value that is not finite. With float32, dst already holds the values.
 func (t *valueType) fill(dst []float32, blocks []byte, at Frame) *refusal.Error {

@@ -57,7 +57,10 @@ const (
 )
 
 // Run is a stretch of consecutive values.
-type Run struct{ Offset, Length int }
+type Run struct {
+	Offset int `json:"offset"`
+	Length int `json:"length"`
+}
 
 // Clip returns the parts of runs that lie in window, with offsets from its start.
 func Clip(runs []Run, window Run) (inside []Run) {

@@ -70,3 +70,9 @@ func Pull(sum []float64, a []float32, point []float64, weight float64) {
 	pullGo(sum[n:len(a)], a[n:], point[n:len(a)], weight)
 	best.pull(sum, a[:n], point, weight)
 }
+
+// Add adds b to a, in float32.
+func Add(a, b []float32) { f32.Add(a, a, b[:len(a)]) }
+
+// Sub subtracts b from a, in float32.
+func Sub(a, b []float32) { f32.Sub(a, a, b[:len(a)]) }

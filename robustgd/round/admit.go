@@ -19,6 +19,8 @@ type Piece struct {
 	Loss     float32   // NaN for none
 	Examples uint32    // 0 for no claim; any piece may carry it
 	Coarse   bool      // it came as float16 or bfloat16
+	// CodecError is the sender's word on how far compression has moved Values.
+	CodecError float64
 }
 
 // Outcome is what became of a piece.
@@ -55,7 +57,7 @@ func (c *Collector) extend(now time.Duration, cl *client, p Piece) Outcome {
 		return Outcome{Received: t.received}
 	}
 
-	g := Gradient{Client: cl.name, Values: t.values, Round: t.round, Loss: t.loss, Examples: t.examples, Coarse: t.coarse, ZeroLoss: t.loss == 0}
+	g := Gradient{Client: cl.name, Values: t.values, Round: t.round, Loss: t.loss, Examples: t.examples, Coarse: t.coarse, CodecError: t.lost, ZeroLoss: t.loss == 0}
 	if c.settings.NeedsLoss && math.IsNaN(float64(g.Loss)) {
 		return c.refuse(cl, 0, refusal.New(refusal.Malformed,
 			"the gradient has no loss, and this model's optimizer weighs each client by its loss"))

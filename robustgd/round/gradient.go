@@ -11,6 +11,8 @@ type Gradient struct {
 	Examples uint32    // how many examples the client claims to have used; 0 is no claim
 	Coarse   bool      // some of it came as float16 or bfloat16
 	ZeroLoss bool      // a Loss of 0 is meant
+	// CodecError is the sender's word on how far compression has moved Values.
+	CodecError float64
 }
 
 // Explicit returns g with its zero values spelt out. Round 0 stays round 0 while max_staleness allows a gradient

@@ -23,6 +23,7 @@ type transfer struct {
 	loss     float32
 	examples uint32
 	coarse   bool
+	lost     float64 // by compression
 	lastAt   time.Duration
 }
 
@@ -53,7 +54,7 @@ func (s *slots) begin(cl *client, round uint64) *transfer {
 
 func (t *transfer) add(now time.Duration, p Piece) {
 	t.received += len(p.Values)
-	t.lastAt, t.coarse = now, t.coarse || p.Coarse
+	t.lastAt, t.coarse, t.lost = now, t.coarse || p.Coarse, math.Hypot(t.lost, p.CodecError)
 	if !math.IsNaN(float64(p.Loss)) {
 		t.loss = p.Loss
 	}

@@ -51,10 +51,12 @@ const (
 
 // Client is one member of a model's fleet. Only Close may be called while another method runs.
 type Client struct {
+	name    string
 	session *session
 	link    link
 
 	params  []float32
+	base    base
 	at      version // of params
 	lineage string  // in which the daemon is known to have published at; empty before the first parameters
 
@@ -80,7 +82,7 @@ func Connect(ctx context.Context, model string, creds transport.Credentials, opt
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{session: s, link: l}
+	c := &Client{name: to.name, session: s, link: l}
 	if _, err := c.Info(ctx); err != nil {
 		c.Close()
 		return nil, err

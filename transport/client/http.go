@@ -91,12 +91,20 @@ func (l *httpLink) paramsTarget(lineage, key string, round *uint64) string {
 	return target
 }
 
+// sinceQuery asks for the difference from a round, unless that is nil.
+func sinceQuery(round *uint64) string {
+	if round == nil {
+		return ""
+	}
+	return "&since=" + strconv.FormatUint(*round, 10)
+}
+
 func (l *httpLink) await(ctx context.Context, w wait) (heard news, err error) {
 	if w.newsOnly {
 		return l.awaitNews(ctx, w)
 	}
 	if l.next == nil {
-		if l.next, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.after.lineage, "after", &w.after.round)}); err != nil {
+		if l.next, err = l.start(ctx, httpRequest{target: l.paramsTarget(w.after.lineage, "after", &w.after.round) + sinceQuery(w.since)}); err != nil {
 			return doubt, err
 		}
 	}
@@ -173,7 +181,7 @@ func (l *httpLink) dropNext() {
 }
 
 func (l *httpLink) fetch(ctx context.Context, d download) (version, error) {
-	r := &resumer{link: l, ctx: ctx, lineage: d.lineage, round: d.round, body: l.announced}
+	r := &resumer{link: l, ctx: ctx, lineage: d.lineage, round: d.round, since: d.base.since(), body: l.announced}
 	l.announced = nil
 	defer r.drop()
 	if !d.announced {
@@ -192,23 +200,48 @@ func (l *httpLink) fetch(ctx context.Context, d download) (version, error) {
 		source, length = bytes.NewReader(data), len(data)
 	}
 	var whole bool
-	f, err := transport.ReadFrame(source, length, func(header transport.Frame, count int) []float32 {
+	var difference recorder // it is small, and a gateway passes its payloads on
+	f, err := transport.ReadFrame(io.TeeReader(source, &difference), length, func(header transport.Frame, count int) []float32 {
 		r.round, whole = &header.Round, count == header.Total
+		if difference.off = header.Count == 0; !difference.off {
+			return nil
+		}
 		return d.room(count)
 	})
+	if err == nil && whole && f.Count > 0 {
+		if f, err = l.readFrame(difference.data, d.base); err == nil {
+			copy(d.room(f.Total), f.Values)
+		}
+	}
 	if err == nil && !whole {
 		err = errors.New("what answered is no robustgd daemon: it sent only a part of the parameters")
 	}
 	return versionOf(f), err
 }
 
+// recorder keeps what is written to it, until it is turned off.
+type recorder struct {
+	data []byte
+	off  bool
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	if !r.off {
+		r.data = append(r.data, p...)
+	}
+	return len(p), nil
+}
+
 func (l *httpLink) send(ctx context.Context, g *gradient) error {
 	l.dropNext()
 	for {
-		end := g.held + l.pieceSize.take(g.size()-g.held)
+		end := g.held + g.cut(l.pieceSize.take(g.size()-g.held))
 		request := httpRequest{target: "grad" + l.query, body: g.frame(g.held, end, true).Parts()}
 		if end == g.size() && l.trusted.Load() {
 			request.target += "&next"
+			if g.encoder.Codec != nil {
+				request.target += sinceQuery(&g.whole.Round)
+			}
 			var err error
 			if l.next, err = l.start(ctx, request); err == nil {
 				l.unconfirmed.Store(new(g.whole.Round))

@@ -11,7 +11,8 @@ type resumer struct {
 	link    *httpLink
 	ctx     context.Context //nolint:containedctx // Read takes none
 	lineage string
-	round   *uint64   // nil until it is known
+	round   *uint64 // nil until it is known
+	since   *uint64
 	body    *httpBody // nil between connections
 	read    int
 }
@@ -41,7 +42,7 @@ func (r *resumer) Read(p []byte) (n int, err error) {
 // open asks for what has not been read yet.
 func (r *resumer) open() error {
 	r.drop()
-	reply, err := r.link.do(r.ctx, httpRequest{target: r.link.paramsTarget(r.lineage, "round", r.round), from: r.read})
+	reply, err := r.link.do(r.ctx, httpRequest{target: r.link.paramsTarget(r.lineage, "round", r.round) + sinceQuery(r.since), from: r.read})
 	switch {
 	case err != nil:
 		return err

@@ -45,6 +45,7 @@ type download struct {
 	round     *uint64    // nil for the open one
 	announced bool       // they are those of which await has just said laterRound
 	into      *[]float32 // nil to learn only their version
+	base      *base      // nil to take no difference
 }
 
 // room returns where a vector of this size goes, or nil.
@@ -75,6 +76,7 @@ type position struct {
 // wait says what await is waiting for.
 type wait struct {
 	after    position
+	since    *uint64 // the round from which a difference is of use
 	patience time.Duration
 	newsOnly bool // no fetch will follow
 }

@@ -26,6 +26,7 @@ const (
 type natsLink struct {
 	*inbox
 	gradSubject, getSubject, infoSubject string
+	paramsSubject, diffSubject           string
 
 	daemonFrame int             // values in the daemon's broadcasts, which are sure to pass its own broker
 	announced   transport.Frame // the first of the round that await found
@@ -38,16 +39,18 @@ func openNATS(s *session, to target) (link, error) {
 	if err != nil {
 		return nil, err
 	}
-	in, err := newInbox(s, conn, transport.Params.Subject(to.model))
+	in, err := newInbox(s, conn)
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return &natsLink{
-		inbox:       in,
-		gradSubject: transport.Grad.ClientSubject(to.model, to.name),
-		getSubject:  transport.Get.ClientSubject(to.model, to.name),
-		infoSubject: transport.Info.ClientSubject(to.model, to.name),
+		inbox:         in,
+		paramsSubject: transport.Params.Subject(to.model),
+		diffSubject:   transport.ParamsDiff.Subject(to.model),
+		gradSubject:   transport.Grad.ClientSubject(to.model, to.name),
+		getSubject:    transport.Get.ClientSubject(to.model, to.name),
+		infoSubject:   transport.Info.ClientSubject(to.model, to.name),
 	}, nil
 }
 
@@ -86,7 +89,11 @@ func (l *natsLink) listen() error {
 		l.broadcasts.stop()
 		return nil
 	}
-	return l.broadcasts.renew(l.connection(), transport.FrameOverhead+4*l.daemonFrame)
+	subject := l.paramsSubject
+	if l.model.Compression != "" {
+		subject = l.diffSubject
+	}
+	return l.broadcasts.renew(subject, l.connection(), transport.FrameOverhead+4*l.daemonFrame)
 }
 
 func (l *natsLink) await(ctx context.Context, w wait) (news, error) {
@@ -128,11 +135,15 @@ func (l *natsLink) await(ctx context.Context, w wait) (news, error) {
 func (l *natsLink) fetch(ctx context.Context, d download) (version, error) {
 	first := l.announced
 	l.announced, l.polls = transport.Frame{}, 0
-	if !d.announced {
+	if d.announced && d.base.accepts(first) {
+		if err := d.base.resolve(first); err != nil {
+			return version{}, err
+		}
+	} else {
 		l.broadcasts.stop() // what it holds is older, and what it brings would be in the way
-		data, err := l.request(ctx, l.getSubject, jsonx.Marshal(transport.GetRequest{Round: d.round, Lineage: d.lineage, Count: l.frameLimit()}))
+		data, err := l.request(ctx, l.getSubject, jsonx.Marshal(transport.GetRequest{Round: d.round, Lineage: d.lineage, Count: l.frameLimit(), Since: d.base.since()}))
 		if err == nil {
-			first, err = l.readFrame(data)
+			first, err = l.readFrame(data, d.base)
 		}
 		if err != nil {
 			return version{}, err
@@ -148,11 +159,16 @@ func (l *natsLink) fetch(ctx context.Context, d download) (version, error) {
 	if missing == nil {
 		return v, nil
 	}
+	get := transport.GetRequest{Round: &first.Round, Lineage: d.lineage, Count: step}
+	if first.Count > 0 {
+		get.Count, get.Since = l.frameLimit(), d.base.since()
+	}
 	ask := func(i int, id uint64) error {
-		return l.publish(l.getSubject, id, jsonx.Marshal(transport.GetRequest{Round: &first.Round, Lineage: d.lineage, Offset: missing[i], Count: step}))
+		get.Offset = missing[i]
+		return l.publish(l.getSubject, id, jsonx.Marshal(get))
 	}
 	take := func(i int, data []byte) error {
-		f, err := l.readFrame(data)
+		f, err := l.readFrame(data, d.base)
 		if err != nil {
 			return err
 		}
@@ -167,29 +183,19 @@ func (l *natsLink) fetch(ctx context.Context, d download) (version, error) {
 	}
 	err := l.persist(ctx, func() error {
 		missing = slices.DeleteFunc(missing, func(offset int) bool { return offset == 0 })
-		return l.exchange(ctx, len(missing), step, ask, take)
+		return l.exchange(ctx, len(missing), get.Count, ask, take)
 	})
 	return v, err
-}
-
-func (l *natsLink) readFrame(data []byte) (transport.Frame, error) {
-	if !transport.IsFrame(data) {
-		return transport.Frame{}, l.readRefusal(data)
-	}
-	f, why := transport.ParseFrame(data)
-	if why != nil {
-		return f, why
-	}
-	return f, nil
 }
 
 func (l *natsLink) send(ctx context.Context, g *gradient) error {
 	l.fileAll()
 	l.objection = nil // it is about an earlier gradient
 	step := min(l.frameLimit(), wholeValues)
-	if g.size() > step {
+	switch {
+	case g.size() > step && g.encoder.Codec == nil:
 		step = min(step, uploadValues)
-	} else if l.trusted.Load() {
+	case g.size() <= step && l.trusted.Load():
 		// No reply means that the gradient was accepted. A loss shows as a round that stays open.
 		data, err := l.encode(g.frame(0, g.size(), false))
 		if err != nil {

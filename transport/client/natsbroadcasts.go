@@ -17,7 +17,6 @@ const (
 // race ahead cannot fill a slow link. Until it has ended, its last message is the newest round.
 type broadcasts struct {
 	conn     *nats.Conn
-	subject  string
 	messages chan *nats.Msg
 
 	subscription *nats.Subscription // nil if there is none
@@ -27,10 +26,10 @@ type broadcasts struct {
 }
 
 // renew replaces the subscription by one for frames of so many bytes.
-func (b *broadcasts) renew(connection uint64, frameBytes int) (err error) {
+func (b *broadcasts) renew(subject string, connection uint64, frameBytes int) (err error) {
 	b.stop()
 	b.connection, b.left = connection, min(max(broadcastBytes/frameBytes, minBroadcasts), maxBroadcasts)
-	if b.subscription, err = b.conn.ChanSubscribe(b.subject, b.messages); err == nil {
+	if b.subscription, err = b.conn.ChanSubscribe(subject, b.messages); err == nil {
 		err = b.subscription.AutoUnsubscribe(b.left)
 	}
 	if err != nil {

@@ -42,9 +42,9 @@ type inbox struct {
 	objection  error  // that refusal
 }
 
-func newInbox(s *session, conn *nats.Conn, params string) (*inbox, error) {
+func newInbox(s *session, conn *nats.Conn) (*inbox, error) {
 	in := &inbox{session: s, conn: conn, prefix: conn.NewInbox() + ".", messages: make(chan *nats.Msg, inboxSize), timer: time.NewTimer(0), window: 1}
-	in.broadcasts = broadcasts{conn: conn, subject: params, messages: in.messages}
+	in.broadcasts = broadcasts{conn: conn, messages: in.messages}
 	_, err := conn.ChanSubscribe(in.prefix+"*", in.messages)
 	return in, err
 }

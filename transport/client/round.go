@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/robustgd/robustgd/internal/codec"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -15,6 +16,8 @@ import (
 type Round struct {
 	Number uint64
 	Params []float32 // the caller may change them; the next round reuses their memory
+	// Difference is for a gateway to pass on: the compressed payloads that led to Params, or nil if those came whole.
+	Difference [][]byte
 	// Examples may be set before Send, to say how many the gradient was computed on. 0 makes no claim.
 	Examples int
 
@@ -134,7 +137,14 @@ func (c *Client) offer(ctx context.Context) error {
 		if err := c.verify(ctx); err != nil {
 			return err
 		}
+		if c.session.model.Lineage != c.session.lineage { // its compression may be another
+			if _, err := c.link.info(ctx); err != nil {
+				return err
+			}
+			continue
+		}
 		c.answer.lineage = c.lineage
+		c.answer.encoder = codec.Encoder{Codec: codec.Named(c.session.model.Compression), Exact: c.session.model.Exact, Sender: c.name, Round: c.at.round}
 		if err := c.link.send(ctx, &c.answer); !errors.Is(err, refusal.Stale) || c.lineage == c.session.lineage {
 			return err
 		}

@@ -37,7 +37,7 @@ func (c *Client) Rounds(ctx context.Context) iter.Seq2[*Round, error] {
 			if c.at.finished {
 				return
 			}
-			r := &Round{Number: c.at.round, Params: c.params, client: c}
+			r := &Round{Number: c.at.round, Params: c.params, Difference: c.base.payloads, client: c}
 			more := yield(r, nil)
 			r.client = nil
 			if !more {
@@ -81,7 +81,7 @@ func (l *listener) patience() time.Duration {
 // listen turns a failure into a prompt, such as the refusal of a gradient that was not acknowledged. The client then
 // repeats what failed, and meets the cause where it can be waited out or returned.
 func (l *listener) listen(ctx context.Context) (news, error) {
-	heard, err := l.link.await(ctx, wait{after: l.done, patience: l.patience(), newsOnly: l.newsOnly})
+	heard, err := l.link.await(ctx, wait{after: l.done, since: l.base.since(), patience: l.patience(), newsOnly: l.newsOnly})
 	if err == nil {
 		if heard == silence {
 			l.silences++
@@ -138,17 +138,23 @@ func (c *Client) logWaiting(info transport.ModelInfo) {
 // pull makes the open round's parameters the client's. It keeps the answer if they are those that it had.
 func (c *Client) pull(ctx context.Context, announced bool) error {
 	// An announcement came after c.done, but may be older than the session's lineage.
-	d := download{lineage: c.done.lineage, announced: announced, into: &c.params}
+	d := download{lineage: c.done.lineage, announced: announced, into: &c.params, base: &c.base}
 	for {
 		var v version
 		err := c.session.persist(ctx, func() (err error) {
 			if !d.announced {
 				d.lineage = c.session.lineage
 			}
+			c.base.payloads = nil
 			v, err = c.link.fetch(ctx, d)
 			d.announced = false
 			return err
 		})
+		if errors.Is(err, errAstray) {
+			c.session.notice(slog.LevelInfo, "a difference did not lead to the daemon's parameters; fetching them whole")
+			d.base = nil
+			continue
+		}
 		if overtaken(err) {
 			c.session.notice(slog.LevelInfo, "the daemon has restarted or moved on during the download; fetching the parameters afresh")
 			continue
@@ -160,7 +166,10 @@ func (c *Client) pull(ctx context.Context, announced bool) error {
 		if c.lineage != "" && v.round > c.at.round {
 			c.session.observe(Paused, nil)
 		}
-		c.answer.ready = c.answer.ready && v == c.at
+		c.answer.ready = c.answer.ready && c.same(v, c.params)
+		if c.base.round, c.base.values = v.round, c.base.values[:0]; c.session.model.Compression != "" {
+			c.base.values = append(c.base.values, c.params...)
+		}
 		c.adopt(v, d.lineage)
 		return nil
 	}
@@ -171,12 +180,17 @@ func (c *Client) pull(ctx context.Context, announced bool) error {
 func (c *Client) verify(ctx context.Context) error {
 	for c.lineage != c.session.lineage {
 		lineage := c.session.lineage
-		v, err := c.link.fetch(ctx, download{lineage: lineage, round: &c.at.round})
+		var values []float32
+		d := download{lineage: lineage, round: &c.at.round}
+		if c.base.since() != nil {
+			d.into = &values
+		}
+		v, err := c.link.fetch(ctx, d)
 		switch {
 		case lineage != c.session.lineage: // it has changed once more
 		case err != nil:
 			return err
-		case v != c.at:
+		case !c.same(v, values):
 			return errChanged
 		default:
 			c.adopt(v, lineage)

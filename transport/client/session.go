@@ -49,8 +49,9 @@ type session struct {
 	lastNotice   atomic.Value // string
 
 	// These belong to the user's goroutine.
-	lineage string // the last that the daemon named
-	warning string // in the daemon's last answer
+	lineage string              // the last that the daemon named
+	model   transport.ModelInfo // its last answer to info
+	warning string              // in the daemon's last answer
 }
 
 func newSession(log *slog.Logger, observer func(Condition, error)) *session {
@@ -154,11 +155,23 @@ func (s *session) readRefusal(data []byte) error {
 	return fmt.Errorf("what answered is no robustgd daemon: it said %.80q", data)
 }
 
+// readFrame returns the parameters in an answer. If they come as a difference, it is added to b.
+func (s *session) readFrame(data []byte, b *base) (transport.Frame, error) {
+	if !transport.IsFrame(data) {
+		return transport.Frame{}, s.readRefusal(data)
+	}
+	f, why := transport.ParseFrame(data)
+	if why != nil {
+		return f, why
+	}
+	return f, b.resolve(f)
+}
+
 func (s *session) readInfo(data []byte) (info transport.ModelInfo, err error) {
 	if json.Unmarshal(data, &info) != nil || info.Lineage == "" {
 		return info, s.readRefusal(data)
 	}
-	s.lineage = info.Lineage
+	s.lineage, s.model = info.Lineage, info
 	return info, nil
 }
 

@@ -61,7 +61,8 @@ func (q *request) download(get transport.GetRequest) {
 	size := q.runner.Size()
 	count := min(cmp.Or(get.Count, size), size-get.Offset)
 	d := &download{ResponseWriter: q.w, q: q, end: get.Offset + count}
-	get.Count = max(min(count, pieceValues), 1)
+	since := get.Since // a difference is sent only whole
+	get.Count, get.Since = max(min(count, pieceValues), 1), nil
 	reply := q.ask(model.Message{Kind: transport.Get, Get: get})
 	if reply.Params == nil {
 		q.answer(reply.Answer)
@@ -73,12 +74,16 @@ func (q *request) download(get transport.GetRequest) {
 	d.round, d.position, d.reported, d.valueBytes = r, get.Offset, get.Offset+get.Count, 4
 
 	defer q.api.Listener.Batch(q.r.Context())()
-	defer q.control.Flush() //nolint:errcheck // the client has gone
+	defer q.control.Flush()
 	q.w.Header().Set("Robustgd-Lineage", r.Lineage)
-	if get.Format == "json" {
+	switch difference := r.Since(since); {
+	case get.Format == "json":
 		d.writeJSON(get.Offset, count)
-	} else {
-		d.writeFrame(get.Offset, count)
+	case difference != nil && count == size:
+		d.valueBytes = float64(len(difference.Whole())) / float64(size)
+		d.writeFrame("-difference", difference.Whole())
+	default:
+		d.writeFrame("", r.Parts(get.Offset, count)...)
 	}
 }
 
@@ -103,13 +108,13 @@ type download struct {
 	q     *request
 	round *params.Round
 
-	valueBytes              int // about what a value takes
-	position, reported, end int // indices of values
+	valueBytes              float64 // about what a value takes
+	position, reported, end int     // indices of values
 }
 
 func (d *download) writeJSON(offset, count int) {
 	const typicalNumber = len("-0.012345678,")
-	d.valueBytes = typicalNumber
+	d.valueBytes = float64(typicalNumber)
 	if count > wholeJSON {
 		d.Header().Set("Content-Type", "application/json")
 		_ = d.round.WriteJSON(d, offset, count) // the client has gone
@@ -120,19 +125,23 @@ func (d *download) writeJSON(offset, count int) {
 	_, _ = d.Write(data)
 }
 
-func (d *download) writeFrame(offset, count int) {
+// writeFrame sends a frame. One that is in a single part holds the whole vector, and can be resumed.
+func (d *download) writeFrame(variant string, parts ...[]byte) {
 	const contentType = "application/octet-stream"
-	r, parts := d.round, d.round.Parts(offset, count)
+	r, length := d.round, 0
 	if whole := len(parts) == 1; whole {
 		d.Header().Set("Accept-Ranges", "bytes")
-		d.Header().Set("Etag", `"`+r.Lineage+"-"+strconv.FormatUint(r.Number, 10)+"-"+strconv.FormatBool(r.Finished)+`"`)
+		d.Header().Set("Etag", `"`+r.Lineage+"-"+strconv.FormatUint(r.Number, 10)+"-"+strconv.FormatBool(r.Finished)+variant+`"`)
 		if d.q.r.Method == http.MethodGet && d.q.r.Header.Get("Range") != "" {
 			d.Header().Set("Content-Type", contentType)
 			http.ServeContent(d, d.q.r, "", time.Time{}, bytes.NewReader(parts[0]))
 			return
 		}
 	}
-	d.q.describe(contentType, transport.FrameOverhead+4*count)
+	for _, part := range parts {
+		length += len(part)
+	}
+	d.q.describe(contentType, length)
 	for _, part := range parts {
 		if _, err := d.Write(part); err != nil {
 			return // the client has gone, and can resume
@@ -143,7 +152,7 @@ func (d *download) writeFrame(offset, count int) {
 // WriteHeader learns where a resumed download starts.
 func (d *download) WriteHeader(status int) {
 	if left, _ := strconv.Atoi(d.Header().Get("Content-Length")); status == http.StatusPartialContent {
-		d.position = max(d.end-left/4, 0)
+		d.position = max(d.end-int(float64(left)/d.valueBytes), 0)
 		d.reported = d.position
 	}
 	d.ResponseWriter.WriteHeader(status)
@@ -151,8 +160,8 @@ func (d *download) WriteHeader(status int) {
 
 func (d *download) Write(data []byte) (written int, err error) {
 	for piece := range slices.Chunk(data, 4*pieceValues) {
-		d.position += len(piece) / d.valueBytes
-		if d.reported < min(d.position, d.end) {
+		d.position += int(float64(len(piece)) / d.valueBytes)
+		for d.reported < min(d.position, d.end) {
 			d.report()
 		}
 		d.q.allowWriting()

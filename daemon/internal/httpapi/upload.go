@@ -54,7 +54,7 @@ func (q *request) gradient() {
 	case !whole || !q.query.Has("next") || !q.awaitNews(reply.Answer.Round, reply.Lineage):
 		q.answer(reply.Answer)
 	case q.stillAuthorised():
-		q.download(transport.GetRequest{Format: next.Format, Lineage: reply.Lineage})
+		q.download(transport.GetRequest{Format: next.Format, Since: next.Since, Lineage: reply.Lineage})
 	}
 }
 
@@ -100,11 +100,11 @@ func (q *request) receiveWhole(body io.Reader, length int64) (model.Reply, error
 	// Each tolerated client may take a share, and there is still room for the rest.
 	const longestNumber = 32
 	limit := min(longestNumber*int64(q.runner.Size())+64<<10, max(BufferedBytes/int64(q.runner.Tolerate()+2), smallBody))
-	tooLarge := func() (model.Reply, error) {
-		return q.reject(refusal.New(refusal.TooLarge, "this model takes up to %d bytes of JSON; send more as frames, with a Content-Length", limit)), nil
+	tooLarge := func() model.Reply {
+		return q.reject(refusal.New(refusal.TooLarge, "this model takes up to %d bytes of JSON; send more as frames, with a Content-Length", limit))
 	}
 	if length > limit {
-		return tooLarge()
+		return tooLarge(), nil
 	}
 	if length < 0 {
 		length = limit + 1
@@ -125,7 +125,7 @@ func (q *request) receiveWhole(body io.Reader, length int64) (model.Reply, error
 		return model.Reply{}, err
 	}
 	if int64(data.Len()) > limit {
-		return tooLarge()
+		return tooLarge(), nil
 	}
 	msg := model.Message{Kind: transport.Grad, Bytes: data.Len()}
 	msg.Frame, msg.Refusal = transport.ParseGradient(data.Bytes())

@@ -23,6 +23,8 @@ type Gateway struct {
 	*Model
 	gateway *robustgd.Gateway
 
+	relayed [][]byte // the upstream's difference, which only passed on as it is keeps the devices at the upstream's point
+
 	news bool       // the upstream has a round that the devices have not been shown,
 	move round.Move // which stands so to the last one that they were
 
@@ -78,6 +80,11 @@ func (g *Gateway) Follow(now time.Duration, number uint64, values []float32, fin
 	g.proceed(now)
 	return nil
 }
+
+// Relay gives the payloads, or nil, that lead to the parameters of the next [Gateway.Follow].
+func (g *Gateway) Relay(difference [][]byte) { g.relayed = difference }
+
+func (g *Gateway) difference() [][]byte { return g.relayed }
 
 // Hurry says that the upstream has left the round behind.
 func (g *Gateway) Hurry(now time.Duration) { g.lateSince = now }

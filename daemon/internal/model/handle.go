@@ -104,6 +104,9 @@ func (m *Model) offer(now time.Duration, msg Message) Reply {
 		msg.Refusal = errOtherLineage
 		m.collector.Fetching(now, msg.Client, m.shown.round, 0) // as it is about to
 	}
+	if msg.Refusal == nil && msg.Frame.Count > 0 && m.shown.compression == "" { // its stated error would excuse corruption
+		msg.Refusal = refusal.New(refusal.Malformed, "the gradient is compressed, but this model has no compression")
+	}
 	if msg.Refusal != nil {
 		if piece.Values = nil; msg.Returns {
 			m.collector.Return(now, piece)
@@ -129,7 +132,7 @@ func pieceOf(msg Message) round.Piece {
 	f := msg.Frame
 	return round.Piece{
 		Client: msg.Client, Round: f.Round, AnyRound: f.AnyRound, Total: f.Total, Offset: f.Offset,
-		Values: f.Values, Loss: f.Loss, Coarse: f.Coarse, Examples: f.Examples,
+		Values: f.Values, Loss: f.Loss, Coarse: f.Coarse, CodecError: f.CodecError, Examples: f.Examples,
 	}
 }
 
@@ -184,11 +187,16 @@ func (m *Model) get(now time.Duration, msg Message) Reply {
 		m.noteFetching(now, msg, number, 0)
 		return m.refuse(msg, refusal.New(refusal.Stale, "the parameters of round %d are gone, and round %d is open", number, m.shown.round))
 	}
+	reply := Reply{To: msg.From, Params: held}
+	if span := held.Since(get.Since).Span(get.Offset, get.Count); span > 0 && get.Format != "json" {
+		get.Count, reply.Difference = span, held.Since(get.Since)
+	}
 	if get.Count = min(get.Count, size-get.Offset); get.Count < size {
 		m.params.Reading(msg.Client, held)
 	}
 	m.noteFetching(now, msg, number, get.Offset+get.Count)
-	return Reply{To: msg.From, Params: held, Get: get}
+	reply.Get = get
+	return reply
 }
 
 func (m *Model) noteFetching(now time.Duration, msg Message, round uint64, end int) {

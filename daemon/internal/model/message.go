@@ -42,6 +42,8 @@ type Reply struct {
 	Info   *transport.ModelInfo
 	Params *params.Round // to be released
 	Get    transport.GetRequest
+	// Difference stands in for Params, unless it is nil. Get.Count is then its span.
+	Difference *params.Difference
 
 	Slot    []float32
 	Lineage string // in which a gradient was taken, if it named one

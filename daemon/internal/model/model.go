@@ -22,6 +22,7 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/params"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/codec"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/refusal"
@@ -83,6 +84,8 @@ type role interface {
 	// heldUp returns the state in which an upstream keeps the model, or "" if it may train.
 	heldUp() string
 	upstream() *admin.Upstream
+	// difference returns the compressed payloads that lead to the learner's parameters, or nil.
+	difference() [][]byte
 }
 
 // shown is what clients have been told. The learner moves on before its step is saved.
@@ -92,6 +95,8 @@ type shown struct {
 	lineageTag       uint32
 	paused, finished bool
 	tensors          []transport.Tensor
+	compression      string      // it changes only with the lineage
+	exact            []codec.Run // the running statistics
 }
 
 // Output is what a model wants done.
@@ -135,9 +140,12 @@ func (m *Model) resume(from Origin) error {
 }
 
 func (m *Model) setLayout(layout modelfile.Layout) {
-	m.layout, m.shown.tensors = layout, nil
+	m.layout, m.shown.tensors, m.shown.exact = layout, nil, nil
 	for _, t := range layout.Tensors {
 		m.shown.tensors = append(m.shown.tensors, transport.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset})
+		if is, _ := t.Statistic(); is && t.Size() > 0 {
+			m.shown.exact = append(m.shown.exact, codec.Run{Offset: t.Offset, Length: t.Size()})
+		}
 	}
 }
 
@@ -233,7 +241,9 @@ func (m *Model) reopen(now time.Duration) {
 func (m *Model) showParams() {
 	s := &m.shown
 	s.round, s.paused, s.finished = m.learner.Round(), m.learner.Paused(), m.learner.Finished()
-	m.params.Publish(s.round, m.learner.Params(), s.finished, params.Capacity(m.config.Plan.Round.Tolerate))
+	s.compression = m.config.Plan.Compression
+	m.params.Compress(s.compression)
+	m.params.Publish(s.round, m.learner.Params(), m.role.difference(), s.finished, params.Capacity(m.config.Plan.Round.Tolerate))
 	m.Announce()
 	s.lineage, s.lineageTag = m.out.Announce.Lineage, transport.LineageTag(m.out.Announce.Lineage)
 }

@@ -56,7 +56,7 @@ func (m *Model) Saved(now time.Duration) {
 	}
 	gate := m.learner.Gate()
 	switch {
-	case m.shown.finished != gate.Finished:
+	case m.shown.finished != gate.Finished, m.shown.lineage != "" && m.shown.compression != m.config.Plan.Compression:
 		m.showParams()
 	case m.shown.paused && !gate.Paused:
 		m.Announce()

@@ -29,11 +29,15 @@ func (m *Model) state(p round.Progress) string {
 
 func (m *Model) info(now time.Duration, client string) *transport.ModelInfo {
 	p := m.collector.Progress(now)
-	return &transport.ModelInfo{
+	info := &transport.ModelInfo{
 		Size: m.config.Size, Tensors: m.shown.tensors, Round: m.shown.round, Lineage: m.shown.lineage,
 		MaxStaleness: m.config.Plan.Round.MaxStaleness,
 		State:        m.state(p), Have: p.Have, Need: p.Need, Answered: m.collector.Holds(client),
 	}
+	if m.shown.compression != "" {
+		info.Compression, info.Exact = m.shown.compression, m.shown.exact
+	}
+	return info
 }
 
 // Gauges is a reading whose cost does not grow with the model or the fleet.

@@ -49,5 +49,6 @@ func (t *Trainer) open(now time.Duration)    { t.reopen(now) }
 func (t *Trainer) stepped()                  {}
 func (t *Trainer) proceed(now time.Duration) { t.reopen(now) }
 func (t *Trainer) deadline() time.Duration   { return round.Never }
+func (t *Trainer) difference() [][]byte      { return t.engine.Difference() }
 func (t *Trainer) heldUp() string            { return "" }
 func (t *Trainer) upstream() *admin.Upstream { return nil }

@@ -99,6 +99,9 @@ func (s *sender) Send(reply model.Reply) {
 		subject = transport.Reply.ClientSubject(s.model, s.client)
 	}
 	switch {
+	case reply.Difference != nil:
+		l.send(subject, reply.Difference.Frame(reply.Get.Offset, reply.Get.Count))
+		reply.Params.Release()
 	case reply.Params != nil:
 		l.sendParams(subject, reply.Params, reply.Get, false)
 		reply.Params.Release()
@@ -149,6 +152,14 @@ func (l *Link) Announce(name string, r *params.Round) {
 	size := len(r.Values)
 	if subject := transport.Params.Subject(name); l.server.HasSubscribers(subject) {
 		l.sendParams(subject, r, transport.GetRequest{Count: l.frameValues(size)}, true)
+	}
+	if subject := transport.ParamsDiff.Subject(name); r.Compression != "" && l.server.HasSubscribers(subject) {
+		difference := r.Since(new(r.Number - 1))
+		if span := difference.Span(0, l.frameValues(size)); span > 0 {
+			l.publish(subject, difference.Frame(0, span), true)
+		} else {
+			l.sendParams(subject, r, transport.GetRequest{Count: l.frameValues(size)}, true)
+		}
 	}
 	if subject := transport.ParamsJSON.Subject(name); size <= l.jsonValues() && l.server.HasSubscribers(subject) {
 		l.publish(subject, r.JSON(0, size), true)

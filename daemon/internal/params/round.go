@@ -17,14 +17,16 @@ import (
 // Round is the parameters of one round. Whoever gets one from a [Store] must call [Round.Release], after which
 // its memory may serve another round.
 type Round struct {
-	Number   uint64
-	Lineage  string // see [transport.ModelInfo]
-	Finished bool
-	Values   []float32
+	Number      uint64
+	Lineage     string // see [transport.ModelInfo]
+	Finished    bool
+	Values      []float32
+	Compression string // "" for none
 
-	frame   []byte // all of Values as one frame, which shares their memory
-	dropped context.Context
-	drop    context.CancelFunc
+	frame      []byte      // all of Values as one frame, which shares their memory
+	difference *Difference // nil if there is none
+	dropped    context.Context
+	drop       context.CancelFunc
 
 	// The store's lock guards these.
 	store    *Store

@@ -13,11 +13,12 @@ import (
 // Store keeps the open round, the one before, and a few older ones that clients are still downloading.
 // The zero value is empty. It is safe for concurrent use.
 type Store struct {
-	mu      sync.Mutex
-	rounds  []*Round          // oldest first
-	reading map[string]*Round // by client
-	reads   uint64
-	changed chan struct{} // nil unless somebody waits
+	mu          sync.Mutex
+	rounds      []*Round          // oldest first
+	reading     map[string]*Round // by client
+	reads       uint64
+	compression string
+	changed     chan struct{} // nil unless somebody waits
 }
 
 // Capacity is the most rounds that a store holds: the open one, the one before, and one for each tolerated client to
@@ -25,10 +26,12 @@ type Store struct {
 func Capacity(tolerate int) int { return tolerate + 3 }
 
 // Publish opens a round with a copy of values, and keeps at most capacity rounds. If its number has stood for other
-// values, or may do so later, it begins a new lineage.
-func (s *Store) Publish(number uint64, values []float32, finished bool, capacity int) {
+// values, or may do so later, it begins a new lineage. difference holds the payloads that lead to values from the
+// round before, or is nil; they must never change.
+func (s *Store) Publish(number uint64, values []float32, difference [][]byte, finished bool, capacity int) {
 	next := &Round{Number: number, Finished: finished, store: s}
 	next.fill(s.makeRoom(next, values, capacity), values)
+	next.difference = newDifference(next, difference)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A round that next replaces stayed until now, so that a reader always finds an open one.
@@ -38,6 +41,13 @@ func (s *Store) Publish(number uint64, values []float32, finished bool, capacity
 		close(s.changed)
 		s.changed = nil
 	}
+}
+
+// Compress names the codec of the rounds to come, or "". A change begins a new lineage, so that clients hear of it.
+func (s *Store) Compress(codec string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.compression = codec
 }
 
 // While returns nil if there is news for a client that has a round of a lineage, or of any for "": another round is
@@ -59,7 +69,8 @@ func (s *Store) makeRoom(next *Round, values []float32, capacity int) (buffer []
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	open := s.open()
-	if open == nil || next.Number < open.Number || next.Number == open.Number && !slices.Equal(values, open.Values) {
+	next.Compression = s.compression
+	if open == nil || next.Compression != open.Compression || next.Number < open.Number || next.Number == open.Number && !slices.Equal(values, open.Values) {
 		next.Lineage = rand.Text()
 	} else {
 		next.Lineage = open.Lineage

@@ -9,7 +9,9 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-func publish(s *Store, number uint64) { s.Publish(number, []float32{float32(number), 2, 3}, false, 4) }
+func publish(s *Store, number uint64) {
+	s.Publish(number, []float32{float32(number), 2, 3}, nil, false, 4)
+}
 
 func numbers(s *Store) (held []uint64) {
 	for _, r := range s.rounds {
@@ -29,7 +31,7 @@ func TestEveryRunEncodesAsItsFrame(t *testing.T) {
 	var scratch []byte
 	values := []float32{1, 2, 3, 4, 5}
 	for _, finished := range []bool{false, true} {
-		s.Publish(1, values, finished, 3)
+		s.Publish(1, values, nil, finished, 3)
 		r := s.Open()
 		for offset := range values {
 			for count := 1; count <= 6; count++ {
@@ -51,7 +53,7 @@ func TestALineageLastsWhileNumbersKeepTheirValues(t *testing.T) {
 		value  float32
 		anew   bool
 	}{{5, 1, true}, {6, 2, false}, {6, 2, false}, {9, 2, false}, {9, 3, true}, {10, 1, false}, {6, 2, true}} {
-		s.Publish(c.number, []float32{c.value}, false, 3)
+		s.Publish(c.number, []float32{c.value}, nil, false, 3)
 		r := s.Open()
 		if anew := r.Lineage != before; anew != c.anew || anew && len(s.rounds) != 1 {
 			t.Errorf("step %d: a new lineage is %v, and rounds %v are held", i, anew, numbers(&s))

@@ -45,7 +45,10 @@ func (*gateway) rollback(*uint64) (uint64, error) {
 // Follow implements [uplink.Gateway].
 func (g *gateway) Follow(r uplink.Round, done func(uplink.Answer)) error {
 	return g.runner.onLoop(func() (err error) {
-		g.runner.settled(func(now time.Duration) { err = g.model.Follow(now, r.Number, r.Params, r.Finished, r.Layout) })
+		g.runner.settled(func(now time.Duration) {
+			g.model.Relay(r.Difference)
+			err = g.model.Follow(now, r.Number, r.Params, r.Finished, r.Layout)
+		})
 		if err == nil {
 			g.done = done
 		}

@@ -23,10 +23,11 @@ const (
 
 // Round is one of the upstream's.
 type Round struct {
-	Number   uint64
-	Params   []float32
-	Finished bool
-	Layout   *modelfile.Layout // nil if it is as before
+	Number     uint64
+	Params     []float32
+	Difference [][]byte // see [client.Round]
+	Finished   bool
+	Layout     *modelfile.Layout // nil if it is as before
 }
 
 // Answer is a gateway's gradient. It has no Values if the gateway gave the round up.
@@ -140,7 +141,7 @@ func (u *Uplink) relay(ctx context.Context, round *client.Round, layout *modelfi
 	collecting, stop := context.WithCancel(ctx)
 	defer stop()
 	answers := make(chan Answer, 1)
-	err := u.gateway.Follow(Round{Number: round.Number, Params: round.Params, Layout: layout}, func(a Answer) {
+	err := u.gateway.Follow(Round{Number: round.Number, Params: round.Params, Difference: round.Difference, Layout: layout}, func(a Answer) {
 		answers <- a
 		stop()
 	})

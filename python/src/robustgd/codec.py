@@ -125,6 +125,11 @@ def _split_mix(states: npt.NDArray[np.uint64]) -> npt.NDArray[np.uint64]:
 CODECS: dict[str, Codec] = {"bfloat16": BFloat16(), "4bit": FourBit()}
 
 
+def size(codec: Codec, count: int, exact: Sequence[Run] = ()) -> int:
+    """Return the length of a payload."""
+    return _HEADER.size + codec.size(count) + sum(_RUN.size + 4 * length for _, length in exact)
+
+
 def encode(codec: Codec, values: Floats, seed: int, exact: Sequence[Run] = ()) -> bytes:
     """Return the payload of 1 to MAX_VALUES finite values. Those in `exact`, which is ascending, stay float32."""
     lossy, runs = values.copy() if exact else values, []

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ HEADER_SIZE = _HEADER.size
 _MAX_OVERHEAD = HEADER_SIZE + 2 * _U32.size  # with the number of examples, and the checksum
 _MAX_TOTAL = 1 << 28
 MAX_SIZE = _MAX_OVERHEAD + FLOAT32.itemsize * _MAX_TOTAL
-_TYPE_FLOAT32, _TYPE_BFLOAT16 = 1, 4
+_TYPE_FLOAT32, _TYPE_BFLOAT16, _TYPE_COMPRESSED = 1, 4, 5
 _TYPES: dict[int, np.dtype[Any]] = {
     _TYPE_FLOAT32: FLOAT32,
     2: np.dtype("<f8"),
@@ -29,6 +30,16 @@ _TYPES: dict[int, np.dtype[Any]] = {
 }
 _ACK, _FINISHED, _EXAMPLES = 1, 2, 4
 MAX_EXAMPLES = 2**32 - 1
+
+
+class Streamed(NamedTuple):
+    """Bytes that are made as they are needed."""
+
+    length: int
+    parts: Iterator[bytes]
+
+
+Body = Sequence[Bytes] | Streamed
 
 
 class Frame(NamedTuple):
@@ -42,21 +53,40 @@ class Frame(NamedTuple):
     ack: bool = False
     finished: bool = False
     lineage: int = 0
-    """A `lineage_tag`, or 0 for none."""
+    """A `lineage_tag`, or 0 for none. In a difference, the checksum of the values that result."""
     examples: int = 0
     """How many examples a gradient claims to stand for, or 0 for no claim."""
+    compressed: memoryview | None = None
+    """The body of a compressed frame that was read, which then has no `values`."""
 
     def parts(self) -> tuple[bytes, memoryview, bytes]:
         """Return the header, the values and the trailer. The values are not copied."""
-        number, total, offset, values, loss, ack, finished, lineage, examples = self
-        flags = _ACK * ack | _FINISHED * finished | (_EXAMPLES if examples else 0)
-        value_type, payload = _encode_values(values)
-        header = _HEADER.pack(MAGIC, value_type, flags, 0, number, total, offset, loss, lineage)
-        claim = _U32.pack(examples) if examples else b""
+        header, claim = self._edges(_TYPE_FLOAT32)
+        payload = np.ascontiguousarray(self.values, FLOAT32).data.cast("B")
         return header, payload, claim + _U32.pack(crc32(claim, crc32(payload, crc32(header))))
 
     def encode(self) -> bytes:
         return b"".join(self.parts())
+
+    def around(self, body: Streamed) -> Streamed:
+        """Return the frame with a compressed body in place of its values."""
+        header, claim = self._edges(_TYPE_COMPRESSED)
+
+        def parts() -> Iterator[bytes]:
+            checksum, left, start = crc32(header), body.length, header
+            for part in body.parts:
+                checksum, left = crc32(part, checksum), left - len(part)
+                yield start + part + (b"" if left else claim + _U32.pack(crc32(claim, checksum)))
+                start = b""
+
+        return Streamed(len(header) + body.length + len(claim) + _U32.size, parts())
+
+    def _edges(self, value_type: int) -> tuple[bytes, bytes]:
+        """Return the header, and the claim of examples."""
+        number, total, offset, _, loss, ack, finished, lineage, examples, _ = self
+        flags = _ACK * ack | _FINISHED * finished | (_EXAMPLES if examples else 0)
+        header = _HEADER.pack(MAGIC, value_type, flags, 0, number, total, offset, loss, lineage)
+        return header, _U32.pack(examples) if examples else b""
 
 
 def decode(data: Bytes) -> Frame:
@@ -74,17 +104,18 @@ def decode(data: Bytes) -> Frame:
     if flags & _EXAMPLES:
         end -= _U32.size
         [examples] = _U32.unpack_from(data, end)
-    values = _decode_values(value_type, view[HEADER_SIZE:end])
-    if not offset < offset + values.size <= total <= _MAX_TOTAL:
+    body, compressed = view[HEADER_SIZE:end], None
+    if value_type == _TYPE_COMPRESSED:
+        values, count, compressed = np.empty(0, FLOAT32), int.from_bytes(body[: _U32.size], "little"), body
+    else:
+        values = _decode_values(value_type, body)
+        count = values.size
+    if not offset < offset + count <= total <= _MAX_TOTAL or len(body) < count // 2 + _U32.size * bool(compressed):
         raise ValueError("the frame does not hold the values that its header announces")
-    if first_non_finite(values) is not None:
+    if not compressed and first_non_finite(values) is not None:
         raise ValueError("the frame holds a value that is not finite")
-    return Frame(number, total, offset, values, loss, bool(flags & _ACK), bool(flags & _FINISHED), lineage, examples)
-
-
-def _encode_values(values: Vector) -> tuple[int, memoryview]:
-    """Return a value type, and the values' bytes in it."""
-    return _TYPE_FLOAT32, np.ascontiguousarray(values, FLOAT32).data.cast("B")
+    ack, finished = bool(flags & _ACK), bool(flags & _FINISHED)
+    return Frame(number, total, offset, values, loss, ack, finished, lineage, examples, compressed)
 
 
 def _decode_values(value_type: int, payload: memoryview) -> Vector:
@@ -103,6 +134,10 @@ def _decode_values(value_type: int, payload: memoryview) -> Vector:
 
 def is_frame(data: Bytes) -> bool:
     return data[: len(MAGIC)] == MAGIC
+
+
+def is_compressed(start: Bytes) -> bool:
+    return start[len(MAGIC)] == _TYPE_COMPRESSED
 
 
 def peek(start: Bytes) -> tuple[int, bool]:

@@ -4,6 +4,8 @@ import json
 from typing import Any, NamedTuple
 
 from . import frame
+from .codec import CODECS
+from .compressed import Compression
 from .errors import Interrupted, Refused
 from .frame import Bytes, Frame
 from .parameters import Tensor
@@ -35,6 +37,7 @@ class Info(NamedTuple):
     lineage: str
     size: int
     layout: tuple[Tensor, ...]
+    compression: Compression | None = None
 
     @property
     def finished(self) -> bool:
@@ -79,4 +82,6 @@ def as_frame(answer: Answer) -> Frame:
 def as_info(answer: Answer) -> Info:
     fields = as_json(answer)
     layout = tuple(Tensor(t["name"], tuple(t["shape"]), t["offset"]) for t in fields["tensors"])
-    return Info._make([*(fields[key] for key in Info._fields[:-1]), layout])
+    exact = tuple((run["offset"], run["length"]) for run in fields.get("exact", ()))
+    codec = CODECS.get(fields.get("compression", ""))
+    return Info._make([*(fields[key] for key in Info._fields[:-2]), layout, codec and Compression(codec, exact)])

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 from . import credentials
+from .compressed import AstrayError
 from .errors import Interrupted, Refused
 from .messages import Info, OtherLineage, Overtaken
 from .parameters import Parameters
@@ -81,12 +82,16 @@ class Remote:
                 whole = await self.persist(download.finish)
             except OtherLineage:
                 await self.info()
+            except AstrayError as why:
+                self.link.base = None
+                self.report_refusal(why)
             except Overtaken as why:
                 self.report_refusal(why)
             else:
                 if (download.lineage, whole.total) == (known.lineage, known.size):
                     parameters = Parameters(whole.round, whole.values, known.layout)
                     self._held = Published(parameters, known.lineage, whole.finished)
+                    self.link.base = whole if known.compression else None
                     return self._held
                 await self.info()
 
@@ -96,6 +101,7 @@ class Remote:
         async def attempt() -> bool:
             nonlocal confirm
             confirm_now, confirm = confirm, True
+            upload.compression = self.known.compression
             await self.link.watch(upload.lineage)
             return await self.link.send(upload, confirm_now)
 

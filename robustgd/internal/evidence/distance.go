@@ -8,6 +8,10 @@ const (
 	floorOfNorm = 2e-3
 	floorOfPeak = 1e-5
 
+	// usualCodecError, as a part of the typical norm, is the most that compression excuses. So a liar that overstates
+	// its error gains no more room than a fleet that compresses has anyway.
+	usualCodecError = 0.125
+
 	// fewDimensions is as many as a model's gradients are trusted to vary in, whatever its size.
 	fewDimensions = 3
 
@@ -27,6 +31,7 @@ const (
 // scales are distances from the centre that honest clients reach. Liars, who are at most Tolerate, cannot stretch them.
 type scales struct {
 	floor  float64 // by rounding
+	codec  float64 // by compression, even if only one client uses it
 	now    float64 // in this round
 	spread float64 // lately
 	reach  float64 // ever, or by chance
@@ -39,7 +44,10 @@ func (e *Examiner) measureScales() (s scales) {
 	s.floor = max(floorOfNorm*e.typical, floorOfPeak*state.Peak, math.SmallestNonzeroFloat32)
 	honest := e.honestMax(func(r *row) float64 { return r.Distance })
 	blend(&state.Spread, honest, state.Rounds, shortSpan)
-	s.now = max(honest, s.floor)
+	for _, r := range e.rows {
+		s.codec = max(s.codec, min(r.codecError, usualCodecError*e.typical))
+	}
+	s.now = max(honest, s.floor, s.codec)
 	s.spread = max(s.now, state.Spread)
 	s.reach = max(s.spread, min(state.Peak, s.spread*e.chanceFactor()), e.honestMax(func(r *row) float64 { return r.Reach }))
 	if e.honest() == e.liars()+1 { // liars who stay close to one honest client would shrink the spread to nothing
@@ -107,7 +115,7 @@ func (e *Examiner) testRestless(s scales) {
 	honest := e.honestMax(func(r *row) float64 { return r.jitter })
 	blend(&e.state.Jitter, honest, e.state.Rounds, shortSpan)
 	e.state.PeakJitter = max(e.state.PeakJitter, e.state.Jitter)
-	spread := max(honest, e.state.Jitter, e.unit*s.floor)
+	spread := max(honest, e.state.Jitter, e.unit*max(s.floor, s.codec))
 	for _, r := range e.rows {
 		limit := max(restlessSpreads*spread, e.state.PeakJitter, habitMargin*e.unit*r.ownReach)
 		if r.Count < restlessAfter {

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"math"
 	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/internal/history"
@@ -34,10 +35,11 @@ func (s Settings) Memory() int64 {
 
 // Round is what an [Examiner] looks at. Its slices have an entry for each gradient, and there is at least one.
 type Round struct {
-	Samples   []history.Sample // after [Examiner.Screen]
-	Ages      []uint64         // rounds by which each gradient is stale
-	Distances []float64        // Euclidean, from the robust centre; nil if the round has no honest majority, and so no centre
-	Centre    history.Floats   // the sketch of that centre
+	Samples     []history.Sample // after [Examiner.Screen]
+	Ages        []uint64         // rounds by which each gradient is stale
+	CodecErrors []float64        // how far compression has moved each, by its sender's word; may be nil
+	Distances   []float64        // Euclidean, from the robust centre; nil if the round has no honest majority, and so no centre
+	Centre      history.Floats   // the sketch of that centre
 }
 
 // Examiner applies every test to one model's rounds. In each round its owner calls Screen, and then Examine.
@@ -69,10 +71,11 @@ type row struct {
 	*Record
 	*Finding
 	motion
-	past   *history.Record
-	sketch sketch
-	gap    uint64  // rounds since the client's last gradient
-	age    float64 // rounds by which this one is stale
+	past       *history.Record
+	sketch     sketch
+	gap        uint64  // rounds since the client's last gradient
+	age        float64 // rounds by which this one is stale
+	codecError float64
 
 	offset   float64 // its distance from the centre, less what staleness explains
 	ownReach float64 // the offset that its habit explains
@@ -132,6 +135,9 @@ func (e *Examiner) Examine(r Round) []Finding {
 			Record: record, Finding: f, past: s.Record, sketch: s.Sketch, gap: s.Gap, age: float64(r.Ages[i]),
 			motion: motion{heading: next.heading},
 		}
+		if r.CodecErrors != nil {
+			next.codecError = r.CodecErrors[i]
+		}
 	}
 	e.typical = e.median(func(r *row) float64 { return r.Norm })
 	if e.centre = r.Centre; r.Distances == nil {
@@ -175,7 +181,8 @@ func (e *Examiner) examineFleet() {
 func (e *Examiner) testLength() {
 	limit := e.settings.MaxGradient
 	for _, r := range e.rows {
-		if limit > 0 && r.Norm > limit*(1+coarseSlack) { // a client may clip, and then round
+		// A client may clip, and then round or compress. A codec's error is at right angles to the gradient.
+		if limit > 0 && r.Norm > math.Hypot(limit, r.codecError)*(1+coarseSlack) {
 			r.flag(Proof, r.Norm > grossExcess*limit)
 		}
 	}

@@ -54,7 +54,7 @@ func (j *Jump) Examine(number uint64, gradients []round.Gradient, params []float
 			j.Skip()
 			return 0
 		}
-		if g.Coarse {
+		if rounding += g.CodecError; g.Coarse {
 			rounding += coarseSlack * findings[i].Norm
 		} else {
 			rounding += jumpSlack * findings[i].Norm

@@ -38,7 +38,7 @@ func (l *Ledger) charge(r Round, findings []evidence.Finding) float64 {
 		l.shareOut(min(blamed, limit))
 		return min(max(blamed, jumped), limit)
 	}
-	charge := l.exactCharge(reference)
+	charge := max(0, l.exactCharge(reference)-l.compressionError(r))
 	if charge > 0 && blamed == 0 {
 		// Nobody stands out from the fleet, so each answers for its own distance from the truth.
 		for i, g := range r.Gradients {
@@ -133,6 +133,12 @@ func (l *Ledger) exactCharge(reference []float32) float64 {
 		charge -= noiseAllowance * *noise * noiseNorm(size, q)
 	}
 	return max(0, charge)
+}
+
+// compressionError bounds, in the q-norm, how far compression has moved the fleet's mean from the reference.
+func (l *Ledger) compressionError(r Round) float64 {
+	euclidean := r.ReferenceError + floats.Sum(r.CodecErrors)/float64(len(r.Gradients))
+	return euclidean * math.Pow(float64(len(r.Reference)), max(0, 1/l.model.Budget.Q-0.5))
 }
 
 func (l *Ledger) jumpCharge(r Round, findings []evidence.Finding, full bool) float64 {

@@ -50,13 +50,14 @@ func (m Model) Memory() int64 {
 type Round struct {
 	evidence.Round
 
-	Number    uint64
-	Steps     uint64           // taken so far, this round's included
-	Gradients []round.Gradient // as they were sent, sorted by client, without the reference
-	Weights   []float64        // of Gradients, with a sum of one; nil if they are equal
-	Reference []float32        // nil if there is none
-	Params    []float32        // published for this round
-	Applied   history.Floats   // the sketch of the applied gradient; nil if the step was discarded
+	Number         uint64
+	Steps          uint64           // taken so far, this round's included
+	Gradients      []round.Gradient // as they were sent, sorted by client, without the reference
+	Weights        []float64        // of Gradients, with a sum of one; nil if they are equal
+	Reference      []float32        // nil if there is none
+	Params         []float32        // published for this round
+	ReferenceError float64          // how far compression has moved the reference
+	Applied        history.Floats   // the sketch of the applied gradient; nil if the step was discarded
 
 	// WholeCentre is what Centre is the sketch of. It is read only if the budget's q is not 2.
 	WholeCentre []float64

@@ -5,14 +5,14 @@ import contextlib
 import ipaddress
 import ssl
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Iterable
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import httptools
 
 from ..credentials import without_password
 from ..errors import AccessError
-from ..frame import Bytes
+from ..frame import Body, Bytes, Streamed
 from .network import Socket, Stream
 from .servers import CONNECT_TIMEOUT
 from .tls import TLSStream
@@ -100,18 +100,24 @@ class Connection:
         """Whether an idle connection can carry a request: a server may have hung up meanwhile."""
         return await self._socket.is_quiet()
 
-    async def request(self, target: str, body: Sequence[Bytes] | None = None, headers: str = "") -> None:
+    async def request(self, target: str, body: Body | None = None, headers: str = "") -> None:
         """Send a GET, or with a body a POST."""
         self.response.reset()
         line = f"{self._prefix}{target} HTTP/1.1\r\n{self._headers}{headers}"
+        later: Iterable[bytes] = ()
         if body is None:
             parts: list[Bytes] = [f"GET {line}\r\n".encode()]
         else:
-            length = sum(map(len, body))
+            if isinstance(body, Streamed):
+                length, later, body = body.length, body.parts, [next(body.parts)]
+            else:
+                length = sum(map(len, body))
             head = f"POST {line}Content-Type: application/octet-stream\r\nContent-Length: {length}\r\n\r\n".encode()
             parts = [b"".join((head, *body))] if length < _JOIN_BELOW else [head + body[0], *body[1:]]
-        try:  # noqa: SIM105 (contextlib.suppress would cost every round a few calls)
+        try:
             await self._stream.send(parts, SILENCE)
+            for part in later:
+                await self._stream.send([part], SILENCE)
         except ConnectionError:
             pass  # a proxy may refuse a body and hang up before its end, and its answer says more
 

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from .. import frame
+from ..compressed import Sum
 from ..credentials import Credentials
 from ..errors import Error, Interrupted
 from ..frame import Frame
@@ -63,6 +64,7 @@ class HTTPLink:
         self.needs_loop = network.needs_loop
         self._network, self._pool = network, Pool(credentials, network)
         self._path, self._name, self._user = f"/v1/{model}", name, credentials.user
+        self.base: Frame | None = None
         self._request_size = RequestSize()
         self._pending: _Pending | None = None
 
@@ -83,11 +85,12 @@ class HTTPLink:
         pool, size = self._pool, self._request_size
         while True:
             offset, began = upload.held, time.monotonic()
-            count = min(size.values, upload.values.size - offset)
-            last, body = offset + count == upload.values.size, upload.frame(offset, count, ack=True).parts()
+            count = upload.cut(size.values)
+            last, body = offset + count == upload.values.size, upload.body(offset, count, ack=True)
             try:
                 if last and not confirm:
-                    connection = await pool.request(self._target("grad", upload.client, "next"), body)
+                    query = f"next&since={self.base.round}" if self.base else "next"
+                    connection = await pool.request(self._target("grad", upload.client, query), body)
                     self._pending = _Pending(connection, time.monotonic(), upload)
                     return False
                 connection = await pool.request(self._target("grad", upload.client), body)
@@ -95,7 +98,7 @@ class HTTPLink:
             except Interrupted as why:
                 self._note_broken_upload(count, why)
                 raise
-            if count == size.values:
+            if not last or count == size.values:
                 size.note_duration(time.monotonic() - began)
             if last:
                 return True
@@ -138,6 +141,8 @@ class HTTPLink:
 
     async def get(self, headers: str = "", **query: object) -> Connection:
         """Ask for parameters."""
+        if self.base:
+            query["since"] = self.base.round
         return await self._pool.request(self._target("params", self._name, urlencode(query)), headers=headers)
 
     def _target(self, resource: str, client: str, query: str = "") -> str:
@@ -194,6 +199,7 @@ class _Download:
         self._connection: Connection | None = None  # on which the rest is coming
         self._buffer = memoryview(b"")
         self._received = 0
+        self._sum = Sum(link.base)
 
     async def request(self) -> None:
         """Ask for the open round or, after a break, for the rest of this one."""
@@ -223,6 +229,7 @@ class _Download:
         ):
             self._buffer, self._received = np.empty(length, np.uint8).data, 0  # a proxy may have ignored the Range
             self.round, self.finished = frame.peek(start)
+            self._sum = Sum(self._link.base)
         else:
             if not isinstance(answer := await self._pool.answer(connection, SILENCE), Frame):
                 as_json(answer)
@@ -241,14 +248,16 @@ class _Download:
         if not self._whole and not self._connection:
             await self.request()
         if self._whole:
-            return self._whole
+            return self._sum.resolve(self._whole)
         assert self._connection
         connection, self._connection, buffer = self._connection, None, self._buffer
         try:
             while self._received < len(buffer):
+                if frame.is_compressed(buffer):
+                    self._sum.add(buffer[frame.HEADER_SIZE : self._received])
                 self._received += await connection.read_rest(buffer[self._received :])
         except BaseException as error:
             self._pool.fail(connection, error)
         self._pool.release(connection)
         self._received = 0  # a damaged frame is fetched afresh
-        return as_frame(parse(buffer.toreadonly()) or {})
+        return self._sum.resolve(as_frame(parse(buffer.toreadonly()) or {}))

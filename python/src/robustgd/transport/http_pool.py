@@ -1,13 +1,12 @@
 """Requests to the daemon's HTTP listener, on connections that are kept for the next one."""
 
 from collections import deque
-from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import frame, messages
 from ..credentials import Credentials
 from ..errors import Closed, Error, Interrupted
-from ..frame import Bytes
+from ..frame import Body
 from ..messages import Answer
 from .http_connection import Connection, is_temporary
 from .network import Network
@@ -26,7 +25,7 @@ class Pool:
         self._servers = Servers(credentials)
         self._idle: deque[Connection] = deque()
 
-    async def request(self, target: str, body: Sequence[Bytes] | None = None, headers: str = "") -> Connection:
+    async def request(self, target: str, body: Body | None = None, headers: str = "") -> Connection:
         """Send a request, and return the connection on which its response will come."""
         connection = await self._acquire()
         try:

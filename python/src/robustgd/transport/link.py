@@ -33,6 +33,9 @@ class Link(Protocol):
     AccessError if the link can never work, and Closed after `close`.
     """
 
+    base: Frame | None
+    """The last parameters of a compressed model. The next round may come as a difference from them."""
+
     @property
     def needs_loop(self) -> bool:
         """False if the coroutines never suspend, but block the thread that runs them."""

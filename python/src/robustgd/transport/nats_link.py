@@ -5,6 +5,7 @@ import contextlib
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 
 import numpy as np
 from nats.aio.client import Client as Nats
@@ -12,6 +13,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from .. import frame
+from ..compressed import Sum
 from ..credentials import Credentials
 from ..errors import Interrupted
 from ..frame import Frame
@@ -27,7 +29,7 @@ _MAX_BACKLOG = 1 << 16  # bytes of publications that may come unasked
 _MAX_FRAME_VALUES = 1 << 16
 # A gradient that needs several frames is cut so that each fits one of the broker's 64 KiB reads.
 _CUT_FRAME_VALUES = 16_000
-_FRAMES_PER_ACK = 4
+_FRAMES_PER_ACK = 4  # of float32, or as many bytes in compressed ones
 
 
 class _Watch:
@@ -72,6 +74,8 @@ class NatsLink:
         self._connection = Connection(credentials, name)
         self._prefix, self._name = f"robustgd.{model}", name
         self._size = self._published_values = 0  # of the model, and of the frame on `params`
+        self.base: Frame | None = None
+        self._publications = "params"  # the end of their subject
         self._watch: _Watch | None = None
         self._unconfirmed: Exchange | None = None  # where refusals come, perhaps after the next round has
 
@@ -79,12 +83,14 @@ class NatsLink:
         answer = await self._ask("info", self._name, b"")
         info = as_info(answer)
         self._size, self._published_values = info.size, as_json(answer).get("frame_values", _MAX_FRAME_VALUES)
+        self._publications = "params.diff" if info.compression else "params"
         return info
 
     async def newest(self, lineage: str) -> Download:
         count = self._capacity(await self._connection.connected())
-        request = json.dumps({"lineage": lineage, "count": count}).encode()
-        return _Download(self, lineage, as_frame(await self._ask("get", self._name, request)))
+        base = self.base
+        request = json.dumps({"lineage": lineage, "count": count} | _since(base)).encode()
+        return _Download(self, lineage, as_frame(await self._ask("get", self._name, request)), base, count)
 
     async def send(self, upload: Upload, confirm: bool) -> bool:
         client = await self._connection.connected()
@@ -95,11 +101,13 @@ class NatsLink:
         elif not confirm:
             if self._unconfirmed is None or self._unconfirmed.client is not client:
                 self._unconfirmed = await self._connection.exchange()
-            await self._unconfirmed.publish(subject, upload.frame(0, size, ack=False).encode())
+            await self._unconfirmed.publish(subject, upload.encode(0, size, ack=False))
             await asyncio.sleep(0)  # lets nats-py write it now, since the caller may go on to block
             return False
         exchange, self._unconfirmed = await self._connection.exchange(), None
-        await self._pipeline(exchange, subject, _batches(upload, count), _FRAMES_PER_ACK * count, upload.note_answer)
+        weight = _FRAMES_PER_ACK * count
+        stride = weight * (upload.compression.ratio if upload.compression else 1)
+        await self._pipeline(exchange, subject, _batches(upload, count, stride), weight, upload.note_answer)
         return True
 
     async def send_nothing(self, client: str) -> None:
@@ -112,7 +120,7 @@ class NatsLink:
         await self._stop_watching()
         if self._can_subscribe(client):
             watch = _Watch(client, lineage, min(self._size, self._published_values), self._connection.wake)
-            await watch.start(f"{self._prefix}.params")
+            await watch.start(f"{self._prefix}.{self._publications}")
             self._watch = watch
 
     async def next_round(self, after: int, lineage: str, timeout: float) -> Download | NoNews:
@@ -131,7 +139,7 @@ class NatsLink:
             self._watch = None
         first = parse(data) if data and not watch.outrun else None
         if isinstance(first, Frame) and (first.round > after or first.finished):
-            return _Download(self, watch.lineage, first)
+            return _Download(self, watch.lineage, first, self.base, self._published_values)
         return NoNews.REMINDER
 
     async def unwatch(self) -> None:
@@ -195,7 +203,7 @@ class NatsLink:
         self,
         exchange: Exchange,
         subject: str,
-        requests: Iterable[list[bytes]],
+        requests: Iterable[Iterable[bytes]],
         values_each: int,
         take: Callable[[Answer], None],
     ) -> None:
@@ -218,30 +226,43 @@ class NatsLink:
             take(await self._connection.answer(exchange))
 
 
-def _batches(upload: Upload, count: int) -> Iterator[list[bytes]]:
+def _since(base: Frame | None) -> dict[str, int]:
+    return {"since": base.round} if base else {}
+
+
+def _batches(upload: Upload, count: int, stride: int) -> Iterator[Iterator[bytes]]:
     """Frame what the daemon does not hold yet. The last frame of each batch asks for an acknowledgement."""
     size = upload.values.size
-    for start in range(upload.held, size, stride := count * _FRAMES_PER_ACK):
+    for start in range(upload.held, size, stride):
         offsets = range(start, min(start + stride, size), count)
-        yield [upload.frame(offset, count, ack=offset == offsets[-1]).encode() for offset in offsets]
+        yield map(upload.encode, offsets, repeat(count), map(offsets[-1].__eq__, offsets))
 
 
 class _Download:
     """A `Download` that fetches the frames after the first. It keeps to its round, even if later ones open."""
 
-    def __init__(self, link: NatsLink, lineage: str, first: Frame) -> None:
+    def __init__(self, link: NatsLink, lineage: str, first: Frame, base: Frame | None, count: int) -> None:
+        """`count` is the most values that the first frame could have held as float32."""
         self.lineage = lineage
         self._link, self._first = link, first
-        self._missing = set(range(first.values.size, first.total, first.values.size))  # the offsets of frames
+        self._base, self._count = (base, count) if first.compressed else (None, first.values.size)
+        self._missing: set[int] = set()  # the offsets of frames
+        self._vector = first.values
+
+    def _begin(self) -> None:
+        self._first = first = Sum(self._base).resolve(self._first)
+        self._missing = set(range(first.values.size, first.total, first.values.size))
         self._vector = first.values
         if self._missing:
             self._vector = np.empty(first.total, frame.FLOAT32)
             self._vector[: first.values.size] = first.values
 
     async def finish(self) -> Frame:
-        first, count = self._first, self._first.values.size
+        if self._vector is self._first.values:
+            self._begin()
+        first, count = self._first, self._count
         if self._missing:
-            request = {"lineage": self.lineage, "round": first.round, "count": count}
+            request = {"lineage": self.lineage, "round": first.round, "count": count} | _since(self._base)
             requests = (json.dumps(request | {"offset": offset}).encode() for offset in sorted(self._missing))
             await self._link.get(requests, count, self._place)
             first = first._replace(values=self._vector)
@@ -250,6 +271,7 @@ class _Download:
 
     def _place(self, answer: Answer) -> None:
         first, part = self._first, as_frame(answer)
+        part = Sum(self._base, part.offset).resolve(part)
         expected = first.round, first.total, first.finished, min(first.values.size, first.total - part.offset)
         if part.offset not in self._missing or (part.round, part.total, part.finished, part.values.size) != expected:
             raise Overtaken("stale", "the frame belongs to other parameters")

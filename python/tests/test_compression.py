@@ -1,0 +1,83 @@
+"""A model with `compression`: clients follow it unasked, and hold exactly the published point."""
+
+import asyncio
+import itertools
+
+import numpy as np
+import pytest
+
+import robustgd
+
+SIZE = 150_001  # several frames on NATS, and a last chunk that is no whole block
+TARGET = np.random.default_rng(1).standard_normal(SIZE, np.float32)
+HALF_STEP = {"method": "gd", "eta": 0.5}
+
+
+def published(daemon, name):
+    """A new client gets the parameters whole."""
+    with robustgd.connect("m", daemon.enrol(name), timeout=20) as reader:
+        return next(reader.rounds()).params
+
+
+@pytest.mark.parametrize(("compression", "bits"), [("4bit", 4.2), ("bfloat16", 16.1)])
+def test_a_round_takes_few_bits_and_ends_at_the_published_point(serve, join, proxy, compression, bits):
+    daemon = serve(size=SIZE, compression=compression, optimizer=HALF_STEP)
+    link = proxy(daemon)
+    rounds = join(daemon, url=link.url).rounds()
+    current, before = next(rounds), link.carried
+    for _ in range(12):
+        current.send(current.params - TARGET, examples=7)
+        current = next(rounds)
+    assert 8 * (link.carried - before) / (2 * 12 * SIZE) < 1.1 * bits
+    assert np.array_equal(current.params, published(daemon, "b"))
+    assert np.abs(current.params - TARGET).max() < 0.01
+
+
+def test_asyncio_ends_at_the_model_itself(serve):
+    daemon = serve(size=SIZE, compression="4bit", optimizer=HALF_STEP, rounds=4)
+
+    async def train():
+        async with robustgd.connect_async("m", daemon.enrol("a")) as client:
+            async for current in client.rounds():
+                await current.send(current.params - TARGET)
+            return (await client.latest()).params
+
+    assert np.array_equal(asyncio.run(train()), np.load(daemon.export(".npy")).astype(np.float32))
+
+
+def test_parameters_that_were_changed_are_fetched_whole(serve, join):
+    daemon = serve(size=SIZE, compression="4bit", optimizer=HALF_STEP)
+    rounds = join(daemon).rounds()
+    for current in itertools.islice(rounds, 3):
+        current.send(current.params - TARGET)
+    current.params.flags.writeable = True
+    current.params[-1] += 1
+    assert np.array_equal(next(rounds).params, published(daemon, "b"))
+
+
+def test_a_restart_may_change_the_compression(serve, join):
+    daemon = serve(size=SIZE, compression="4bit", optimizer=HALF_STEP)
+    rounds = join(daemon).rounds()
+    current = next(rounds)
+    for compression in "none", "bfloat16":
+        for _ in range(2):
+            current.send(current.params - TARGET)
+            current = next(rounds)
+        daemon.kill()
+        daemon.model["compression"] = compression
+        daemon.start()
+        assert np.array_equal(current.params, published(daemon, compression))
+    current.send(current.params - TARGET)
+    assert next(rounds).number == 5
+
+
+def test_a_difference_resumes_on_a_link_that_keeps_breaking(serve, join, proxy):
+    daemon = serve(size=SIZE, compression="bfloat16", optimizer=HALF_STEP)
+    link = proxy(daemon)
+    rounds = join(daemon, url=link.url).rounds()
+    current, link.cut_every = next(rounds), 280_000
+    for _ in range(3):
+        current.send(current.params - TARGET)
+        current = next(rounds)
+    assert link.connections > 2
+    assert np.array_equal(current.params, published(daemon, "b"))
