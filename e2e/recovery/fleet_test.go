@@ -32,7 +32,7 @@ func (f *fleet) enrol(name string, shape shaper.Shape) transport.Credentials {
 }
 
 func (f *fleet) addSite(name, language string, shape shaper.Shape) {
-	startSite(f.T, language, f.enrol(name, shape)).keepAnswering(50*time.Millisecond)
+	startSite(f.T, language, f.enrol(name, shape)).keepAnswering(50 * time.Millisecond)
 }
 
 func (f *fleet) addGateway(name string, shape shaper.Shape) {
@@ -125,7 +125,7 @@ func TestASlowSiteGetsIntoRoundsThatRaceAhead(t *testing.T) {
 	play(t, transports, []int{60_000, manyFrames}, func(s *scene) {
 		s.shape = shaper.Shape{Mbits: 8}
 		s.serve("clients = 2\nmin_clients = 1\ntimeout = '3s'")
-		startSite(s.T, "go", transport.Credentials{URL: s.daemon.URL(), User: "quick"}).keepAnswering(20*time.Millisecond)
+		startSite(s.T, "go", transport.Credentials{URL: s.daemon.URL(), User: "quick"}).keepAnswering(20 * time.Millisecond)
 		s.await("the rounds go on", func(status admin.Status) bool { return status.Round > 2 })
 		startSite(s.T, s.language, transport.Credentials{URL: s.connect(), User: "slow"}).keepAnswering(0)
 		s.await("the slow site is counted", func(status admin.Status) bool { return status.Clients["slow"].Accepted >= 3 })

@@ -100,6 +100,26 @@ func TestALargeTransferGoesOnWhereItBrokeOff(t *testing.T) {
 	})
 }
 
+// The daemon holds more than it has acknowledged. So of the frames that are sent again, the first are refused and the
+// last are taken, and where the refusal says to go on is out of date at once. A site must not chase it to the end.
+func TestAnUploadThatIsCutOnASlowLinkFindsItsPlace(t *testing.T) {
+	play(t, overNATS, []int{320_000}, func(s *scene) {
+		if testing.Short() {
+			s.Skip("takes as long as its link")
+		}
+		s.serve(alone)
+		fast := startLink(s.T, s.address(), shaper.Shape{})
+		s.link = startLink(s.T, s.address(), shaper.Shape{Mbits: 1.8}) // so that one batch at a time is under way
+		a := s.joinAs(transport.Credentials{URL: "nats://" + fast.Address(), User: "a"})
+		fast.Redirect(s.link.Address())
+		s.link.Up.CutAt.Store(850_000)
+		a.send("ramp")
+		if n := s.daemon.Status("m").Clients["a"].Refused[refusal.OutOfOrder]; n > 1 {
+			s.Errorf("it took %d refused frames to find where to go on", n)
+		}
+	})
+}
+
 // The frame takes longer than a client waits on an idle link, yet nothing may be asked for or sent twice.
 func TestASlowLinkCarriesEachFrameOnce(t *testing.T) {
 	play(t, transports, []int{transport.MaxFrameValues}, func(s *scene) {

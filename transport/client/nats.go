@@ -204,9 +204,21 @@ func (l *natsLink) send(ctx context.Context, g *gradient) error {
 		return l.tell(l.gradSubject, data)
 	}
 
+	// After a break the daemon may hold more than it has acknowledged. Only the answer to a lone frame says how much,
+	// since frames behind a refused one may be taken.
+	if g.held > 0 {
+		if err := l.upload(ctx, g, min(g.held+step, g.size()), step); err != nil || g.held == 0 {
+			return err
+		}
+	}
+	return l.upload(ctx, g, g.size(), step)
+}
+
+// upload sends a gradient from what the daemon holds up to an index, in frames of step values.
+func (l *natsLink) upload(ctx context.Context, g *gradient, limit, step int) error {
 	start, stride := g.held, step*framesPerAck
 	ask := func(i int, id uint64) error {
-		end := min(start+(i+1)*stride, g.size())
+		end := min(start+(i+1)*stride, limit)
 		for from := start + i*stride; from < end; from += step {
 			to := min(from+step, end)
 			data, err := l.encode(g.frame(from, to, to == end))
@@ -219,7 +231,7 @@ func (l *natsLink) send(ctx context.Context, g *gradient) error {
 		}
 		return nil
 	}
-	return l.exchange(ctx, (g.size()-start+stride-1)/stride, stride, ask, func(_ int, data []byte) error {
+	return l.exchange(ctx, (limit-start+stride-1)/stride, stride, ask, func(_ int, data []byte) error {
 		err := g.heed(l.session, data)
 		if err != nil {
 			l.window = 1 // the frames behind a refused one are wasted

@@ -232,8 +232,12 @@ def _since(base: Frame | None) -> dict[str, int]:
 
 def _batches(upload: Upload, count: int, stride: int) -> Iterator[Iterator[bytes]]:
     """Frame what the daemon does not hold yet. The last frame of each batch asks for an acknowledgement."""
-    size = upload.values.size
-    for start in range(upload.held, size, stride):
+    size, held = upload.values.size, upload.held
+    if held:
+        # The daemon may hold more. Only the answer to a lone frame says how much, since later frames may be taken.
+        yield iter([upload.encode(held, count, ack=True)])
+        held += count
+    for start in range(held, size, stride):
         offsets = range(start, min(start + stride, size), count)
         yield map(upload.encode, offsets, repeat(count), map(offsets[-1].__eq__, offsets))
 
