@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -8,7 +9,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -29,6 +29,8 @@ type Credentials struct {
 	User     string `json:"user,omitzero"`
 	Password string `json:"password,omitzero"`
 	CA       string `json:"ca,omitzero"` // PEM
+	// HTTPCA takes the place of CA where only the HTTP listener has TLS, since CA makes a client demand TLS on NATS.
+	HTTPCA string `json:"http_ca,omitzero"`
 	// Pin is the [Fingerprint] of the one certificate to accept, whoever issued it and whatever it names.
 	Pin string `json:"pin,omitzero"`
 
@@ -71,13 +73,10 @@ func (c Credentials) Options() ([]nats.Option, error) {
 	if c.HandshakeFirst {
 		options = append(options, nats.TLSHandshakeFirst())
 	}
-	if strings.HasPrefix(c.URL, "nats://") && strings.HasPrefix(c.HTTP, "https://") { // only the HTTP listener has TLS
-		c.CA = ""
-	}
 	if c.CA == "" && c.Pin == "" && c.Cert == "" && c.Key == "" {
 		return options, nil
 	}
-	config, err := c.TLS(x509.NewCertPool())
+	config, err := c.tls(c.CA, x509.NewCertPool())
 	options = append(options, nats.Secure(config))
 	if err == nil && config.RootCAs != nil { // so that the CA still counts beside a caller's own TLS settings
 		options = append(options, nats.ClientTLSConfig(nil, func() (*x509.CertPool, error) { return config.RootCAs, nil }))
@@ -85,8 +84,12 @@ func (c Credentials) Options() ([]nats.Option, error) {
 	return options, err
 }
 
-// TLS returns this user's TLS settings. A CA in the credentials is added to roots; without one, the system's are trusted.
+// TLS returns this user's settings for HTTPS. A CA in the credentials is added to roots; without one, the system's are trusted.
 func (c Credentials) TLS(roots *x509.CertPool) (*tls.Config, error) {
+	return c.tls(cmp.Or(c.HTTPCA, c.CA), roots)
+}
+
+func (c Credentials) tls(ca string, roots *x509.CertPool) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	switch {
 	case c.Pin != "":
@@ -97,8 +100,8 @@ func (c Credentials) TLS(roots *x509.CertPool) (*tls.Config, error) {
 			}
 			return nil
 		}
-	case c.CA != "":
-		if !roots.AppendCertsFromPEM([]byte(c.CA)) {
+	case ca != "":
+		if !roots.AppendCertsFromPEM([]byte(ca)) {
 			return nil, errors.New(`the credentials' "ca" holds no PEM certificate`)
 		}
 		config.RootCAs = roots

@@ -108,7 +108,10 @@ func TestCredentialsAllowWhatTheyDoOnNATS(t *testing.T) {
 	must(t, err)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: secure}}
 	defer client.CloseIdleConnections()
-	daemontest.Dial(t, a.Credentials).Params("m", "a") // the CA is for HTTP alone
+	if a.CA != "" {
+		t.Error("the credentials have a ca, which makes a client demand TLS on NATS")
+	}
+	daemontest.Dial(t, a.Credentials).Params("m", "a")
 	relay, monitor := enrol(t, d, "relay", transport.RoleRelay), enrol(t, d, "monitor", transport.RoleMonitor)
 	wrong, nobody := a, a
 	wrong.Password, nobody.User = relay.Password, ""

@@ -16,7 +16,7 @@ from .errors import AccessError
 Source = str | os.PathLike[str] | Mapping[str, str | bool]
 
 _EXPECTED = 'what "robustgd client add" prints: JSON with "url", "user" and "password"'
-_TEXT_KEYS = "url", "http", "user", "password", "ca", "cert", "key", "nats_creds"
+_TEXT_KEYS = "url", "http", "user", "password", "ca", "http_ca", "cert", "key", "nats_creds"
 _NATS_SCHEMES, _HTTP_SCHEMES = ("nats", "tls"), ("http", "https")
 
 
@@ -116,9 +116,8 @@ def _checked_nats_creds(text: str | None) -> str | None:
 def _tls(fields: Mapping[str, Any], urls: tuple[str, ...]) -> ssl.SSLContext | None:
     """NATS trusts `ca` alone. HTTPS trusts the system's authorities too, as a reverse proxy may have its own name."""
     ca, cert, https = fields.get("ca"), fields.get("cert"), any(urlsplit(url).scheme == "https" for url in urls)
-    only_http_has_tls = fields.get("url", "").startswith("nats://") and fields.get("http", "").startswith("https://")
-    if only_http_has_tls and urlsplit(urls[0]).scheme == "nats":
-        ca = None
+    if https:
+        ca = fields.get("http_ca") or ca
     if not (ca or cert or https):
         return None
     try:
