@@ -37,6 +37,9 @@ func (t *traffic) advance(now time.Duration, round uint64, values int) {
 	}
 }
 
+// mayOnlyRead reports whether the client has never sent a gradient, in time or late.
+func (a *attendance) mayOnlyRead() bool { return !a.timed && a.need == 0 }
+
 // needed rises at once and falls slowly, since losing a site costs more than waiting for it.
 func (a *attendance) needed(took time.Duration) {
 	a.need = max(took, a.need-(a.need-took)/4)
@@ -96,12 +99,14 @@ func (c *Collector) await(cl *client) {
 	}
 }
 
-// expectFromLastRound awaits those who showed life in the round that just ended.
+// expectFromLastRound awaits those who showed life in the round that just ended, but not a reader that it waited for in vain.
 func (c *Collector) expectFromLastRound(now time.Duration) {
 	clear(c.awaited)
 	for cl := range c.sighted {
 		cl.sighted, cl.beganAt = false, now
-		c.await(cl)
+		if !cl.mayOnlyRead() || cl.penalty == 0 {
+			c.await(cl)
+		}
 		if cl.answeredIn == c.watch.serial { // it had nothing to say until now
 			cl.quietSince = now
 		}

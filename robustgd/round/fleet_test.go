@@ -162,6 +162,7 @@ func TestEveryHonestSiteIsCounted(t *testing.T) {
 		"5 to 40 minutes":                {1, spread(20, 5*time.Minute, 40*time.Minute, 0), 0},
 		"one is 100 times slower":        {1, alike(5, site{computes: 400 * ms}, site{computes: 40 * sec}), 0},
 		"and joins late":                 {1, alike(5, site{computes: 400 * ms}, site{computes: 40 * sec, joins: 15 * sec}), 0},
+		"a slow joiner of a slow fleet":  {1, alike(5, site{computes: time.Minute}, site{computes: 10 * time.Minute, joins: 5 * time.Minute}), 1},
 		"and takes eight hours":          {1, alike(5, site{computes: 5 * time.Minute}, site{computes: 500 * time.Minute, joins: 1}), 1},
 		"a joiner at 5 Mbit/s":           {1_000_000, alike(4, quick, site{computes: 20 * ms, mbits: 5, joins: 10200 * ms}), 0},
 		"a joiner at 1 Mbit/s":           {1_000_000, alike(4, quick, site{computes: 20 * ms, mbits: 1, joins: 10200 * ms}), 0},

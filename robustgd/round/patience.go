@@ -15,14 +15,26 @@ const (
 	// longestInFlight allows for parameters that have been sent, but still wait in a slow link's buffers.
 	longestInFlight = 30 * time.Second
 	longestWait     = 24 * time.Hour
+	// A name that turns up after the first round and has only fetched may be a program that only reads. It gets
+	// joinerPatience times the median client's time, or joinerWait if that is more.
+	joinerPatience, joinerWait = 3, time.Minute
 )
 
 // slowestAwaited returns the awaited client that is due last, and when, as far as the adaptive timeout will wait.
 func (c *Collector) slowestAwaited() (slowest *client, due time.Duration) {
-	computing := max(patience*min(c.medianTime(), longestWait), shortestTimeout)
+	median := min(c.medianTime(), longestWait)
+	computing := max(patience*median, shortestTimeout)
+	joining := computing
+	if !c.awaitEveryone {
+		joining = min(max(joinerPatience*median, joinerWait), computing)
+	}
 	for cl := range c.awaited {
 		if c.have() < c.settings.Clients || cl.name == c.settings.Reference {
-			if at := cl.dueAt(computing); at > due {
+			allowed := computing
+			if cl.mayOnlyRead() {
+				allowed = joining
+			}
+			if at := cl.dueAt(allowed); at > due {
 				slowest, due = cl, at
 			}
 		}
@@ -50,10 +62,10 @@ func (c *Collector) medianTime() time.Duration {
 	return times[(min(len(times), c.settings.Clients)-1)/2]
 }
 
-// dueAt is when to give up on the client. computing is the longest that any client may compute.
+// dueAt is when to give up on the client. computing is the longest that it may compute.
 func (a *attendance) dueAt(computing time.Duration) time.Duration {
 	quiet := shortestTimeout
-	// A newcomer may be as slow as any client may be, unless it has missed a round with no sign of working on it.
+	// A newcomer gets all that time, unless it has missed a round with no sign of working on it.
 	if !a.timed && (a.penalty == 0 || a.need > 0) {
 		quiet = min(computing, longestTimeout) + min(time.Duration(a.traffic.values)*valueTime, longestInFlight)
 	}

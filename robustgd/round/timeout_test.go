@@ -212,6 +212,26 @@ func TestAReaderThatNeverAnswersSoonCostsNothing(t *testing.T) {
 	}
 }
 
+func TestOneLookAtTheParametersDelaysOneRoundBriefly(t *testing.T) {
+	const computing = 2 * time.Minute
+	r := newRig(t, Settings{Clients: 4, MinClients: 3})
+	for round := range uint64(5) {
+		var want time.Duration
+		switch round {
+		case 0:
+			want = shortestTimeout
+		case 2:
+			r.Fetching(r.now, "reader", round, 1)
+			want = (joinerPatience - 1) * computing
+		}
+		r.now += computing
+		r.send("a b c")
+		if waited := r.finish(); waited.Round(time.Second) != want {
+			t.Errorf("round %d waited %v, want %v", round, waited, want)
+		}
+	}
+}
+
 func TestARoundStopsWaitingOnceItsSlowClientIsIn(t *testing.T) {
 	r := newRig(t, Settings{Clients: 5, MinClients: 3})
 	for _, name := range []string{"a", "b", "c", "quick", "slow"} {
