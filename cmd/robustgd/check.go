@@ -19,6 +19,7 @@ import (
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd"
 )
 
@@ -46,7 +47,8 @@ type checkReport struct {
 	Config      string         `json:"config"`
 	StateDir    string         `json:"state_dir"`
 	Broker      string         `json:"broker"`
-	MemoryBytes int64          `json:"memory_bytes"` // whatever clients do
+	MemoryBytes int64          `json:"memory_bytes"`         // whatever clients do
+	Connections int            `json:"connections,omitzero"` // over NATS and MQTT, that MemoryBytes allows for
 	UsualBytes  int64          `json:"usual_memory_bytes"`
 	Models      []checkedModel `json:"models"`
 }
@@ -88,6 +90,9 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	}
 	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS)}
 	report.UsualBytes, report.MemoryBytes = daemon.Memory(cfg)
+	enrolled, unreadable := store.Folder(cfg.StateDir).Enrolments()
+	connections, connectionBytes := daemon.ConnectionMemory(cfg, enrolled)
+	report.Connections, report.MemoryBytes = connections, report.MemoryBytes+connectionBytes
 	for _, model := range cfg.Models {
 		report.Models = append(report.Models, checkModel(model))
 	}
@@ -104,8 +109,12 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	table := newTable()
 	fmt.Fprintf(table, "%s is valid.\n\nBroker\t%s\nState\t%s\nMemory\tabout %s, and up to %s under attack\n",
 		path, report.Broker, state, humanize.Bytes(uint64(report.UsualBytes)), humanize.Bytes(uint64(report.MemoryBytes)))
-	if cfg.NATS.URL == "" {
-		fmt.Fprintln(table, "\teach NATS or MQTT connection beyond clients adds 0.1 MB, and up to 1 MB under attack")
+	if connections > 0 {
+		fmt.Fprintf(table, "\tof which %s if all %d NATS and MQTT connections that its users may hold misbehave at once\n",
+			humanize.Bytes(uint64(connectionBytes)), connections)
+	}
+	if connections > 0 && unreadable != nil {
+		fmt.Fprintf(table, "\tenrolled users are not counted: %v\n", unreadable)
 	}
 	for _, model := range report.Models {
 		model.print(table)

@@ -2,12 +2,15 @@
 package broker
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -18,13 +21,6 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-const (
-	// MaxPending is the most that the broker queues for one connection. It drops messages from three quarters of that.
-	MaxPending = 16 << 20
-	// maxSubscriptions keeps one user from multiplying the fan-out of the parameters.
-	maxSubscriptions = 256
-)
-
 // Options configure a [Broker].
 type Options struct {
 	Listen     string // host and port; port 0 picks a free one
@@ -33,7 +29,7 @@ type Options struct {
 	TLS        *tls.Config // nil for none
 	Users      []transport.Enrolment
 	References map[string]string // see [Broker.SetReferences]
-	Backlog    int64             // see [Broker.SetBacklog]
+	Limits     Limits
 	Log        *zap.Logger
 }
 
@@ -41,9 +37,13 @@ type Options struct {
 type Broker struct {
 	server *server.Server
 	users  *users
-	mqtt   *mqtt.Gateway // nil when it is off
+	mqtt   atomic.Pointer[mqtt.Gateway] // nil when it is off
+	log    *zap.Logger
 
-	backlog backlog
+	limits     atomic.Pointer[Limits]
+	backlog    backlog
+	patrolling sync.WaitGroup
+	endPatrol  func()
 }
 
 // Start returns once the broker is listening.
@@ -52,14 +52,16 @@ func Start(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{users: newUsers(o), backlog: backlog{budget: o.Backlog}}
+	patrol, endPatrol := context.WithCancel(context.Background())
+	b := &Broker{users: newUsers(o), log: o.Log, endPatrol: endPatrol}
+	b.SetLimits(o.Limits)
 	options := &server.Options{
 		ServerName: "robustgd", Host: host, Port: port,
 		NoSigs: true, NoSystemAccount: true,
-		CustomClientAuthentication: b.users,
+		CustomClientAuthentication: b,
 		AuthTimeout:                transport.ConnectTimeout.Seconds(),
 		TLSConfig:                  o.TLS, TLSTimeout: transport.ConnectTimeout.Seconds(),
-		MaxPending:       MaxPending,
+		MaxPending: MaxPending, MaxSubTokens: maxSubjectTokens,
 		MaxClosedClients: 1, // the server would keep 10,000 closed connections for a monitoring page that is off
 		// A subscriber that is far behind loses messages, which it can ask for again. By default the daemon
 		// would be made to wait for it, and so would every other client.
@@ -74,21 +76,23 @@ func Start(o Options) (*Broker, error) {
 	if b.server, err = server.NewServer(options); err != nil {
 		return nil, err
 	}
-	b.users.server = b.server
 	log := newServerLog(o.Log)
 	b.server.SetLoggerV2(log, false, false, false)
 
 	b.server.Start()
 	if err = b.awaitListening(log); err == nil && o.MQTT != "" {
-		b.mqtt, err = mqtt.Start(mqtt.Options{
+		var gateway *mqtt.Gateway
+		gateway, err = mqtt.Start(mqtt.Options{
 			Listen: o.MQTT, TLS: o.TLS, Dial: b.server.InProcessConn,
-			MaxPayload: server.MAX_PAYLOAD_SIZE, HandshakeTimeout: transport.ConnectTimeout, Log: o.Log,
+			MaxPayload: MaxPayload, HandshakeTimeout: transport.ConnectTimeout, Log: o.Log,
 		})
+		b.mqtt.Store(gateway)
 	}
 	if err != nil {
 		b.Stop()
 		return nil, err
 	}
+	b.patrolling.Go(func() { b.patrol(patrol) })
 	return b, nil
 }
 
@@ -121,7 +125,7 @@ func splitAddress(address string) (host string, port int, err error) {
 func (b *Broker) Addr() *net.TCPAddr { return b.server.Addr().(*net.TCPAddr) }
 
 // MQTTAddr returns the same for the MQTT listener, which must be on.
-func (b *Broker) MQTTAddr() *net.TCPAddr { return b.mqtt.Addr() }
+func (b *Broker) MQTTAddr() *net.TCPAddr { return b.mqtt.Load().Addr() }
 
 // DaemonOptions returns the options of the daemon's own connections, which stay inside the process.
 func (b *Broker) DaemonOptions() []nats.Option {
@@ -135,8 +139,10 @@ func (b *Broker) HasSubscribers(subject string) bool {
 
 // Stop closes every connection and waits for the server to end.
 func (b *Broker) Stop() {
-	if b.mqtt != nil {
-		b.mqtt.Stop()
+	b.endPatrol()
+	b.patrolling.Wait()
+	if gateway := b.mqtt.Load(); gateway != nil {
+		gateway.Stop()
 	}
 	if listener, ok := b.server.Addr().(*net.TCPAddr); ok {
 		const grace = 500 * time.Millisecond // for the last messages to those who read them

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/transport"
 )
@@ -18,8 +17,6 @@ const DaemonUser = "robustgd"
 // users authenticates connections, in place of the server's own table, which it would check again
 // for every connected client at each change.
 type users struct {
-	server         *server.Server
-	log            *zap.Logger
 	anonymous      bool
 	daemonPassword string
 
@@ -28,13 +25,13 @@ type users struct {
 	mu         sync.Mutex
 	references map[string]string // by model
 	enrolled   map[string]transport.Enrolment
-	live       map[string]uint64 // the latest connection of each user with the client role
+	live       map[string][]uint64 // each user's connections, oldest first; some may have closed
 }
 
 func newUsers(o Options) *users {
 	u := &users{
-		log: o.Log, anonymous: o.Anonymous, daemonPassword: transport.NewPassword(),
-		references: o.References, enrolled: map[string]transport.Enrolment{}, live: map[string]uint64{},
+		anonymous: o.Anonymous, daemonPassword: transport.NewPassword(),
+		references: o.References, enrolled: map[string]transport.Enrolment{}, live: map[string][]uint64{},
 	}
 	for _, e := range o.Users {
 		u.enrolled[e.Name] = e
@@ -44,18 +41,20 @@ func newUsers(o Options) *users {
 }
 
 // Check implements [server.Authentication].
-func (u *users) Check(c server.ClientAuthentication) bool {
-	given := c.GetOpts()
+func (b *Broker) Check(c server.ClientAuthentication) bool {
+	u, given := b.users, c.GetOpts()
 	// The server would list a connection under its nkey and not its user, where no revocation finds it.
 	if c.Kind() != server.CLIENT || given.Nkey != "" {
 		return false
 	}
-	e, replaced, ok := u.logIn(given.Username, given.Password, c.GetID())
+	e, _ := b.User(given.Username)
+	ok := e.Accepts(given.Password)
+	isDaemon := ok && e.Name == DaemonUser
 	var p transport.Permissions
 	switch {
-	case ok && e.Name == DaemonUser:
+	case isDaemon:
 		p.DenyPublish = []string{transport.Grad.ClientSubject("*", "*")}
-	case u.anonymous:
+	case u.anonymous && given.Username != DaemonUser: // whose connections no limit closes
 		p.DenyPublish = transport.Announcements()
 	case ok:
 		u.mu.Lock()
@@ -69,25 +68,10 @@ func (u *users) Check(c server.ClientAuthentication) bool {
 		Subscribe: &server.SubjectPermission{Allow: p.Subscribe, Deny: p.DenySubscribe},
 	}})
 
-	// The newer connection wins, since the older is most often the remains of a link that broke.
-	if replaced != 0 && u.server.DisconnectClientByID(replaced) == nil {
-		u.log.Info("a client connected again, so its earlier connection was closed; if that repeats, two programs share its credential",
-			zap.String("event", "client_replaced"), zap.String("client", e.Name))
+	if !isDaemon {
+		b.admit(e, c.GetID())
 	}
 	return true
-}
-
-// logIn checks a password, and returns the id of the connection that this one replaces, or 0.
-func (u *users) logIn(name, password string, id uint64) (e transport.Enrolment, replaced uint64, ok bool) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if e = u.enrolled[name]; !e.Accepts(password) {
-		return e, 0, false
-	}
-	if e.Role == transport.RoleClient && !u.anonymous && u.live[name] != id {
-		replaced, u.live[name] = u.live[name], id
-	}
-	return e, replaced, true
 }
 
 // MayPublish says what a connection would find: whether a user logs in, and whether it may then publish on a client's subject.

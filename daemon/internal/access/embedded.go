@@ -40,7 +40,7 @@ func startEmbedded(cfg *config.Config, log *zap.Logger) (a *embedded, err error)
 	a = &embedded{folder: store.Folder(cfg.StateDir), log: log}
 	options := broker.Options{
 		Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous,
-		References: cfg.References(), Backlog: Backlog(cfg), Log: logs.Throttled(log),
+		References: cfg.References(), Limits: limits(cfg), Log: logs.Throttled(log),
 	}
 	if a.enrolled, err = a.folder.Enrolments(); err != nil {
 		return nil, err
@@ -75,20 +75,9 @@ func (a *embedded) Prepare(cfg *config.Config) (func() error, error) {
 	id, err := newIdentity(cfg)
 	return func() error {
 		a.SetReferences(cfg.References())
-		a.SetBacklog(Backlog(cfg))
+		a.SetLimits(limits(cfg))
 		return a.present(id)
 	}, err
-}
-
-// Backlog returns what the embedded broker may queue for all its connections: the downloads of a full round, and a
-// full queue for each tolerated client, so that those cannot congest it.
-func Backlog(cfg *config.Config) (bytes int64) {
-	const window = 2 << 20 // the most that a client should have asked for at once
-	for _, m := range cfg.Models {
-		rules := m.Plan.Round
-		bytes += int64(rules.Clients)*min(4*int64(m.Size), window) + int64(max(rules.Tolerate, 1))*broker.MaxPending*3/4
-	}
-	return bytes
 }
 
 // TLS follows the identity.
@@ -155,7 +144,10 @@ func (a *embedded) directions(pick func(hosts) string) (c transport.Credentials)
 	if a.http != nil {
 		scheme := "http://"
 		if id.cfg.HTTP.TLS {
-			scheme, c.CA = "https://", id.ca
+			scheme = "https://"
+		}
+		if id.cfg.HTTP.TLS && !id.cfg.NATS.TLS {
+			c.HTTPCA = id.ca
 		}
 		c.HTTP = JoinURL(scheme, pick(id.http), a.http)
 	}
