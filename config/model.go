@@ -83,8 +83,10 @@ func (t modelTable) resolve(name string, home folder, written *place) (m Model, 
 
 func statisticsOf(layout modelfile.Layout) []optim.Statistic {
 	var statistics []optim.Statistic
+	averaged := layout.Statistics()
 	for _, t := range layout.Tensors {
-		if is, nonNegative := t.Statistic(); is && t.Size() > 0 {
+		if averaged[t.Name] && t.Size() > 0 {
+			_, nonNegative := t.Statistic()
 			statistics = append(statistics, optim.Statistic{Offset: t.Offset, Length: t.Size(), NonNegative: nonNegative})
 		}
 	}

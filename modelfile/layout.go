@@ -3,7 +3,6 @@ package modelfile
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/robustgd/robustgd/internal/limits"
 )
@@ -66,22 +65,10 @@ func (t Tensor) Size() int {
 	return size
 }
 
-// Statistic reports whether the tensor is a running mean or variance of batch normalization,
-// going by the names that PyTorch and Keras give them.
-func (t Tensor) Statistic() (is, nonNegative bool) {
-	switch t.Name[strings.LastIndexAny(t.Name, "./")+1:] {
-	case "running_mean", "moving_mean":
-		return true, false
-	case "running_var", "moving_variance":
-		return true, true
-	}
-	return false, false
-}
-
 // in returns the tensor's part of the vector.
 func (t Tensor) in(vector []float64) []float64 { return vector[t.Offset:][:t.Size()] }
 
-// Check makes sure that the tensors tile a vector of a size that a model may have.
+// Check makes sure that the tensors tile a vector of a size that a model may have, and that the list of buffers can be read.
 func (l Layout) Check() error {
 	size := 0
 	for _, t := range l.Tensors {
@@ -100,7 +87,8 @@ func (l Layout) Check() error {
 	if size == 0 {
 		return errors.New("it holds no floating-point values, so there is nothing to train")
 	}
-	return nil
+	_, err := l.buffers()
+	return err
 }
 
 // countValues multiplies out a shape that may be a lie, and so may overflow.

@@ -140,4 +140,6 @@ type Tensor struct {
 	Name   string `json:"name"`
 	Shape  []int  `json:"shape"`
 	Offset int    `json:"offset"`
+	// Statistic marks a tensor for which a client sends the published value less its own, in place of a gradient.
+	Statistic bool `json:"statistic,omitzero"`
 }

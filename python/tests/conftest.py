@@ -51,6 +51,22 @@ def serve(binary, tmp_path, cleanup, transport):
 
 
 @pytest.fixture
+def serve_model(serve, tmp_path):
+    """Starts a daemon from a PyTorch model."""
+    import torch
+
+    from robustgd.torch import save
+
+    torch.manual_seed(0)
+
+    def start(model, write=save, **settings):
+        write(model, str(tmp_path / "start.safetensors"))
+        return serve(init=tmp_path / "start.safetensors", **settings)
+
+    return start
+
+
+@pytest.fixture
 def listening(cleanup):
     """Starts a program, and waits until it listens on a port."""
 
@@ -115,7 +131,7 @@ def proxy(cleanup):
 
 def pytest_ignore_collect(collection_path, config):
     """Import a framework's tests only when -m names its marker, so that the quick ones run without it."""
-    marker = collection_path.stem.removeprefix("test_")
-    if marker in ("torch", "flower") and not re.search(rf"(?<!not )\b{marker}\b", config.option.markexpr):
+    marker = collection_path.stem.split("_")[1] if collection_path.stem.startswith("test_") else ""
+    if marker in ("torch", "peft", "flower") and not re.search(rf"(?<!not )\b{marker}\b", config.option.markexpr):
         return True
     return None

@@ -14,17 +14,6 @@ from robustgd.torch import load, save, send_gradient, send_update
 pytestmark = pytest.mark.torch
 
 
-@pytest.fixture
-def serve_model(serve, tmp_path):
-    torch.manual_seed(0)
-
-    def start(model, write=save, **settings):
-        write(model, str(tmp_path / "start.safetensors"))
-        return serve(init=tmp_path / "start.safetensors", **settings)
-
-    return start
-
-
 def exported(daemon):
     return safetensors.torch.load_file(daemon.export(".safetensors"))
 
@@ -101,11 +90,11 @@ def test_a_list_of_layers_is_not_taken_for_the_flat_vector(serve_model, join):
         r.send([parameter.detach().numpy() for parameter in model.parameters()])
 
 
-def test_a_wrapped_model_shows_its_prefix(serve_model, join):
+def test_an_unknown_wrapper_shows_its_prefix(serve_model, join):
     model = layers(a=(2, 2), b=(2, 2), c=(2, 2))
     r = next(join(serve_model(model)).rounds())
     with pytest.raises(robustgd.LayoutError, match=r"'a.bias' is missing; 'module.a.bias' is not in"):
-        load(r, torch.nn.DataParallel(model))
+        load(r, nn.ModuleDict({"module": model}))
 
 
 def test_a_mismatch_names_the_tensor(serve_model, join):

@@ -141,9 +141,10 @@ func (m *Model) resume(from Origin) error {
 
 func (m *Model) setLayout(layout modelfile.Layout) {
 	m.layout, m.shown.tensors, m.shown.exact = layout, nil, nil
+	averaged := layout.Statistics()
 	for _, t := range layout.Tensors {
-		m.shown.tensors = append(m.shown.tensors, transport.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset})
-		if is, _ := t.Statistic(); is && t.Size() > 0 {
+		m.shown.tensors = append(m.shown.tensors, transport.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset, Statistic: averaged[t.Name]})
+		if averaged[t.Name] && t.Size() > 0 {
 			m.shown.exact = append(m.shown.exact, codec.Run{Offset: t.Offset, Length: t.Size()})
 		}
 	}

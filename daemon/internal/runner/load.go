@@ -96,7 +96,7 @@ func (r *Runner) build(m config.Model, from model.Origin) error {
 }
 
 // layoutFor returns the layout of a stored model. The init file may name the tensors of a model that had none,
-// but not contradict them.
+// but not contradict them. It also says which are buffers, as it does to the optimizer.
 func layoutFor(m config.Model, stored modelfile.Layout) (modelfile.Layout, error) {
 	if m.Init == "" {
 		return stored, nil
@@ -104,8 +104,10 @@ func layoutFor(m config.Model, stored modelfile.Layout) (modelfile.Layout, error
 	configured, err := modelfile.Inspect(m.Init)
 	same := func(a, b modelfile.Tensor) bool { return a.Name == b.Name && slices.Equal(a.Shape, b.Shape) }
 	switch {
-	case err != nil || slices.EqualFunc(stored.Tensors, configured.Tensors, same):
+	case err != nil:
 		return stored, err
+	case slices.EqualFunc(stored.Tensors, configured.Tensors, same):
+		return stored.WithStatistics(configured.Statistics())
 	case slices.EqualFunc(stored.Tensors, modelfile.Flat(m.Size).Tensors, same):
 		_, configured, err = modelfile.Read(m.Init)
 		return configured, err

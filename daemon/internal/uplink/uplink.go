@@ -126,11 +126,18 @@ func (u *Uplink) describe(ctx context.Context, c *client.Client) (*modelfile.Lay
 		return nil, fmt.Errorf("the upstream's model %s has %d values, but this gateway's size is %d", u.settings.Model, info.Size, u.size)
 	}
 	var layout modelfile.Layout
+	statistics := make(map[string]bool)
 	for _, t := range info.Tensors {
 		layout.Tensors = append(layout.Tensors, modelfile.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset, Type: "float32"})
+		if t.Statistic {
+			statistics[t.Name] = true
+		}
 	}
 	if layout.Check() != nil || layout.Size() != u.size {
 		return nil, fmt.Errorf("the upstream's tensors do not make up its %d values", u.size)
+	}
+	if layout, err = layout.WithStatistics(statistics); err != nil {
+		return nil, err
 	}
 	u.noteJoined()
 	return &layout, nil

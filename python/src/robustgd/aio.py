@@ -54,8 +54,11 @@ class AsyncClient:
             turn = await session.next_turn(again=True)
             while turn:
                 p = turn.parameters
-                yield Round(p.number, p.params, p.layout, partial(self._send, turn))
+                yield Round(p.number, p.params, p.layout, partial(self._send, turn), partial(self._retry, turn))
                 turn = await session.next_turn()
+
+    async def _retry(self, turn: Turn) -> None:
+        turn.retry()
 
     async def _send(
         self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None

@@ -58,7 +58,7 @@ class Client:
             turn = run(session.next_turn(again=True))
             while turn:
                 p = turn.parameters
-                yield Round(p.number, p.params, p.layout, partial(self._send, turn))
+                yield Round(p.number, p.params, p.layout, partial(self._send, turn), turn.retry)
                 turn = run(session.next_turn())
 
     def _send(self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None) -> None:

@@ -21,7 +21,7 @@ from flwr.serverapp.strategy import FedAvg, Result
 from .credentials import Source
 from .errors import Error, LayoutError
 from .frame import MAX_EXAMPLES, Vector
-from .parameters import Parameters
+from .parameters import Parameters, check_shapes
 from .relay import Relay, Update
 from .runner import Runner, runner_for
 
@@ -166,7 +166,7 @@ def _with_weights(arrays: ArrayRecord, parameters: Parameters) -> ArrayRecord:
     """Return `arrays` with the daemon's values in the floating-point ones."""
     floats = {name: tuple(array.shape) for name, array in arrays.items() if np.dtype(array.dtype).kind == "f"}
     try:
-        parameters.check_shapes(floats)
+        check_shapes(floats, parameters.shapes)
     except LayoutError as error:
         raise LayoutError(f"{error}. robustgd.flower.save(initial_arrays, path) writes a file that does") from None
     weights = parameters.tensors
@@ -184,7 +184,7 @@ def _difference(
             raise LayoutError(f"it holds {len(content.array_records)} ArrayRecords, not one")
         [record] = content.array_records.values()
         trained = {name: array.numpy() for name, array in record.items() if name in start or name not in sent}
-        base.check_shapes({name: array.shape for name, array in trained.items()})
+        check_shapes({name: array.shape for name, array in trained.items()}, base.shapes)
         difference = np.empty_like(base.params)
         with np.errstate(all="ignore"):
             for tensor in base.layout:

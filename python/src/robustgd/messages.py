@@ -81,7 +81,9 @@ def as_frame(answer: Answer) -> Frame:
 
 def as_info(answer: Answer) -> Info:
     fields = as_json(answer)
-    layout = tuple(Tensor(t["name"], tuple(t["shape"]), t["offset"]) for t in fields["tensors"])
+    layout = tuple(
+        Tensor(t["name"], tuple(t["shape"]), t["offset"], t.get("statistic", False)) for t in fields["tensors"]
+    )
     exact = tuple((run["offset"], run["length"]) for run in fields.get("exact", ()))
     codec = CODECS.get(fields.get("compression", ""))
     return Info._make([*(fields[key] for key in Info._fields[:-2]), layout, codec and Compression(codec, exact)])

@@ -13,6 +13,7 @@ from .errors import LayoutError, Refused
 from .frame import FLOAT32, Vector, first_non_finite
 
 Gradient = ArrayLike | Mapping[str, ArrayLike]
+Shapes = Mapping[str, tuple[int, ...]]
 Sent = TypeVar("Sent", covariant=True)
 
 
@@ -22,6 +23,8 @@ class Tensor(NamedTuple):
     name: str
     shape: tuple[int, ...]
     offset: int
+    statistic: bool = False
+    """Whether the daemon applies its change in full, as for a running mean, and takes no step on it."""
 
     def view(self, vector: Vector) -> Vector:
         return vector[self.offset : self.offset + math.prod(self.shape)].reshape(self.shape)
@@ -42,23 +45,12 @@ class Parameters:
         """Views of `params`, with the names and shapes of the daemon's model file."""
         return {tensor.name: tensor.view(self.params) for tensor in self.layout}
 
+    @property
+    def shapes(self) -> Shapes:
+        return {tensor.name: tensor.shape for tensor in self.layout}
+
     def same_as(self, other: "Parameters") -> bool:
         return (self.number, self.layout) == (other.number, other.layout) and np.array_equal(self.params, other.params)
-
-    def check_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        """Raise a LayoutError unless these are exactly the model's tensors, in any order."""
-        wanted = {tensor.name: tensor.shape for tensor in self.layout}
-        missing = [f"{name!r} is missing" for name in wanted if name not in shapes]
-        unknown = [f"{name!r} is not in the daemon's model" for name in sorted(shapes) if name not in wanted]
-        misshapen = [
-            f"{name!r} has shape {list(shapes[name])}, but the daemon's has {list(shape)}"
-            for name, shape in wanted.items()
-            if shapes.get(name, shape) != shape
-        ]
-        # Taking the kinds in turn puts a name beside its renamed twin, such as the "module." one of a wrapped model.
-        if faults := [fault for fault in chain(*zip_longest(missing, unknown, misshapen)) if fault]:
-            more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-            raise LayoutError(f"the tensors do not match the daemon's `init` file: {'; '.join(faults[:5])}{more}")
 
     def flatten(self, gradient: Gradient) -> Vector:
         """Copy a gradient into a new float32 vector. What overflows becomes infinite."""
@@ -67,7 +59,7 @@ class Parameters:
         vector = np.empty(self.params.size, FLOAT32)
         if isinstance(gradient, Mapping):
             arrays = {name: np.asarray(array) for name, array in gradient.items()}
-            self.check_shapes({name: array.shape for name, array in arrays.items()})
+            check_shapes({name: array.shape for name, array in arrays.items()}, self.shapes)
             pairs = [(tensor.view(vector), arrays[tensor.name]) for tensor in self.layout]
         else:
             array = _as_one_array(gradient)
@@ -92,12 +84,27 @@ class Parameters:
                 "send them by name, in a mapping like `tensors`"
             )
         if len((sole := self.layout[0]).shape) > 1:
-            self.check_shapes({sole.name: array.shape})
+            check_shapes({sole.name: array.shape}, self.shapes)
 
     def check_finite(self, vector: Vector) -> None:
         if (index := first_non_finite(vector)) is not None:
             name = next(tensor.name for tensor in reversed(self.layout) if tensor.offset <= index)
             raise Refused("non_finite", f"value {index}, in {name!r}, is {vector[index]} as a float32")
+
+
+def check_shapes(shapes: Shapes, wanted: Shapes) -> None:
+    """Raise a LayoutError unless these are exactly the wanted tensors, in any order."""
+    missing = [f"{name!r} is missing" for name in wanted if name not in shapes]
+    unknown = [f"{name!r} is not in the daemon's model" for name in sorted(shapes) if name not in wanted]
+    misshapen = [
+        f"{name!r} has shape {list(shapes[name])}, but the daemon's has {list(shape)}"
+        for name, shape in wanted.items()
+        if shapes.get(name, shape) != shape
+    ]
+    # Taking the kinds in turn puts a name beside its renamed twin.
+    if faults := [fault for fault in chain(*zip_longest(missing, unknown, misshapen)) if fault]:
+        more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
+        raise LayoutError(f"the tensors do not match the daemon's `init` file: {'; '.join(faults[:5])}{more}")
 
 
 def _as_one_array(gradient: ArrayLike | None) -> np.ndarray:
@@ -115,6 +122,7 @@ class Round(Parameters, Generic[Sent]):
     """Parameters that await this client's gradient."""
 
     _send: Callable[[Gradient, SupportsFloat | None, SupportsIndex | None], Sent] = field(repr=False)
+    _retry: Callable[[], Sent] = field(repr=False)
 
     def send(
         self, gradient: Gradient, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
@@ -124,3 +132,7 @@ class Round(Parameters, Generic[Sent]):
         The values are copied, so the caller may reuse its arrays. `examples` is how much data the gradient stands for.
         """
         return self._send(gradient, loss, examples)
+
+    def retry(self) -> Sent:
+        """In place of `send`: have `rounds` yield this round again at once, or a newer one. Under asyncio, await it."""
+        return self._retry()

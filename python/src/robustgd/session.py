@@ -39,10 +39,14 @@ class Turn:
     lineage: str
     remarkable_at: float  # from then on, waiting for other clients is worth a warning
     offer_again: bool = False  # if it is still unanswered
+    retrying: bool = False  # the caller has asked for it again
     upload: Upload | None = None
     overtaken: bool = False  # the daemon refused the gradient, being at another round
     awaited: int | None = None
     """The round whose end the link is watching for. None means that only the daemon can say what to do next."""
+
+    def retry(self) -> None:
+        self.retrying = True
 
 
 class Session:
@@ -78,8 +82,8 @@ class Session:
         A round that was left unanswered counts as new with `again`, and once the daemon has sent a reminder.
         """
         if last := self._turn:
-            last.offer_again = again
-            if again or time.monotonic() - self._sent_at > _NEWS_KEEPS:
+            last.offer_again = again or last.retrying
+            if last.offer_again or time.monotonic() - self._sent_at > _NEWS_KEEPS:
                 last.awaited = None
         parameters, lineage, finished = await self._remote.persist(self._advance)
         if finished:

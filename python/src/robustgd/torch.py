@@ -5,108 +5,214 @@
         loss_of(model, batch).backward()
         robustgd.torch.send_gradient(r, model)
 
-Tensors are matched to the daemon's `init` file by name and shape. Integer buffers are left alone.
+Tensors are matched to the daemon's `init` file by name and shape. docs/pytorch.md says what becomes of each kind.
 """
 
+import json
+import logging
+import math
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import SupportsFloat, SupportsIndex
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import safetensors.torch
 import torch
+from torch import nn
 
-from .errors import Error
+from .errors import Error, LayoutError
 from .frame import Vector
 from .parameters import Parameters, Round, Sent
+from .retry import log
+from .torch_state import LOCAL, Entry, Kind, State, as_real, selects
 
-__all__ = ["load", "save", "send_gradient", "send_update"]
+__all__ = ["keep_local", "load", "load_file", "save", "send_gradient", "send_update"]
 
-# The daemon knows running statistics by these names, and subtracts what is sent for them with a step of 1.
-_STATISTIC = re.compile(r"(^|[./])(running_mean|running_var|moving_mean|moving_variance)$")
+_BUFFERS_KEY = "robustgd.buffers"  # in a file's metadata: the tensors whose change the daemon applies in full
+_MAX_OVERFLOWS = 32  # in a row. A GradScaler starts at 2**16, and halves its scale at each.
 
 
-def save(model: torch.nn.Module, path: str | os.PathLike[str]) -> None:
+@dataclass
+class _Site:
+    """What is remembered of a model between calls."""
+
+    unshared: dict[str, torch.Tensor] = field(default_factory=dict)  # buffers that the daemon lacks, as at `load`
+    warned: set[str] = field(default_factory=set)
+    overflows: int = 0
+
+    def warn(self, names: Iterable[str], text: str) -> None:
+        """Log once for each tensor."""
+        if fresh := [name for name in names if name not in self.warned]:
+            self.warned.update(fresh)
+            log.warning("%s: %s", _listed(fresh), text)
+
+
+_sites: WeakKeyDictionary[nn.Module, _Site] = WeakKeyDictionary()
+
+
+def keep_local(module: nn.Module, *names: str) -> None:
+    """Keep a module, or the named parts of it, at the site: they are never saved, loaded or sent.
+
+    A name is that of a tensor or a submodule, and may hold `*`. Call it before `save`, and on each site.
+    """
+    state = State(module)
+    for pattern in names:
+        if not any(selects(pattern, entry.name) for entry in state.entries):
+            raise LayoutError(f"{pattern!r} names nothing in this {type(state.model).__name__}")
+    setattr(state.model, LOCAL, (*vars(state.model).get(LOCAL, ()), *(names or ["*"])))
+
+
+def save(model: nn.Module, path: str | os.PathLike[str], *, frozen: bool | None = None) -> None:
     """Write the .safetensors file for the daemon's `init`.
+
+    frozen: whether to include frozen parameters, which sites then download in every round. By default they are
+    included, except in a PEFT model, whose file is then an adapter file.
 
     Tied weights are written under each of their names, so that an export loads with `load_state_dict`.
     """
-    state = {name: value.clone(memory_format=torch.contiguous_format) for name, value in model.state_dict().items()}
-    safetensors.torch.save_file(state, os.fspath(path))
+    state = State(model, saving=True)
+    frozen = not state.has_adapter if frozen is None else frozen
+    tensors, buffers = {}, []
+    for entry in state.entries:
+        if entry.local or entry.kind is Kind.OPAQUE or entry.infinite:
+            continue
+        if not (frozen or entry.adapter_name or entry.kind in (Kind.TRAINED, Kind.BUFFER)):
+            continue
+        if entry.lazy:
+            raise LayoutError(f"{entry.name!r} is lazy, and has no shape yet: pass one batch through the model first")
+        tensors[entry.file_name] = as_real(entry.value).to("cpu", copy=True).contiguous()
+        if entry.kind is Kind.BUFFER:
+            buffers.append(entry.file_name)
+    safetensors.torch.save_file(tensors, os.fspath(path), {"format": "pt", _BUFFERS_KEY: json.dumps(buffers)})
 
 
-def load(r: Parameters, model: torch.nn.Module) -> None:
+def load(r: Parameters, model: nn.Module) -> None:
     """Copy the round's parameters into the model, and clear its gradients."""
-    published = r.tensors
-    with torch.no_grad():
-        for name, tensor in _match(r, model).items():
-            tensor.copy_(torch.tensor(published[name]))
+    state, published = State(model), r.tensors
+    matched, unshared = state.match(r.shapes)
+    state.assign({entry: torch.tensor(published[name], device="cpu") for name, entry in matched.items()})
     model.zero_grad()
+
+    site = _sites.setdefault(state.model, _Site())
+    site.unshared = {entry.name: entry.value.detach().clone() for entry in unshared if _can_drift(entry)}
+    site.warn(
+        (entry.name for entry in unshared if entry.kind is Kind.OPAQUE and not isinstance(entry.value, nn.Parameter)),
+        "only dense tensors can be federated, so this stays at the site. If that is meant, call keep_local",
+    )
+
+
+def load_file(path: str | os.PathLike[str], model: nn.Module) -> None:
+    """Copy a model file into the model. Unlike `load_state_dict`, it expects only what `save` writes."""
+    with torch.device("cpu"):
+        tensors = safetensors.torch.load_file(os.fspath(path))
+    state = State(model)
+    matched, rest = state.match({name: tuple(t.shape) for name, t in tensors.items() if t.is_floating_point()})
+    matched |= {entry.file_name: entry for entry in rest if entry.kind is Kind.DISCRETE and entry.file_name in tensors}
+    state.assign({entry: tensors[name] for name, entry in matched.items()})
 
 
 def send_gradient(
-    r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
+    r: Round[Sent], model: nn.Module, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
 ) -> Sent:
-    """Send what `backward` has left in the model, and the change in its BatchNorm statistics.
+    """Send what `backward` has left in the model, and the change in its buffers. Under asyncio, await the result.
 
-    A parameter that is frozen or has no gradient counts as zero. Under asyncio, await the result.
+    If the gradient has overflowed, as is routine under a GradScaler, nothing is sent and the round comes again.
     """
     if all(parameter.grad is None for parameter in model.parameters()):
         raise Error("the model has no gradients: call backward() after load(), or use send_update()")
+    site, matched = _match(r, model)
+    published, statistics = r.tensors, {tensor.name for tensor in r.layout if tensor.statistic}
+    trained = {name for name, entry in matched.items() if entry.kind is Kind.TRAINED and not entry.local}
+    if mistaken := sorted(trained & statistics):
+        raise LayoutError(f"{_listed(mistaken)}: this takes gradients here, but the daemon averages it as a buffer")
+    values = {
+        name: _gradient(entry, published[name]) if name in trained else _change(entry, published[name])
+        for name, entry in matched.items()
+    }
+    site.warn(
+        (name for name in matched if name not in trained and name not in statistics and values[name].any()),
+        "the model changes this itself, but the daemon's `init` does not mark it as a buffer, so it follows at the "
+        "optimizer's step and not in full. Make it a buffer, and write `init` with robustgd.torch.save",
+    )
 
-    def gradient(name: str, tensor: torch.Tensor, published: Vector) -> torch.Tensor:
-        if _STATISTIC.search(name):
-            return _change(name, tensor, published)
-        if tensor.grad is None or not tensor.requires_grad:
-            return torch.zeros(()).expand(tensor.shape)
-        return tensor.grad.to_dense()
-
-    return _send(r, model, gradient, loss, examples)
+    loss = _number(loss)
+    if (loss is None or math.isfinite(loss)) and site.overflows < _MAX_OVERFLOWS and _overflowed(values, trained):
+        site.overflows += 1
+        log.log(
+            logging.WARNING if site.overflows == 1 else logging.INFO,
+            "the gradient for round %d is not finite, so the round comes again",
+            r.number,
+        )
+        return r.retry()
+    site.overflows = 0
+    return r.send(values, loss, examples=examples)
 
 
 def send_update(
-    r: Round[Sent], model: torch.nn.Module, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
+    r: Round[Sent], model: nn.Module, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
 ) -> Sent:
     """Send the result of local training: the round's weights less the model's. Under asyncio, await the result."""
-    return _send(r, model, _change, loss, examples)
-
-
-def _change(_name: str, tensor: torch.Tensor, published: Vector) -> torch.Tensor:
-    # A half-precision model started from rounded weights, and that rounding is no part of what it learnt.
-    start = torch.tensor(published).to(tensor.dtype)
-    exact = torch.promote_types(tensor.dtype, torch.float32)
-    return start.to(exact) - tensor.to("cpu", exact)
-
-
-def _send(
-    r: Round[Sent],
-    model: torch.nn.Module,
-    value_of: Callable[[str, torch.Tensor, Vector], torch.Tensor],
-    loss: SupportsFloat | None,
-    examples: SupportsIndex | None,
-) -> Sent:
+    _, matched = _match(r, model)
     published = r.tensors
-    with torch.no_grad():
-        values = {
-            name: value_of(name, tensor, published[name]).float().numpy(force=True)
-            for name, tensor in _match(r, model).items()
-        }
-    return r.send(values, loss.item() if isinstance(loss, torch.Tensor) else loss, examples=examples)
+    values = {name: _change(entry, published[name]) for name, entry in matched.items()}
+    return r.send(values, _number(loss), examples=examples)
 
 
-def _match(r: Parameters, model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Return the model's tensor for each of the daemon's.
+def _match(r: Parameters, model: nn.Module) -> tuple[_Site, dict[str, Entry]]:
+    """Return the entries to send, having named any other that changed since `load`."""
+    state = State(model)
+    matched, unshared = state.match(r.shapes)
+    site = _sites.setdefault(state.model, _Site())
+    changed = [e for e in unshared if e.name in site.unshared and not _same(e.value, site.unshared[e.name])]
+    if floats := [entry.name for entry in changed if entry.kind is Kind.BUFFER]:
+        raise LayoutError(
+            f"{_listed(floats)}: this changes in training, but is not in the daemon's model. "
+            "Write `init` with robustgd.torch.save while it is finite, or call keep_local"
+        )
+    site.warn(
+        (entry.name for entry in changed),
+        "this changes in training, but integers and booleans cannot be averaged, so it stays at the site and is "
+        "exported as it was in `init`. Make it a float to federate it, or call keep_local",
+    )
+    return site, matched
 
-    The daemon need not know a frozen parameter, nor more than one name of a tied one.
-    """
-    state = {
-        name: tensor
-        for name, tensor in model.state_dict(keep_vars=True).items()
-        if isinstance(tensor, torch.Tensor) and (tensor.is_floating_point() or tensor.is_complex())
-    }
-    known = {tensor.name for tensor in r.layout}
-    excused = {id(state[name]) for name in known & state.keys()}
-    excused |= {id(parameter) for parameter in model.parameters() if not parameter.requires_grad}
-    matched = {name: tensor for name, tensor in state.items() if name in known or id(tensor) not in excused}
-    r.check_shapes({name: tuple(tensor.shape) for name, tensor in matched.items()})
-    return matched
+
+def _can_drift(entry: Entry) -> bool:
+    """Whether a change in a buffer would part the sites' models. BatchNorm's count of batches is the site's own."""
+    if isinstance(entry.value, nn.Parameter) or entry.name.endswith("num_batches_tracked"):
+        return False
+    return entry.kind is not Kind.OPAQUE and not entry.lazy
+
+
+def _same(now: torch.Tensor, before: torch.Tensor) -> bool:
+    return now.shape == before.shape and bool(now.isclose(before.to(now), 0, 0, equal_nan=True).all())
+
+
+def _gradient(entry: Entry, published: Vector) -> Vector:
+    if (gradient := entry.value.grad) is None:
+        return np.zeros_like(published)
+    return as_real(gradient.to_dense()).float().numpy(force=True)
+
+
+def _change(entry: Entry, published: Vector) -> Vector:
+    if entry.local:
+        return np.zeros_like(published)
+    value = as_real(entry.value)
+    # A half-precision model started from rounded weights, and that rounding is no part of what it learnt.
+    start = torch.tensor(published, device="cpu").to(value.dtype)
+    exact = torch.promote_types(value.dtype, torch.float32)
+    return (start.to(exact) - value.to("cpu", exact)).float().numpy()
+
+
+def _overflowed(values: Mapping[str, Vector], trained: set[str]) -> bool:
+    return not all(np.isfinite(values[name]).all() for name in trained)
+
+
+def _number(loss: SupportsFloat | None) -> SupportsFloat | None:
+    return loss.item() if isinstance(loss, torch.Tensor) else loss
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

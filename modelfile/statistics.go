@@ -1,0 +1,62 @@
+package modelfile
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// buffersKey is the entry of a file's metadata that names, in a JSON list, the tensors that the model sets itself.
+const buffersKey = "robustgd.buffers"
+
+// Statistic reports whether the tensor is a running mean or variance of batch normalization,
+// going by the names that PyTorch and Keras give them.
+func (t Tensor) Statistic() (is, nonNegative bool) {
+	switch t.Name[strings.LastIndexAny(t.Name, "./")+1:] {
+	case "running_mean", "moving_mean":
+		return true, false
+	case "running_var", "moving_variance":
+		return true, true
+	}
+	return false, false
+}
+
+// Statistics returns the names of the tensors that are averaged and not trained:
+// those of batch normalization, and the buffers that the metadata lists.
+func (l Layout) Statistics() map[string]bool {
+	buffers, _ := l.buffers() // Check has refused a list that cannot be read
+	names := make(map[string]bool)
+	for _, name := range buffers {
+		names[name] = true
+	}
+	for _, t := range l.Tensors {
+		if is, _ := t.Statistic(); is {
+			names[t.Name] = true
+		}
+	}
+	return names
+}
+
+// WithStatistics returns the layout with just these tensors listed as buffers.
+func (l Layout) WithStatistics(names map[string]bool) (Layout, error) {
+	if maps.Equal(names, l.Statistics()) {
+		return l, nil
+	}
+	list, err := json.Marshal(slices.Sorted(maps.Keys(names)))
+	metadata := make(map[string]string)
+	maps.Copy(metadata, l.Metadata)
+	metadata[buffersKey] = string(list)
+	l.Metadata = metadata
+	return l, err
+}
+
+func (l Layout) buffers() (names []string, err error) {
+	if err := json.Unmarshal([]byte(cmp.Or(l.Metadata[buffersKey], "[]")), &names); err != nil {
+		return nil, fmt.Errorf("its metadata %q must be a JSON list of the names of tensors: %w", buffersKey, err)
+	}
+	return names, nil
+}
