@@ -154,6 +154,40 @@ func TestAConfigBeyondTheMemoryIsRefused(t *testing.T) {
 	}
 }
 
+// The cgroup is a folder of the test's own, which only the command sees in place of the kernel's.
+func TestAConfigBeyondTheCgroupIsRefused(t *testing.T) {
+	membership, err := os.ReadFile("/proc/self/cgroup")
+	must(t, err)
+	cgroups := t.TempDir()
+	for line := range strings.Lines("::\n" + string(membership)) {
+		for _, mount := range []string{"", "unified", "memory"} {
+			folder := filepath.Join(cgroups, mount, strings.SplitN(strings.TrimSpace(line), ":", 3)[2])
+			must(t, os.MkdirAll(folder, 0o700))
+			for name, text := range map[string]string{"memory.max": "200000000\n", "memory.limit_in_bytes": "200000000\n", "memory.stat": ""} {
+				must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
+			}
+		}
+	}
+	inCgroup := func(command ...string) ([]byte, error) {
+		args := []string{"--map-root-user", "--mount", "sh", "-c", `mount --bind "$0" /sys/fs/cgroup && exec "$@"`, cgroups}
+		return exec.CommandContext(t.Context(), "unshare", append(args, command...)...).CombinedOutput()
+	}
+	if out, err := inCgroup("grep", "-q", " /sys/fs/cgroup", "/proc/self/mountinfo"); err != nil {
+		t.Skipf("this needs a mount namespace: %v: %s", err, out)
+	}
+	fits, beyond := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1"), prepare(t, "", "size = 5_000_000\nclients = 10\noptimizer.step = 1")
+	fits.Command("check")
+	beyond.Command("check") // the machine has room for both
+	if out, err := inCgroup(daemontest.Binary(t), "check", "--config", fits.Config.Path); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+	for _, command := range []string{"check", "serve"} {
+		if out, err := inCgroup(daemontest.Binary(t), command, "--config", beyond.Config.Path); err == nil || !strings.Contains(string(out), "the container's) is 200 MB") {
+			t.Fatalf("%s: %v: %s", command, err, out)
+		}
+	}
+}
+
 func TestAHistoryThatCannotBeWrittenIsReported(t *testing.T) {
 	d := daemontest.Start(t, "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1")
 	history := filepath.Join(d.Config.StateDir, "models", "m", "alerts.jsonl")
