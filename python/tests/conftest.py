@@ -132,6 +132,8 @@ def proxy(cleanup):
 def pytest_ignore_collect(collection_path, config):
     """Import a framework's tests only when -m names its marker, so that the quick ones run without it."""
     marker = collection_path.stem.split("_")[1] if collection_path.stem.startswith("test_") else ""
-    if marker in ("torch", "peft", "flower") and not re.search(rf"(?<!not )\b{marker}\b", config.option.markexpr):
+    if marker in ("torch", "peft", "flower", "sklearn") and not re.search(
+        rf"(?<!not )\b{marker}\b", config.option.markexpr
+    ):
         return True
     return None
