@@ -17,13 +17,15 @@ type Model struct {
 	robustgd.Settings        // with Name and Size filled in
 	Init              string // the file of the starting model, or empty to start from zeros
 	Upstream          Upstream
+	Evaluation        Evaluation
 	Plan              robustgd.Plan
 }
 
 type modelTable struct {
 	robustgd.Settings
-	Init     string        `toml:"init"`
-	Upstream upstreamTable `toml:"upstream"`
+	Init       string        `toml:"init"`
+	Upstream   upstreamTable `toml:"upstream"`
+	Evaluation Evaluation    `toml:"evaluation"`
 }
 
 func (s *source) resolveModels(tables map[string]modelTable, home folder) []Model {
@@ -58,6 +60,9 @@ func (t modelTable) resolve(name string, home folder, written *place) (m Model, 
 		if m.Upstream, err = t.Upstream.resolve(name, home, written); err != nil {
 			return m, err
 		}
+	}
+	if m.Evaluation, err = t.Evaluation.resolve(written); err != nil {
+		return m, err
 	}
 	if m.Init, err = home.locate("init", t.Init); err != nil {
 		return m, err

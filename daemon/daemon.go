@@ -29,10 +29,11 @@ type Hooks struct {
 
 // daemon is what the handlers share.
 type daemon struct {
-	cfg   atomic.Pointer[config.Config] // in force
-	hooks Hooks
-	log   *zap.Logger
-	noise *zap.Logger // for trouble that can repeat without end
+	cfg         atomic.Pointer[config.Config] // in force
+	configuring sync.Mutex                    // held by a reload or a reset
+	hooks       Hooks
+	log         *zap.Logger
+	noise       *zap.Logger // for trouble that can repeat without end
 
 	// The deployment, which is picked at the start.
 	leadership leadership
@@ -109,6 +110,7 @@ func (d *daemon) begin(ctx context.Context) error {
 	}
 	if err := errors.Join(
 		d.link.Listen(natsbus.WholeDaemon, transport.Get), d.link.Listen(natsbus.WholeDaemon, transport.Info),
+		d.link.Listen(natsbus.WholeDaemon, transport.Model), d.link.Listen(natsbus.WholeDaemon, transport.Report),
 		d.link.MakeRoom(natsbus.WholeDaemon, d.cfg.Load().Models...), d.serveOperators(),
 	); err != nil {
 		return fmt.Errorf("subscribing: %w", err)

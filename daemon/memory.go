@@ -30,6 +30,8 @@ const (
 	inFlightMemory = 1 << 20
 	// rosterMemory holds as many clients as a model remembers, with their share of garbage.
 	rosterMemory = 104 << 20
+	// historyMemory holds a history of rounds with the most figures, and its encoding.
+	historyMemory = 8 << 20
 	// largestMessage is the embedded broker's payload limit, and the default of any other.
 	largestMessage = 1 << 20
 )
@@ -57,6 +59,13 @@ func Memory(cfg *config.Config) (usual, most int64) {
 		if vector/2 < largestMessage || m.Plan.Compression != "" && vector/8 < largestMessage { // whole gradients, in the fewest bits, get in beside unfinished ones
 			extra += clients * vector
 		}
+		// An evaluator's model, and a best one in float64 on its way to the store.
+		if evaluated := 3 * vector; m.Evaluation.Metric != "" {
+			usual, extra = usual+evaluated, extra+(params.MaxLent-1)*vector
+		} else if !m.Gateway {
+			extra += (params.MaxLent + 1) * vector
+		}
+		extra += historyMemory
 		if cfg.NATS.URL == "" {
 			usual += clients * (connectionMemory + min(vector, inFlightMemory))
 		}

@@ -120,13 +120,17 @@ func (d *daemon) enlist(r *runner.Runner, lease runner.Lease) error {
 	err := r.Start(d.link, lease, d.server)
 	if err == nil {
 		d.models.runners.Store(r.Name(), r)
+		d.noteRenaming(r)
 	}
 	return err
 }
 
-func (d *daemon) train(ctx context.Context, r *runner.Runner) error {
+func (d *daemon) train(ctx context.Context, r *runner.Runner) (err error) {
 	defer d.models.runners.Delete(r.Name())
-	return r.Run(ctx)
+	for ; r != nil; r = r.Successor() {
+		err = r.Run(ctx)
+	}
+	return err
 }
 
 // refresh brings a runner up to date with the config in force, and with the certificate.

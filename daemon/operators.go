@@ -10,6 +10,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -89,14 +90,20 @@ func (d *daemon) takeMessages(scope string) error {
 			return status, err
 		}),
 		natsbus.ServeModel(d.link, scope, transport.History, func(r *runner.Runner, request admin.HistoryRequest) (any, error) {
+			if request.FromRound != nil {
+				return r.Rounds(*request.FromRound, d.link.MaxPayload()/2)
+			}
 			return r.History(request.After, d.link.MaxPayload()/2)
 		}),
 		natsbus.ServeModel(d.link, scope, transport.Control, func(r *runner.Runner, request admin.ControlRequest) (any, error) {
+			if request.Action == admin.Reset {
+				return d.reset(r, request.From)
+			}
 			return r.Control(request)
 		}),
-		natsbus.ServeModel(d.link, scope, transport.Export, func(r *runner.Runner, _ none) (any, error) {
+		natsbus.ServeModel(d.link, scope, transport.Export, func(r *runner.Runner, which experiment.Choice) (any, error) {
 			return d.downloads.Offer(func() (natsbus.Content, error) {
-				unit, err := r.Export()
+				unit, err := r.Export(which)
 				return natsbus.Bytes(unit), err
 			})
 		}),

@@ -12,6 +12,7 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 )
 
@@ -25,6 +26,8 @@ type change struct {
 
 // reload reads the config again. If anything in it is wrong, none of it is applied.
 func (d *daemon) reload() {
+	d.configuring.Lock()
+	defer d.configuring.Unlock()
 	notifyReloading()
 	defer notifyReloaded()
 	c, err := d.prepare()
@@ -62,7 +65,7 @@ func (d *daemon) prepare() (c change, err error) {
 		case !known:
 			added = append(added, model)
 		case was.Size != model.Size:
-			err = fmt.Errorf("it has %d values, but the config's has %d; give the new model another name", was.Size, model.Size)
+			err = experiment.Unfit(model.Name, fmt.Errorf("it has %d values, but the config's has %d", was.Size, model.Size))
 		case was.Upstream != model.Upstream:
 			err = errors.New("its upstream table has changed, which takes a restart")
 		case isRunning:

@@ -28,7 +28,9 @@ type Credentials struct {
 	HTTP     string `json:"http,omitzero"` // http://host:port or https://, if that listener is on
 	User     string `json:"user,omitzero"`
 	Password string `json:"password,omitzero"`
-	CA       string `json:"ca,omitzero"` // PEM
+	// Role is there only for [RoleEvaluator], whose client works in another way.
+	Role Role   `json:"role,omitzero"`
+	CA   string `json:"ca,omitzero"` // PEM
 	// HTTPCA takes the place of CA where only the HTTP listener has TLS, since CA makes a client demand TLS on NATS.
 	HTTPCA string `json:"http_ca,omitzero"`
 	// Pin is the [Fingerprint] of the one certificate to accept, whoever issued it and whatever it names.

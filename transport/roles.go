@@ -13,14 +13,15 @@ type Role string
 
 // No role may publish parameters, replies or alerts.
 const (
-	RoleClient  Role = "client"  // its own subjects, and the parameters
-	RoleRelay   Role = "relay"   // speaks for any client but the reference
-	RoleMonitor Role = "monitor" // parameters, status and alerts
-	RoleAdmin   Role = "admin"   // a monitor that may also export, enrol and act
+	RoleClient    Role = "client"    // its own subjects, and the parameters
+	RoleRelay     Role = "relay"     // speaks for any client but the reference, and may evaluate
+	RoleMonitor   Role = "monitor"   // parameters, status and alerts
+	RoleAdmin     Role = "admin"     // a monitor that may also export, enrol and act
+	RoleEvaluator Role = "evaluator" // reads the model itself, and reports figures
 )
 
 // Roles lists every role.
-var Roles = []Role{RoleClient, RoleRelay, RoleMonitor, RoleAdmin}
+var Roles = []Role{RoleClient, RoleRelay, RoleMonitor, RoleAdmin, RoleEvaluator}
 
 // Enrolment is a user as the daemon knows it.
 type Enrolment struct {
@@ -71,6 +72,13 @@ func (e Enrolment) Permissions(references map[string]string) Permissions {
 		models = []string{"*"}
 	}
 	for _, m := range models {
+		if e.Role == RoleEvaluator || e.Role == RoleRelay {
+			p.Publish = append(p.Publish, Model.ClientSubject(m, e.Name), Report.ClientSubject(m, e.Name))
+		}
+		if e.Role == RoleEvaluator { // it cannot take the clients' parameters for the model
+			p.Publish, p.Subscribe = append(p.Publish, Info.ClientSubject(m, e.Name)), append(p.Subscribe, Reply.ClientSubject(m, e.Name))
+			continue
+		}
 		p.Publish = append(p.Publish, Get.ClientSubject(m, speaksFor), Info.ClientSubject(m, speaksFor))
 		p.Subscribe = append(p.Subscribe, Params.Subject(m), ParamsJSON.Subject(m), ParamsDiff.Subject(m), Reply.ClientSubject(m, speaksFor))
 		switch e.Role {
@@ -118,6 +126,6 @@ func DaemonPermissions(commandUser string) Permissions {
 	return Permissions{
 		Publish: slices.Concat(Announcements(), requests, []string{InboxPrefix(">")}),
 		Subscribe: append(requests, Grad.ClientSubject("*", "*"), Get.ClientSubject("*", "*"), Info.ClientSubject("*", "*"),
-			Alerts.Subject("*"), InboxPrefix(commandUser)+".>"),
+			Model.ClientSubject("*", "*"), Report.ClientSubject("*", "*"), Alerts.Subject("*"), InboxPrefix(commandUser)+".>"),
 	}
 }

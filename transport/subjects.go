@@ -19,6 +19,9 @@ const (
 	Get   Kind = "get"
 	Info  Kind = "info"
 	Reply Kind = "reply"
+
+	Model  Kind = "model" // an evaluator's Get, for the model itself
+	Report Kind = "report"
 )
 
 // Subjects of these kinds concern the whole model.

@@ -19,6 +19,7 @@ import (
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd"
 )
@@ -35,7 +36,7 @@ type checkCommand struct {
 }
 
 func (*checkCommand) Help() string {
-	return `It reads the config and every file that the config names. It needs no daemon and changes nothing. If one runs on the state folder, it also compares the models' sizes with that daemon's.
+	return `It reads the config and every file that the config names. It needs no daemon and changes nothing. It also compares each model with its stored state.
 
 Examples:
 
@@ -69,7 +70,10 @@ type checkedModel struct {
 	Weights        map[string]float64 `json:"weights,omitempty"`
 	UnknownClients []string           `json:"unknown_clients,omitempty"` // in Weights, but not to the running daemon
 
-	plan robustgd.Plan
+	Notes []string `json:"notes,omitempty"` // on a state that the config may not be meant for
+
+	plan       robustgd.Plan
+	evaluation config.Evaluation
 }
 
 type checkedRound struct {
@@ -96,7 +100,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	for _, model := range cfg.Models {
 		report.Models = append(report.Models, checkModel(model))
 	}
-	if err := errors.Join(daemon.CheckMemory(cfg), checkAgainstDaemon(ctx, cfg, report.Models)); err != nil {
+	if err := errors.Join(daemon.CheckMemory(cfg), checkAgainstState(ctx, cfg, report.Models)); err != nil {
 		return usageError{err}
 	}
 	if c.JSON {
@@ -122,6 +126,34 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	return table.Flush()
 }
 
+// checkAgainstState refuses a model that does not fit its stored state, and notes one that will not start as its
+// config suggests. Where the state cannot be read, there is nothing to compare.
+func checkAgainstState(ctx context.Context, cfg *config.Config, models []checkedModel) error {
+	if err := checkAgainstDaemon(ctx, cfg, models); err != nil {
+		return err
+	}
+	all, done, err := admin.OpenStore(cfg)
+	if err != nil {
+		return nil //nolint:nilerr // a check needs no server
+	}
+	defer done()
+	for i, m := range cfg.Models {
+		stored, _, err := all.Model(m.Name).Load()
+		var notes []string
+		if stored != nil {
+			if _, err := experiment.Fit(m, stored); err != nil {
+				return fmt.Errorf("model %s: %w", m.Name, experiment.Unfit(m.Name, err))
+			}
+			notes = append(notes, experiment.IgnoredInit(m, stored.Experiment.Init))
+		}
+		if err == nil && (stored == nil || stored.Round == 0) {
+			notes = append(notes, experiment.Renamed(cfg, all, m))
+		}
+		models[i].Notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+	}
+	return nil
+}
+
 // checkAgainstDaemon finds a changed size, which would fail a reload and keep the daemon down after a restart, and
 // notes the weights that fit no client. Where no daemon answers on this machine's state folder, there is nothing to compare.
 func checkAgainstDaemon(ctx context.Context, cfg *config.Config, models []checkedModel) error {
@@ -139,8 +171,7 @@ func checkAgainstDaemon(ctx context.Context, cfg *config.Config, models []checke
 				continue
 			}
 			if running.Size != model.Size {
-				return fmt.Errorf("the running model %s has %d values, but the config's has %d; give the new model another name",
-					model.Model, running.Size, model.Size)
+				return experiment.Unfit(model.Model, fmt.Errorf("the running model %s has %d values, but the config's has %d", model.Model, running.Size, model.Size))
 			}
 			models[i].UnknownClients = unknownClients(model.Weights, enrolled, running)
 		}
@@ -169,7 +200,7 @@ func checkModel(m config.Model) checkedModel {
 	checked := checkedModel{
 		Model: m.Name, Size: m.Size, Init: m.Init, Weights: m.Weights,
 		Clients: p.Round.Clients, MinClients: p.Round.MinClients, Tolerate: p.Round.Tolerate,
-		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Name, Upstream: m.Upstream.Model, Protection: p.Protection(), plan: p,
+		Aggregator: p.Aggregate.Rule, Method: p.Optimizer.Name, Upstream: m.Upstream.Model, Protection: p.Protection(), plan: p, evaluation: m.Evaluation,
 	}
 	for n := uint64(1); n <= lastCheckedRound; n *= 10 {
 		row := checkedRound{Round: n, StepSize: p.Optimizer.StepSize(n), BudgetGrowth: p.Budget.Growth(n)}
@@ -213,6 +244,9 @@ func (m checkedModel) print(table io.Writer) {
 	}
 	fmt.Fprintf(table, "\nModel %s\n", m.Model)
 	fmt.Fprintf(table, "  Size\t%s, starting from %s\n", humanize.Comma(int64(m.Size)), start)
+	for _, note := range m.Notes {
+		fmt.Fprintf(table, "  Note\t%s\n", note)
+	}
 	fmt.Fprintf(table, "  Rounds\t%s\n", describeRounds(m.plan))
 	fmt.Fprintf(table, "  Absences\t%s\n", describeAbsences(m.plan))
 	if weights := slices.Sorted(maps.Values(m.Weights)); len(weights) > 0 {
@@ -225,6 +259,9 @@ func (m checkedModel) print(table io.Writer) {
 	fmt.Fprintf(table, "  Protection\t%s\n", m.Protection)
 	fmt.Fprintf(table, "  Optimizer\t%s\n", optimizer)
 	fmt.Fprintf(table, "  Budget\t%s\n", describeBudget(m.plan))
+	if e := m.evaluation; e.Metric != "" {
+		fmt.Fprintf(table, "  Best model\tthe one with the %s of %s, as an evaluator reports it\n", e.Best, e.Metric)
+	}
 
 	fmt.Fprint(table, "\n  Round\tStep\tBudget\n")
 	for _, row := range m.Schedule {

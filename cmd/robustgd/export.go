@@ -7,24 +7,28 @@ import (
 	"os"
 
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
 )
 
 type exportCommand struct {
-	Model name   `arg:"" help:"The model."`
-	Out   string `help:"The file to write: .json, .npy or .safetensors." placeholder:"FILE" required:"" short:"o"`
+	Model name    `arg:"" help:"The model."`
+	Out   string  `help:"The file to write: .json, .npy or .safetensors." placeholder:"FILE" required:"" short:"o"`
+	Best  bool    `help:"Write the best model by the metric of its evaluation table."`
+	Round *uint64 `help:"Write the model of a checkpoint that 'robustgd status' lists." placeholder:"ROUND"`
 	daemonFlags
 	jsonFlag
 }
 
 func (exportCommand) Help() string {
-	return `It writes the model itself, not the look-ahead point that clients get under momentum. The daemon may be running or stopped.
+	return `It writes the model itself, not the look-ahead point that clients get under momentum. The daemon may be running or stopped, and the run is left alone.
 
 Examples:
 
 	robustgd export digits --out digits.npy
+	robustgd export digits --best --out best.npy
 	robustgd export cnn --out cnn.safetensors --creds admin.json`
 }
 
@@ -32,9 +36,16 @@ func (c exportCommand) Run(ctx context.Context) error {
 	if err := modelfile.CheckName(c.Out); err != nil {
 		return usageError{err}
 	}
-	snapshot, err := c.fromDaemon(ctx)
+	if c.Best && c.Round != nil {
+		return usageError{errors.New("choose --best or --round, not both")}
+	}
+	which := experiment.Choice{Best: c.Best, Round: c.Round}
+	snapshot, err := c.fromDaemon(ctx, which)
 	if errors.Is(err, admin.ErrNotRunning) {
-		snapshot, err = c.fromStore()
+		err = c.readStored(c.Model, func(m store.Model, newest *store.Snapshot) (err error) {
+			snapshot, err = experiment.Choose(m, newest, which)
+			return err
+		})
 	}
 	if err != nil {
 		return err
@@ -57,32 +68,36 @@ func (c exportCommand) Run(ctx context.Context) error {
 	return nil
 }
 
-func (c exportCommand) fromDaemon(ctx context.Context) (*store.Snapshot, error) {
+func (c exportCommand) fromDaemon(ctx context.Context, which experiment.Choice) (*store.Snapshot, error) {
 	conn, err := c.dial()
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	return conn.Export(ctx, string(c.Model))
+	return conn.ExportChosen(ctx, string(c.Model), which)
 }
 
-func (c exportCommand) fromStore() (*store.Snapshot, error) {
-	cfg, err := c.locate()
+// readStored gives read a model and its newest snapshot, for when no daemon runs.
+func (f configFlag) readStored(model name, read func(store.Model, *store.Snapshot) error) error {
+	cfg, err := f.locate()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	stored, done, err := admin.OpenStore(cfg)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer done()
-	model := stored.Model(string(c.Model))
-	snapshot, damage, err := model.Load()
+	m := stored.Model(string(model))
+	snapshot, damage, err := m.Load()
 	for _, cause := range damage {
 		fmt.Fprintln(os.Stderr, "robustgd: passed over the damaged state file", cause)
 	}
-	if err == nil && snapshot == nil {
-		err = fmt.Errorf("the daemon is not running, and there is no state of a model %s in %s", c.Model, model.Location())
+	switch {
+	case err != nil:
+		return err
+	case snapshot == nil:
+		return fmt.Errorf("the daemon is not running, and there is no state of a model %s in %s", model, m.Location())
 	}
-	return snapshot, err
+	return read(m, snapshot)
 }

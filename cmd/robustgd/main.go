@@ -24,10 +24,11 @@ type commands struct {
 	Init  initCommand  `cmd:"" help:"Write a commented config, and print what to type next."`
 	Check checkCommand `cmd:"" help:"Validate a config, and print what follows from it."`
 
-	Serve  serveCommand  `cmd:"" help:"Run the daemon."`
-	Status statusCommand `cmd:"" help:"Show how training goes."`
-	Alerts alertsCommand `cmd:"" help:"Show stored and live alerts."`
-	Export exportCommand `cmd:"" help:"Write the model to a file."`
+	Serve   serveCommand   `cmd:"" help:"Run the daemon."`
+	Status  statusCommand  `cmd:"" help:"Show how training goes."`
+	Alerts  alertsCommand  `cmd:"" help:"Show stored and live alerts."`
+	History historyCommand `cmd:"" help:"Show the loss and the evaluators' figures, round by round."`
+	Export  exportCommand  `cmd:"" help:"Write the model to a file."`
 
 	Client      clientCommand      `cmd:"" help:"Enrol, list, revoke and release clients."`
 	Permissions permissionsCommand `cmd:"" help:"Print the users that an existing NATS server needs."`
@@ -36,6 +37,7 @@ type commands struct {
 	Budget      budgetCommand      `cmd:"" help:"Act on the corruption budget."`
 
 	Rollback rollbackCommand `cmd:"" help:"Return to an earlier model."`
+	Reset    resetCommand    `cmd:"" help:"Start a new experiment, or go back to an earlier one."`
 	Backup   backupCommand   `cmd:"" help:"Write the whole state to one file."`
 	Restore  restoreCommand  `cmd:"" help:"Put a backup in place."`
 

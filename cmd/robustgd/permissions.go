@@ -13,10 +13,11 @@ import (
 )
 
 type permissionsCommand struct {
-	Client  []name `help:"Add a user with the client role; may be repeated." placeholder:"NAME"`
-	Relay   []name `help:"Add a relay." placeholder:"NAME"`
-	Monitor []name `help:"Add a monitor." placeholder:"NAME"`
-	Admin   []name `help:"Add an admin." placeholder:"NAME"`
+	Client    []name `help:"Add a user with the client role; may be repeated." placeholder:"NAME"`
+	Relay     []name `help:"Add a relay." placeholder:"NAME"`
+	Monitor   []name `help:"Add a monitor." placeholder:"NAME"`
+	Admin     []name `help:"Add an admin." placeholder:"NAME"`
+	Evaluator []name `help:"Add an evaluator." placeholder:"NAME"`
 	configFlag
 	jsonFlag
 }
@@ -60,7 +61,7 @@ func (c permissionsCommand) Run(context.Context) error {
 		own.Publish, own.Subscribe = append(own.Publish, more.Publish...), append(own.Subscribe, more.Subscribe...)
 	}
 	add(cmp.Or(cfg.NATS.User, "robustgd"), own)
-	for i, names := range [][]name{c.Client, c.Relay, c.Monitor, c.Admin} {
+	for i, names := range [][]name{c.Client, c.Relay, c.Monitor, c.Admin, c.Evaluator} {
 		for _, n := range plain(names) {
 			add(n, transport.Enrolment{Name: n, Role: transport.Roles[i]}.Permissions(cfg.References()))
 		}

@@ -65,6 +65,9 @@ func printStatus(s admin.Status) error {
 	if s.Leader != "" {
 		fmt.Fprintf(t, "  led by\t%s\n", s.Leader)
 	}
+	if s.Experiment > 1 {
+		fmt.Fprintf(t, "  experiment\t%d\n", s.Experiment)
+	}
 	if s.WriteError != "" {
 		fmt.Fprintf(t, "  cannot save\t%s\n", s.WriteError)
 	}
@@ -87,6 +90,9 @@ func printStatus(s admin.Status) error {
 	}
 	if s.Steps > 0 {
 		fmt.Fprintf(t, "  last step\tgradient norm %s, loss %s\n", figure(s.GradientNorm), figure(s.Loss))
+	}
+	if s.Evaluation != nil {
+		printEvaluation(t, s.Evaluation)
 	}
 	if math.IsNaN(s.Budget) {
 		fmt.Fprintf(t, "  spent\t%s; the first gradients will set the budget\n", figure(s.Spent))
@@ -115,6 +121,23 @@ func printStatus(s admin.Status) error {
 	}
 	fmt.Println()
 	return printClients(s)
+}
+
+func printEvaluation(w io.Writer, e *admin.Evaluation) {
+	label := "evaluated"
+	for _, name := range slices.Sorted(maps.Keys(e.Metrics)) {
+		fmt.Fprintf(w, "  %s\t%s %s, at round %d\n", label, name, figure(e.Metrics[name]), e.Rounds[name])
+		label = ""
+	}
+	switch best := e.Best; {
+	case best == nil && e.Metric != "":
+		fmt.Fprintf(w, "  best\tnone yet: it takes an evaluator's report of %s\n", e.Metric)
+	case best == nil:
+	case e.Patience > 0:
+		fmt.Fprintf(w, "  best\t%s %s, at round %d; %d scored rounds since, and %d finish training\n", best.Metric, figure(best.Value), best.Round, e.Unimproved, e.Patience)
+	default:
+		fmt.Fprintf(w, "  best\t%s %s, at round %d\n", best.Metric, figure(best.Value), best.Round)
+	}
 }
 
 func describeUplink(u *admin.Upstream) string {

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
@@ -174,6 +175,26 @@ func (c *Conn) Control(ctx context.Context, model string, r ControlRequest) (Con
 	return result, err
 }
 
+// Reset switches a model to another experiment.
+func (c *Conn) Reset(ctx context.Context, model string, from experiment.Source) (experiment.Switch, error) {
+	var done experiment.Switch
+	_, err := c.call(ctx, transport.Control.Subject(model), ControlRequest{Action: Reset, From: from}, &done)
+	return done, err
+}
+
+// Rounds returns a model's history of rounds.
+func (c *Conn) Rounds(ctx context.Context, model string) (all []experiment.Row, err error) {
+	for from := uint64(0); ; from = all[len(all)-1].Round + 1 {
+		var page HistoryPage
+		if _, err := c.call(ctx, transport.History.Subject(model), HistoryRequest{FromRound: &from}, &page); err != nil {
+			return nil, err
+		}
+		if all = append(all, page.Rounds...); !page.More {
+			return all, nil
+		}
+	}
+}
+
 // Enrol carries out [Add], [Rotate] or [Revoke], and returns the new credentials if there are any.
 func (c *Conn) Enrol(ctx context.Context, r ClientsRequest) (transport.Credentials, error) {
 	var creds transport.Credentials
@@ -196,10 +217,15 @@ func (c *Conn) Clients(ctx context.Context) ([]Enrolled, error) {
 	}
 }
 
-// Export returns a snapshot that has a model's round, layout and [store.ModelVector].
+// Export is [Conn.ExportChosen] for the newest model.
 func (c *Conn) Export(ctx context.Context, model string) (*store.Snapshot, error) {
+	return c.ExportChosen(ctx, model, experiment.Choice{})
+}
+
+// ExportChosen returns a snapshot that has a model's round, layout and [store.ModelVector].
+func (c *Conn) ExportChosen(ctx context.Context, model string, which experiment.Choice) (*store.Snapshot, error) {
 	d := &download{ctx: ctx, conn: c}
-	if err := d.begin(transport.Export.Subject(model)); err != nil {
+	if err := d.begin(transport.Export.Subject(model), which); err != nil {
 		return nil, err
 	}
 	return store.ReadSnapshot(d, d.Size)
@@ -208,7 +234,7 @@ func (c *Conn) Export(ctx context.Context, model string) (*store.Snapshot, error
 // Backup returns a reader of what [store.Backup] writes.
 func (c *Conn) Backup(ctx context.Context) (io.Reader, error) {
 	d := &download{ctx: ctx, conn: c}
-	return d, d.begin(transport.BackupSubject)
+	return d, d.begin(transport.BackupSubject, struct{}{})
 }
 
 // download reads a [Download] piece by piece.
@@ -220,9 +246,9 @@ type download struct {
 }
 
 // begin asks for a download, and waits its turn while the daemon is busy with others.
-func (d *download) begin(subject string) error {
+func (d *download) begin(subject string, request any) error {
 	for {
-		_, err := d.conn.call(d.ctx, subject, struct{}{}, &d.Download)
+		_, err := d.conn.call(d.ctx, subject, request, &d.Download)
 		if r, ok := errors.AsType[refused](err); !ok || r.Code != refusal.Busy {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -23,14 +24,16 @@ type Alert struct {
 	Model string `json:"model"`
 }
 
-// HistoryRequest asks for the stored alerts whose id is above After.
+// HistoryRequest asks for the stored alerts whose id is above After. With FromRound it asks for the history of rounds.
 type HistoryRequest struct {
-	After uint64 `json:"after"`
+	After     uint64  `json:"after"`
+	FromRound *uint64 `json:"from_round,omitzero"`
 }
 
 // HistoryPage is as many of them as fit a message, oldest first.
 type HistoryPage struct {
 	Alerts []jsontext.Value `json:"alerts"`
+	Rounds []experiment.Row `json:"rounds,omitempty"`
 	More   bool             `json:"more"`
 }
 
@@ -49,6 +52,7 @@ const (
 	ResetBudget Action = "reset_budget"
 	Release     Action = "release"
 	Rollback    Action = "rollback"
+	Reset       Action = "reset" // answered with an [experiment.Switch]
 )
 
 // The actions on [transport.ClientsSubject].
@@ -61,9 +65,10 @@ const (
 
 // ControlRequest asks for an action on one model.
 type ControlRequest struct {
-	Action Action  `json:"action"`
-	Client string  `json:"client,omitzero"`
-	To     *uint64 `json:"to,omitzero"` // the round of a rollback's checkpoint
+	Action Action            `json:"action"`
+	Client string            `json:"client,omitzero"`
+	To     *uint64           `json:"to,omitzero"`   // the round of a rollback's checkpoint
+	From   experiment.Source `json:"from,omitzero"` // of a reset
 }
 
 // ControlResult says whether the action changed anything.

@@ -42,6 +42,16 @@ type Status struct {
 	NeverHeardCount int      `json:"never_heard_count"`
 
 	Checkpoints []Checkpoint `json:"checkpoints"`
+
+	Experiment int         `json:"experiment"`
+	Evaluation *Evaluation `json:"evaluation,omitzero"` // nil without a report or an evaluation table
+}
+
+// Evaluation is what evaluators have reported, and how the config judges it.
+type Evaluation struct {
+	store.Evaluation
+	Metric   string `json:"metric,omitzero"`
+	Patience int    `json:"patience,omitzero"`
 }
 
 // ClientOrder returns the names of the clients, from the one that most needs a look.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/cluster"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -39,4 +40,23 @@ func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrit
 		return nil, cmp.Or(err, errors.New("a daemon is running: stop all of them first, standbys too"))
 	}
 	return cluster.New(conn.nats).Restore(ctx, backup, overwrite)
+}
+
+// ResetStopped is [Conn.Reset] for when no daemon runs.
+func ResetStopped(ctx context.Context, cfg *config.Config, model config.Model, from experiment.Source) (done experiment.Switch, err error) {
+	all, closeStore, err := OpenStore(cfg)
+	if err != nil {
+		return done, err
+	}
+	defer closeStore()
+	reset := func(m store.Model) (err error) {
+		done, err = experiment.Reset(all, m, model, from)
+		return err
+	}
+	if stream, ok := all.(*cluster.Stream); ok {
+		err = stream.Edit(ctx, model.Name, reset)
+	} else {
+		err = store.Folder(cfg.StateDir).Edit(model.Name, reset)
+	}
+	return done, err
 }

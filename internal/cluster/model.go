@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -34,12 +35,13 @@ type head struct {
 	Format uint32 `cbor:"format"`
 	Term   uint64 `cbor:"term"`
 
-	Round       uint64       `cbor:"round"`
-	Inline      []byte       `cbor:"inline,omitempty"` // a snapshot that fits one part, which then costs a single write
-	State       blob         `cbor:"state"`
-	Alerts      blob         `cbor:"alerts"`
-	Roster      blob         `cbor:"roster"`
-	Checkpoints []checkpoint `cbor:"checkpoints"` // by rising round
+	Round       uint64          `cbor:"round"`
+	Inline      []byte          `cbor:"inline,omitempty"` // a snapshot that fits one part, which then costs a single write
+	State       blob            `cbor:"state"`
+	Alerts      blob            `cbor:"alerts"`
+	Roster      blob            `cbor:"roster"`
+	Checkpoints []checkpoint    `cbor:"checkpoints"` // by rising round
+	Attachments map[string]blob `cbor:"attachments,omitempty"`
 }
 
 type checkpoint struct {
@@ -50,7 +52,8 @@ type checkpoint struct {
 
 func (h head) names(name string) bool {
 	return h.State.Name == name || h.Alerts.Name == name || h.Roster.Name == name ||
-		slices.ContainsFunc(h.Checkpoints, func(c checkpoint) bool { return c.Blob.Name == name })
+		slices.ContainsFunc(h.Checkpoints, func(c checkpoint) bool { return c.Blob.Name == name }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(h.Attachments)), func(b blob) bool { return b.Name == name })
 }
 
 // without returns a copy of the checkpoints but that of a round, and that one's blob.
@@ -117,6 +120,8 @@ func (m *model) read(data []byte) (*store.Snapshot, error) {
 	}
 	lines, err := io.ReadAll(m.download(m.head.Alerts))
 	if err == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		m.alerts, err = store.DecodeAlerts(lines)
 	}
 	return snapshot, err

@@ -36,15 +36,22 @@ func (s *Stream) Restore(ctx context.Context, backup io.Reader, overwrite bool) 
 		return nil, fmt.Errorf("the stream %s holds a state already: %w", StreamName, store.Overwritten(taken))
 	}
 	for i, name := range models {
-		if err := s.replace(ctx, name, staged.Model(name)); err != nil {
+		if err := s.inTerm(ctx, name, func(m *model) error { return m.replace(staged.Model(name)) }); err != nil {
 			return nil, fmt.Errorf("model %s, after %d others were restored: %w", name, i, err)
 		}
 	}
 	return models, nil
 }
 
-// replace takes a term of its own, once the lease of a daemon that was killed has run out.
-func (s *Stream) replace(ctx context.Context, name string, from store.Model) error {
+// Edit changes a model in a term of its own, once the lease of a daemon that was killed has run out.
+func (s *Stream) Edit(ctx context.Context, name string, change func(store.Model) error) error {
+	if _, err := s.Prepare(ctx, true); err != nil {
+		return err
+	}
+	return s.inTerm(ctx, name, func(m *model) error { return change(m) })
+}
+
+func (s *Stream) inTerm(ctx context.Context, name string, change func(*model) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*leaseTime)
 	defer cancel()
 	lease, err := NewMember(s, func(error) {}).Await(ctx, name, func() {})
@@ -52,16 +59,19 @@ func (s *Stream) replace(ctx context.Context, name string, from store.Model) err
 		return errors.New("its lease cannot be had: a daemon leads it, or JetStream is away")
 	}
 	defer lease.Release()
-	m := lease.model
+	return change(lease.model)
+}
 
+func (m *model) replace(from store.Model) (err error) {
 	// The old head may be beyond reading.
-	if _, m.revision, err = s.get(m.ctx, m.subject("head")); err != nil {
+	if _, m.revision, err = m.stream.get(m.ctx, m.subject("head")); err != nil {
 		return err
 	}
 	snapshot, _, loadErr := from.Load()
 	alerts, alertsErr := from.Alerts()
+	attachments, listErr := from.Attachments()
 	checkpoints, err := from.Checkpoints()
-	if err := errors.Join(loadErr, alertsErr, err); err != nil {
+	if err := errors.Join(loadErr, alertsErr, listErr, err); err != nil {
 		return err
 	}
 	h, err := m.withState(head{}, snapshot)
@@ -72,24 +82,19 @@ func (s *Stream) replace(ctx context.Context, name string, from store.Model) err
 		return err
 	}
 	for _, c := range checkpoints {
-		kept, err := m.uploadCheckpoint(from, c.Round)
+		kept, err := m.uploadSnapshot(from.Recall(c.Round))
 		if err != nil {
 			return err
 		}
 		h.Checkpoints = append(h.Checkpoints, checkpoint{c.Round, c.Time.Unix(), kept})
 	}
+	for _, name := range attachments {
+		kept, err := m.uploadSnapshot(from.Attachment(name))
+		if err != nil {
+			return err
+		}
+		h = h.attaching(name, kept)
+	}
 	m.head = h
 	return m.Secure()
-}
-
-func (m *model) uploadCheckpoint(from store.Model, round uint64) (blob, error) {
-	snapshot, err := from.Recall(round)
-	if err != nil {
-		return blob{}, err
-	}
-	unit, err := snapshot.Encode(1)
-	if err != nil {
-		return blob{}, err
-	}
-	return m.uploadNew(unit)
 }

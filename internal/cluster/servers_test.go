@@ -90,11 +90,11 @@ func startServers(t testing.TB, count int, limits string) (all servers) {
 	dir := t.TempDir()
 	own := filepath.Join(dir, "robustgd.toml")
 	must(t, os.WriteFile(own, []byte("store = 'jetstream'\nnats.url = 'any'\n"+modelTable("m", 1)), 0o600))
-	args, users := []string{"permissions", "--config", own, "--monitor", "witness"}, ""
+	args, users := []string{"permissions", "--config", own, "--monitor", "witness", "--evaluator", "judge"}, ""
 	for _, name := range clientNames {
 		args = append(args, "--client", name)
 	}
-	for _, name := range append([]string{"robustgd", "witness"}, clientNames...) {
+	for _, name := range append([]string{"robustgd", "witness", "judge"}, clientNames...) {
 		users += fmt.Sprintf("PASSWORD_%s: %q\n", name, password)
 	}
 	block, err := exec.Command(daemontest.Binary(t), args...).Output()

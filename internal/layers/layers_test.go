@@ -17,7 +17,7 @@ const module = "github.com/robustgd/robustgd/"
 const (
 	pure   = `refusal|internal/(codec|jsonx|limits|names|pnorm|setting|simd)`
 	theory = `internal/(optim|bound|risk)`
-	shared = `internal/(admin|broker|broker/mqtt|cluster|daemontest|logs|store|testneed)` // the daemon's parts that commands or other tests use too
+	shared = `internal/(admin|broker|broker/mqtt|cluster|daemontest|experiment|logs|store|testneed)` // the daemon's parts that commands or other tests use too
 	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
 	server = `github.com/nats-io/nats-server/.*`
 )

@@ -107,11 +107,13 @@ func (a archive) addModel(name string, m Model, betweenSaves BetweenSaves) (err 
 	var snapshot *Snapshot
 	var alerts []Alert
 	var checkpoints []Checkpoint
+	var attachments []string
 	betweenSaves(name, func() {
-		var errs [3]error
+		var errs [4]error
 		snapshot, _, errs[0] = m.Load()
 		alerts, errs[1] = m.Alerts()
 		checkpoints, errs[2] = m.Checkpoints()
+		attachments, errs[3] = m.Attachments()
 		err = errors.Join(errs[:]...)
 	})
 	if err != nil || snapshot == nil {
@@ -125,15 +127,40 @@ func (a archive) addModel(name string, m Model, betweenSaves BetweenSaves) (err 
 		return err
 	}
 	for _, c := range checkpoints {
-		// One that has just been thinned out, or is damaged, must not cost the operator all the rest.
-		if kept, err := m.Recall(c.Round); err == nil {
-			err = a.addSnapshot(path.Join(dir, "checkpoints", strconv.FormatUint(c.Round, 10)), c.Time, kept)
-			if err != nil {
-				return err
-			}
-		} else if errors.Is(err, ErrUnreachable) || errors.Is(err, fs.ErrPermission) {
+		kept, err := m.Recall(c.Round)
+		if err := a.addIfWhole(path.Join(dir, "checkpoints", strconv.FormatUint(c.Round, 10)), c.Time, kept, err); err != nil {
 			return err
 		}
+	}
+	for _, attachment := range attachments {
+		var kept *Snapshot
+		betweenSaves(name, func() { kept, err = currentAttachment(m, attachment) })
+		if err := a.addIfWhole(path.Join(dir, "attachments", attachment), time.Now(), kept, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// currentAttachment looks again for one that has been replaced since the model was loaded.
+func currentAttachment(m Model, name string) (*Snapshot, error) {
+	kept, err := m.Attachment(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, _, err = m.Load(); err == nil {
+			return m.Attachment(name)
+		}
+	}
+	return kept, err
+}
+
+// addIfWhole takes the error of reading a snapshot. One that has just been thinned out, or is damaged, must not cost
+// the operator all the rest.
+func (a archive) addIfWhole(name string, modified time.Time, s *Snapshot, err error) error {
+	switch {
+	case err == nil:
+		return a.addSnapshot(name, modified, s)
+	case errors.Is(err, ErrUnreachable), errors.Is(err, fs.ErrPermission):
+		return err
 	}
 	return nil
 }

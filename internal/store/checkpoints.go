@@ -1,11 +1,9 @@
 package store
 
 import (
+	"bufio"
 	"cmp"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,22 +20,13 @@ func (f files) checkpointPath(round uint64) string {
 func (f files) Newest() Checkpoint { return f.held }
 
 // Keep copies a slot as it is, so it needs no memory, and a checkpoint can stand in for a slot.
-// The draft has a fixed name, so that crashes leave one at most.
 func (f files) Keep() error {
 	slot, err := os.Open(f.path(f.newest))
 	if err != nil {
 		return err
 	}
 	defer slot.Close()
-	draft := filepath.Join(f.checkpointDir(), ".draft")
-	defer os.Remove(draft)
-	if err := writeFile(draft, io.LimitReader(slot, f.held.Bytes)); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, f.checkpointPath(f.held.Round)); err != nil {
-		return err
-	}
-	return syncDir(f.checkpointDir())
+	return install(f.checkpointPath(f.held.Round), bufio.NewReader(io.LimitReader(slot, f.held.Bytes)))
 }
 
 func (f files) Checkpoints() (all []Checkpoint, err error) {
@@ -52,26 +41,6 @@ func (f files) Checkpoints() (all []Checkpoint, err error) {
 	return all, err
 }
 
-func (f files) Recall(round uint64) (*Snapshot, error) {
-	file, err := os.Open(f.checkpointPath(round))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	size, err := lengthOf(file)
-	if err != nil {
-		return nil, err
-	}
-	snapshot, err := ReadSnapshot(file, size)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name(), err)
-	}
-	return snapshot, nil
-}
+func (f files) Recall(round uint64) (*Snapshot, error) { return readUnit(f.checkpointPath(round)) }
 
-func (f files) Drop(round uint64) error {
-	if err := os.Remove(f.checkpointPath(round)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func (f files) Drop(round uint64) error { return remove(f.checkpointPath(round)) }

@@ -43,7 +43,7 @@ func syncDir(path string) error {
 }
 
 // writeFile fills a private file and syncs it, but not its folder.
-func writeFile(path string, content io.Reader) error {
+func writeFile(path string, content io.WriterTo) error {
 	if err := makeDir(filepath.Dir(path)); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func writeFile(path string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
+	_, err = content.WriteTo(file)
 	return errors.Join(err, file.Sync(), file.Close())
 }
 

@@ -8,6 +8,7 @@
 //	models/NAME/alerts*     its alert history
 //	models/NAME/roster      when each of its clients was last seen, and their rhythms
 //	models/NAME/checkpoints earlier snapshots, named by their rounds
+//	models/NAME/attachments its history of rounds, best model and earlier experiments
 package store
 
 import (

@@ -2,6 +2,7 @@ package store
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,7 @@ import (
 
 // backupEntry matches all that a backup may hold, so that no entry can name a place outside the folder.
 var backupEntry = regexp.MustCompile(`^(admin\.json|authority\.json|ca\.pem|clients/([\w-]{1,64}\.json)?|` +
-	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|checkpoints/(0|[1-9]\d{0,18})))$`)
+	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|attachments/[a-z]{1,16}-\d{1,9}|checkpoints/(0|[1-9]\d{0,18})))$`)
 
 // Unpack makes a new folder of a backup, and returns its models. It fails unless every part is whole.
 func (f Folder) Unpack(backup io.Reader) (models []string, err error) {
@@ -57,7 +58,7 @@ func (f Folder) extract(backup io.Reader) error {
 	if h, err := entries.Next(); err != nil || h.Name != backupMark {
 		return errForeign
 	}
-	if err := writeFile(f.path(backupMark), entries); err != nil {
+	if err := writeFile(f.path(backupMark), bufio.NewReader(entries)); err != nil {
 		return err
 	}
 	if _, err := readJSON[struct{}](f.path(backupMark)); err != nil {
@@ -75,7 +76,7 @@ func (f Folder) extract(backup io.Reader) error {
 		case h.Name == "clients/":
 			err = makeDir(f.path(h.Name))
 		default:
-			if err = writeFile(f.path(h.Name), entries); err == nil {
+			if err = writeFile(f.path(h.Name), bufio.NewReader(entries)); err == nil {
 				err = os.Chtimes(f.path(h.Name), h.ModTime, h.ModTime)
 			}
 		}
@@ -93,13 +94,18 @@ func complete(m Model) error {
 			return err
 		}
 	}
+	attachments, listErr := m.Attachments()
+	for _, name := range attachments {
+		if _, err := m.Attachment(name); err != nil {
+			return err
+		}
+	}
 	_, alertsErr := m.Alerts()
 	snapshot, _, loadErr := m.Load()
-	if err := errors.Join(err, alertsErr, loadErr); err != nil {
+	if err := errors.Join(err, listErr, alertsErr, loadErr); err != nil {
 		return err
 	}
-	sync := func(int64) bool { return true }
-	return errors.Join(m.Save(snapshot, sync), m.Save(snapshot, sync))
+	return Overwrite(m, snapshot)
 }
 
 // Overwritten refuses a restore that would replace the things that it lists.

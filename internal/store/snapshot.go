@@ -30,6 +30,7 @@ type Snapshot struct {
 	LastAlert   uint64           `cbor:"last_alert"`
 	Unsent      []Alert          `cbor:"unsent,omitempty"`
 	Certificate alert.Event      `cbor:"certificate,omitempty"` // the alert about it that has not been cleared
+	Experiment  Experiment       `cbor:"experiment,omitempty"`
 
 	Vectors map[string][]float64 `cbor:"-"`
 }

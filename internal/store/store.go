@@ -46,6 +46,23 @@ type Model interface {
 	Checkpoints() ([]Checkpoint, error)
 	Recall(round uint64) (*Snapshot, error)
 	Drop(round uint64) error
+
+	// Attach makes a snapshot durable under a name, in place of any other. Such attachments change far less often than the state.
+	Attach(name string, snapshot *Snapshot) error
+	// Attachment fails with [fs.ErrNotExist] if there is none.
+	Attachment(name string) (*Snapshot, error)
+	Attachments() ([]string, error)
+	Detach(name string) error
+}
+
+// Overwrite syncs a snapshot into every copy of the state, so that none from before can be fallen back on.
+func Overwrite(m Model, snapshot *Snapshot) error {
+	for range slotCount {
+		if err := m.Save(snapshot, func(int64) bool { return true }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var (

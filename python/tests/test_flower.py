@@ -187,3 +187,18 @@ def test_client_credentials_are_not_enough(relay):
     daemon, _ = relay()
     with pytest.raises(robustgd.AccessError, match="--role"):
         RobustGD("m", daemon.enrol("a")).start(LocalGrid([node(), node()]), initial())
+
+
+def test_evaluate_fn_and_the_result_get_the_model_itself(relay):
+    settings = {"evaluation.metric": "sum", "evaluation.best": "min"}
+    daemon, strategy = relay(clients=2, optimizer={"method": "agd", "step": 0.1, "beta": 0.9}, **settings)
+
+    def evaluate_fn(server_round, arrays):
+        np.testing.assert_allclose(arrays["w"].numpy(), safetensors.numpy.load_file(daemon.export(".safetensors"))["w"])
+        return MetricRecord({"sum": float(arrays["w"].numpy().sum()), "per-class": [1, 2], "broken": math.nan})
+
+    result = strategy.start(LocalGrid([node(), node()]), initial(), num_rounds=3, evaluate_fn=evaluate_fn)
+    last = evaluate_fn(3, result.arrays)["sum"]
+    evaluation = daemon.status()["evaluation"]
+    assert (evaluation["metrics"], evaluation["best"]["round"]) == ({"sum": last}, 0)
+    assert last == result.evaluate_metrics_serverapp[3]["sum"] > 0

@@ -51,9 +51,10 @@ const (
 
 // Client is one member of a model's fleet. Only Close may be called while another method runs.
 type Client struct {
-	name    string
-	session *session
-	link    link
+	name      string
+	evaluates bool
+	session   *session
+	link      link
 
 	params  []float32
 	base    base
@@ -82,7 +83,7 @@ func Connect(ctx context.Context, model string, creds transport.Credentials, opt
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{name: to.name, session: s, link: l}
+	c := &Client{name: to.name, evaluates: creds.Role == transport.RoleEvaluator, session: s, link: l}
 	if _, err := c.Info(ctx); err != nil {
 		c.Close()
 		return nil, err

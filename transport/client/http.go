@@ -24,6 +24,7 @@ const surelyNewest = 100 * time.Millisecond
 type httpLink struct {
 	*httpPool
 	query     string // starts every request's
+	source    string // where values are fetched
 	pieceSize pieceSize
 
 	next      *httpConn // awaits the next round's parameters
@@ -47,7 +48,10 @@ func openHTTP(s *session, to target) (link, error) {
 		servers = append(servers, server)
 	}
 	life, end := context.WithCancel(context.Background())
-	l := &httpLink{query: "?client=" + to.name, pieceSize: newPieceSize(), end: end}
+	l := &httpLink{query: "?client=" + to.name, source: "params", pieceSize: newPieceSize(), end: end}
+	if to.source() == transport.Model {
+		l.source = "model"
+	}
 	l.newPool = func(s *session) *httpPool { return &httpPool{session: s, life: life, servers: slices.Clone(servers)} }
 	l.httpPool = l.newPool(s)
 	return l, nil
@@ -82,9 +86,18 @@ func (l *httpLink) info(ctx context.Context) (transport.ModelInfo, error) {
 	return l.readInfo(reply.json)
 }
 
+func (l *httpLink) report(ctx context.Context, figures []byte) ([]byte, error) {
+	reply, err := l.do(ctx, httpRequest{target: "report" + l.query, body: [][]byte{figures}})
+	if err != nil {
+		return nil, err
+	}
+	reply.discardFrame()
+	return reply.json, nil
+}
+
 // paramsTarget asks for parameters of a lineage. key is "round" or "after", and is left out with a nil round.
 func (l *httpLink) paramsTarget(lineage, key string, round *uint64) string {
-	target := "params" + l.query + "&lineage=" + url.QueryEscape(lineage)
+	target := l.source + l.query + "&lineage=" + url.QueryEscape(lineage)
 	if round != nil {
 		target += "&" + key + "=" + strconv.FormatUint(*round, 10)
 	}

@@ -20,6 +20,8 @@ type link interface {
 	// send uploads what the daemon does not hold yet of a gradient. While the session is trusted it need not wait
 	// for the verdict, and await then returns a refusal.
 	send(ctx context.Context, g *gradient) error
+	// report sends an evaluator's figures, and returns the daemon's answer.
+	report(ctx context.Context, figures []byte) ([]byte, error)
 	// await waits for news of another round.
 	await(ctx context.Context, w wait) (news, error)
 	// close may be called from any goroutine, after the session has failed.
@@ -30,6 +32,14 @@ type link interface {
 type target struct {
 	url, model, name string
 	creds            transport.Credentials
+}
+
+// source returns the kind of message by which this user fetches values.
+func (t target) source() transport.Kind {
+	if t.creds.Role == transport.RoleEvaluator {
+		return transport.Model
+	}
+	return transport.Get
 }
 
 func openLink(s *session, to target) (link, error) {

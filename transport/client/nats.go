@@ -25,8 +25,8 @@ const (
 // natsLink is the link over NATS.
 type natsLink struct {
 	*inbox
-	gradSubject, getSubject, infoSubject string
-	paramsSubject, diffSubject           string
+	gradSubject, getSubject, infoSubject      string
+	paramsSubject, diffSubject, reportSubject string
 
 	daemonFrame int             // values in the daemon's broadcasts, which are sure to pass its own broker
 	announced   transport.Frame // the first of the round that await found
@@ -49,7 +49,8 @@ func openNATS(s *session, to target) (link, error) {
 		paramsSubject: transport.Params.Subject(to.model),
 		diffSubject:   transport.ParamsDiff.Subject(to.model),
 		gradSubject:   transport.Grad.ClientSubject(to.model, to.name),
-		getSubject:    transport.Get.ClientSubject(to.model, to.name),
+		getSubject:    to.source().ClientSubject(to.model, to.name),
+		reportSubject: transport.Report.ClientSubject(to.model, to.name),
 		infoSubject:   transport.Info.ClientSubject(to.model, to.name),
 	}, nil
 }
@@ -75,6 +76,10 @@ func (l *natsLink) info(ctx context.Context) (transport.ModelInfo, error) {
 		l.daemonFrame = cmp.Or(info.FrameValues, min(info.Size, transport.MaxFrameValues))
 	}
 	return info, err
+}
+
+func (l *natsLink) report(ctx context.Context, figures []byte) ([]byte, error) {
+	return l.request(ctx, l.reportSubject, figures)
 }
 
 // frameLimit returns the most values that a frame may have on its way between this client and the daemon.

@@ -43,6 +43,8 @@ func (r *Round) send(ctx context.Context, values []float32, loss float32) error 
 	switch {
 	case c == nil:
 		return r.errOver()
+	case c.evaluates:
+		return fmt.Errorf("%s is an evaluator, which reports figures and sends no gradients", c.name)
 	case c.answer.ready:
 		return fmt.Errorf("round %d has been answered already, and a client counts once a round", r.Number)
 	case len(values) != len(c.params):

@@ -26,7 +26,12 @@ func overtaken(err error) bool {
 // Rounds yields each round that wants a gradient from this client, always the newest, and ends when training has
 // finished. After an error it yields nothing more. A round that the caller leaves unanswered comes again if it
 // stays open for long.
+//
+// With an evaluator's credentials it yields the newest model itself, and last the final one, for [Round.Report].
 func (c *Client) Rounds(ctx context.Context) iter.Seq2[*Round, error] {
+	if c.evaluates {
+		return c.models(ctx)
+	}
 	return func(yield func(*Round, error) bool) {
 		c.unsure = true
 		for {

@@ -89,6 +89,9 @@ func (a *embedded) check(e transport.Enrolment) error {
 func (a *embedded) issue(e *transport.Enrolment, event, what string) (transport.Credentials, error) {
 	creds := a.public()
 	creds.User, creds.Password = e.Name, transport.NewPassword()
+	if e.Role == transport.RoleEvaluator {
+		creds.Role = e.Role
+	}
 	changed := *e
 	changed.Hash = transport.HashPassword(creds.Password)
 	if err := a.folder.SaveEnrolment(changed); err != nil {

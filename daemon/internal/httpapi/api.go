@@ -35,6 +35,8 @@ type Users interface {
 	Changes() uint64
 	// Observes reports whether a name is that of a user who reads parameters but sends no gradients.
 	Observes(name string) bool
+	// User returns the enrolment of a name, if the daemon keeps them.
+	User(name string) (transport.Enrolment, bool)
 }
 
 // The verdicts of [Users.Authorise].
@@ -82,6 +84,8 @@ func Handler(o Options) http.Handler {
 	mux.Handle("GET /v1/{model}/info", a.route(transport.Info, (*request).info))
 	mux.Handle("GET /v1/{model}/params", a.route(transport.Get, (*request).params))
 	mux.Handle("POST /v1/{model}/grad", a.route(transport.Grad, (*request).gradient))
+	mux.Handle("GET /v1/{model}/model", a.route(transport.Model, (*request).params))
+	mux.Handle("POST /v1/{model}/report", a.route(transport.Report, (*request).report))
 	// An anonymous daemon must not take a gradient from a web page.
 	return http.NewCrossOriginProtection().Handler(mux)
 }

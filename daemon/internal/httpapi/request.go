@@ -39,6 +39,9 @@ func newRequest(a *api, w http.ResponseWriter, r *http.Request, kind transport.K
 	q := &request{api: a, w: w, r: r, control: http.NewResponseController(w), query: r.URL.Query(), kind: kind}
 	q.user, q.password, _ = r.BasicAuth()
 	q.key = clientKey{r.PathValue("model"), cmp.Or(q.query.Get("client"), q.user)}
+	if user, _ := a.Users.User(q.user); kind == transport.Get && user.Role == transport.RoleEvaluator {
+		q.kind = transport.Model
+	}
 	w.Header().Set("Cache-Control", "no-store")
 	return q
 }
@@ -84,6 +87,9 @@ func (q *request) ask(msg model.Message) model.Reply {
 	replied := make(replies, 1)
 	msg.Client, msg.From, msg.Frame.Ack = q.key.name, replied, true
 	msg.Observer = q.kind != transport.Grad && (q.key.name == "" || q.api.Users.Observes(q.key.name))
+	if q.kind == transport.Model {
+		msg.Kind, msg.Observer = q.kind, true
+	}
 	q.runner.Handle(msg)
 	select {
 	case reply := <-replied:

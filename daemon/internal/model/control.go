@@ -48,7 +48,7 @@ func (m *Model) changed(did bool) bool {
 
 // Runs reports whether the model has these settings already.
 func (m *Model) Runs(cfg config.Model) bool {
-	return cfg.Init == m.config.Init && reflect.DeepEqual(cfg.Settings, m.config.Settings)
+	return cfg.Init == m.config.Init && cfg.Evaluation == m.config.Evaluation && reflect.DeepEqual(cfg.Settings, m.config.Settings)
 }
 
 // Reconfigure takes new settings of the same size. The open round keeps the gradients that are still of use.

@@ -48,7 +48,7 @@ func (m *Model) betweenRounds() bool { return m.phase == Stepping || m.phase == 
 
 // mustWait holds back all but the rest of a download, and questions while saves are failing.
 func (m *Model) mustWait(msg Message) bool {
-	continues := msg.Kind == transport.Get && msg.Get.Offset > 0 && msg.Get.Round != nil && *msg.Get.Round <= m.shown.round
+	continues := msg.Get.Offset > 0 && msg.Get.Round != nil && *msg.Get.Round <= m.shown.round
 	return m.betweenRounds() && !continues && (msg.Kind == transport.Grad || m.failure == nil)
 }
 
@@ -85,6 +85,9 @@ func (m *Model) answer(now time.Duration, msg Message) (reply Reply) {
 		}
 	case msg.Refusal != nil:
 		reply = m.refuse(msg, msg.Refusal)
+	case msg.Kind == transport.Model:
+		reply = m.lend(msg)
+		cost += 4 * reply.Get.Count
 	case msg.Kind == transport.Get:
 		reply = m.get(now, msg)
 		cost += 4 * reply.Get.Count
@@ -168,19 +171,32 @@ func (m *Model) reportOffences() {
 	m.offences = nil
 }
 
-// get answers a request for parameters.
-func (m *Model) get(now time.Duration, msg Message) Reply {
-	get, number, size := msg.Get, m.shown.round, m.config.Size
-	if get.Round != nil {
+// locate returns the round that a request is for, and why it cannot be answered, if so.
+func (m *Model) locate(get transport.GetRequest) (number uint64, why *refusal.Error) {
+	if number = m.shown.round; get.Round != nil {
 		number = *get.Round
 	}
 	switch {
 	case get.Lineage != "" && get.Lineage != m.shown.lineage:
-		return m.refuse(msg, errOtherLineage)
+		why = errOtherLineage
 	case number > m.shown.round:
-		return m.refuse(msg, refusal.New(refusal.Future, "there is no round %d yet, and round %d is open", number, m.shown.round))
-	case get.Offset >= size:
-		return m.refuse(msg, refusal.New(refusal.WrongSize, "offset %d is beyond the model's %d values", get.Offset, size))
+		why = refusal.New(refusal.Future, "there is no round %d yet, and round %d is open", number, m.shown.round)
+	case get.Offset >= m.config.Size:
+		why = m.errBeyond(get.Offset)
+	}
+	return number, why
+}
+
+func (m *Model) errBeyond(offset int) *refusal.Error {
+	return refusal.New(refusal.WrongSize, "offset %d is beyond the model's %d values", offset, m.config.Size)
+}
+
+// get answers a request for parameters.
+func (m *Model) get(now time.Duration, msg Message) Reply {
+	get, size := msg.Get, m.config.Size
+	number, why := m.locate(get)
+	if why != nil {
+		return m.refuse(msg, why)
 	}
 	held := m.params.Find(number)
 	if held == nil {

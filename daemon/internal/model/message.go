@@ -10,7 +10,7 @@ import (
 
 // Message is what a client sent, as an adapter has parsed it.
 type Message struct {
-	Kind   transport.Kind // Grad, Get or Info
+	Kind   transport.Kind // Grad, Get, Info, Model or Report
 	Client string
 	From   Sender
 	At     time.Time // by the wall clock, which is only reported
@@ -18,7 +18,8 @@ type Message struct {
 
 	Frame   transport.Frame      // of a Grad; its values are not used after Handle returns
 	Get     transport.GetRequest // with a Count of at least 1
-	Refusal *refusal.Error       // why it could not be parsed, or was not
+	Report  transport.Figures
+	Refusal *refusal.Error // why it could not be parsed, or was not
 
 	Observer bool // the sender only reads, so it is no part of the fleet and no round waits for it
 

@@ -55,6 +55,9 @@ type Model struct {
 	params params.Store
 	shown  shown
 
+	experiment store.Experiment
+	lent       params.Lent
+
 	queue     queue
 	allowance allowance
 	offences  map[string]offence // that the learner has not heard of yet
@@ -118,7 +121,8 @@ type Origin struct {
 	Layout modelfile.Layout
 	Roster []round.ClientState
 	Saved  *store.Snapshot // nil for a model that has never run,
-	Values []float64       // which starts at these, or else at zeros
+	Values []float64       // which starts at these, or else at zeros,
+	Init   string          // for which this stands
 }
 
 func newModel(r role, cfg config.Model, layout modelfile.Layout) *Model {
@@ -132,6 +136,8 @@ func newModel(r role, cfg config.Model, layout modelfile.Layout) *Model {
 
 func (m *Model) resume(from Origin) error {
 	saved := from.Saved
+	m.experiment = saved.Experiment
+	m.experiment.Journal = store.Journal{}
 	changes, err := m.role.restore(m.config.Settings, saved.Engine, saved.Vectors)
 	m.collector.Restore(saved.Rounds, from.Roster)
 	m.noteChanges(changes)

@@ -46,6 +46,7 @@ type Gauges struct {
 	State        string
 	Progress     round.Progress
 	KnownClients int
+	Evaluation   *admin.Evaluation // nil if there is none
 	Active       alert.Active
 	Refusals     map[refusal.Code]uint64 // since the start
 	Ignored      uint64                  // messages that got no answer, as their senders were far over their allowance
@@ -56,7 +57,7 @@ func (m *Model) Gauges(now time.Duration) Gauges {
 	p := m.collector.Progress(now)
 	g := Gauges{
 		Status: m.learner.Status(), State: m.state(p), Progress: p, KnownClients: m.collector.Known(),
-		Active: m.learner.Active(), Refusals: maps.Clone(m.refused), Ignored: m.ignored,
+		Active: m.learner.Active(), Refusals: maps.Clone(m.refused), Ignored: m.ignored, Evaluation: m.evaluation(),
 	}
 	g.Round = m.shown.round
 	for event, count := range m.collector.Active() {
@@ -70,7 +71,7 @@ func (m *Model) Status(now time.Duration) (admin.Status, *Survey) {
 	p := m.collector.Progress(now)
 	s := admin.Status{
 		Model: m.config.Name, State: m.state(p), Size: m.config.Size, Figures: admin.Figures(m.learner.Status()),
-		Have: p.Have, Need: p.Need, Full: p.Full, Upstream: m.role.upstream(),
+		Have: p.Have, Need: p.Need, Full: p.Full, Upstream: m.role.upstream(), Experiment: m.experiment.ID(), Evaluation: m.evaluation(),
 		KnownClients: m.collector.Known(), SilentClients: m.collector.Active()[alert.ClientsSilent],
 	}
 	s.Round = m.shown.round

@@ -24,7 +24,7 @@ func NewTrainer(cfg config.Model, from Origin) (t *Trainer, err error) {
 		return t, t.resume(from)
 	}
 	t.engine, err = robustgd.New(cfg.Settings, from.Values)
-	t.learner = t.engine
+	t.learner, t.experiment.Init = finisher{t.engine, t.Model}, from.Init
 	return t, err
 }
 
@@ -33,6 +33,7 @@ func (t *Trainer) Rollback(to *store.Snapshot) error {
 	err := t.engine.Rollback(to.Engine, to.Vectors)
 	if err == nil {
 		t.phase, t.mustSync = Saving, true
+		t.experiment.Evaluation.Unimproved = 0
 	}
 	return err
 }
@@ -40,7 +41,7 @@ func (t *Trainer) Rollback(to *store.Snapshot) error {
 func (t *Trainer) restore(s robustgd.Settings, state robustgd.State, vectors map[string][]float64) ([]string, error) {
 	engine, changes, err := robustgd.Restore(s, state, vectors)
 	if err == nil {
-		t.engine, t.learner = engine, engine
+		t.engine, t.learner = engine, finisher{engine, t.Model}
 	}
 	return changes, err
 }
@@ -49,6 +50,6 @@ func (t *Trainer) open(now time.Duration)    { t.reopen(now) }
 func (t *Trainer) stepped()                  {}
 func (t *Trainer) proceed(now time.Duration) { t.reopen(now) }
 func (t *Trainer) deadline() time.Duration   { return round.Never }
-func (t *Trainer) difference() [][]byte      { return t.engine.Difference() }
+func (t *Trainer) difference() [][]byte      { return finisher{t.engine, t.Model}.Difference() }
 func (t *Trainer) heldUp() string            { return "" }
 func (t *Trainer) upstream() *admin.Upstream { return nil }

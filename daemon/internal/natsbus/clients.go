@@ -53,9 +53,14 @@ func (l *Link) pass(r *runner.Runner, msg model.Message, data []byte) (flooding 
 		msg.Bytes, msg.Refusal = 0, throttled
 	case msg.Kind == transport.Grad:
 		msg.Frame, msg.Refusal = transport.ParseGradient(data)
-	case msg.Kind == transport.Get && l.server.Congested():
+	case msg.Kind == transport.Report:
+		msg.Report, msg.Refusal = transport.ParseFigures(data)
+		r.Report(msg)
+		return false
+	case msg.Kind == transport.Info:
+	case l.server.Congested():
 		msg.Refusal = refusal.New(refusal.Busy, "too many clients have yet to read the parameters that they asked for; try again")
-	case msg.Kind == transport.Get:
+	default:
 		msg.Get, msg.Refusal = transport.ParseGetRequest(data)
 		most := l.frameValues(r.Size())
 		if msg.Get.Format == "json" {
@@ -63,7 +68,7 @@ func (l *Link) pass(r *runner.Runner, msg model.Message, data []byte) (flooding 
 		}
 		msg.Get.Count = min(cmp.Or(msg.Get.Count, most), most)
 	}
-	msg.Observer = msg.Kind != transport.Grad && l.server.Observes(msg.Client)
+	msg.Observer = msg.Kind == transport.Model || msg.Kind == transport.Report || msg.Kind != transport.Grad && l.server.Observes(msg.Client)
 	r.Handle(msg)
 	return throttled != nil
 }

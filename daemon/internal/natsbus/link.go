@@ -139,7 +139,7 @@ const pendingMessages = 100_000
 // PendingBytes returns the most that an existing server's messages take up while they wait to be handled.
 func PendingBytes(cfg *config.Config) int64 {
 	const perMessage = 256
-	bytes, subscriptions := 2*int64(nats.DefaultSubPendingBytesLimit), int64(2) // get and info
+	bytes, subscriptions := 4*int64(nats.DefaultSubPendingBytesLimit), int64(4) // get, info, model and report
 	if !cfg.JetStream {
 		return bytes + gradientBytes(cfg.Models...) + (subscriptions+1)*pendingMessages*perMessage
 	}

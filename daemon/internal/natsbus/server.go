@@ -40,7 +40,7 @@ type Embedded struct{ *broker.Broker }
 // Observes goes by the role. A relay only reads under its own name, and sends under those of its clients.
 func (e Embedded) Observes(name string) bool {
 	user, _ := e.User(name)
-	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin || user.Role == transport.RoleRelay
+	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin || user.Role == transport.RoleEvaluator || user.Role == transport.RoleRelay
 }
 
 func (e Embedded) dialling() (string, []nats.Option, error) { //nolint:unparam // an existing server's can fail
@@ -81,14 +81,18 @@ func (e Existing) dialling() (string, []nats.Option, error) {
 }
 
 func (Existing) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
-	if l.lanes[kind] == nil {
+	lane := kind
+	if kind == transport.Model || kind == transport.Report { // too few to need their own
+		lane = transport.Get
+	}
+	if l.lanes[lane] == nil {
 		nc, err := l.dial()
 		if err != nil {
 			return err
 		}
-		l.lanes[kind] = nc
+		l.lanes[lane] = nc
 	}
-	return l.add(l.lanes[kind], scope, kind.ClientSubject(scope, "*"), func(m *nats.Msg) {
+	return l.add(l.lanes[lane], scope, kind.ClientSubject(scope, "*"), func(m *nats.Msg) {
 		if m.Header.Get(probeHeader) == "" {
 			handle(m.Subject, m.Reply, m.Data)
 		}

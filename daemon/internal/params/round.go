@@ -33,6 +33,7 @@ type Round struct {
 	holders  int    // calls of Release that are still to come
 	readers  int    // clients that are fetching it piece by piece
 	lastRead uint64 // by the store's count of reads
+	scored   bool   // of a [Lent] model
 }
 
 func (r *Round) fill(buffer []byte, values []float32) {

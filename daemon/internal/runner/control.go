@@ -8,6 +8,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -64,10 +65,13 @@ func (r *Runner) act(request admin.ControlRequest) (result admin.ControlResult, 
 // Check returns why the model could not take new settings of the same size and upstream, if it could not.
 func (r *Runner) Check(m config.Model) error {
 	r.mu.Lock()
-	layout := r.model.Layout()
+	layout, startedFrom := r.model.Layout(), r.model.Experiment().Init
 	r.mu.Unlock()
-	_, err := layoutFor(m, layout)
-	return err
+	if _, err := experiment.LayoutFor(m, layout); err != nil {
+		return experiment.Unfit(r.name, err)
+	}
+	r.warnOfIgnoredInit(m, startedFrom)
+	return nil
 }
 
 // Reconfigure takes a config that has passed [Runner.Check].
@@ -79,7 +83,7 @@ func (r *Runner) Reconfigure(cfg *config.Config, m config.Model) error {
 		if r.model.Runs(m) {
 			return nil
 		}
-		layout, err := layoutFor(m, r.model.Layout())
+		layout, err := experiment.LayoutFor(m, r.model.Layout())
 		if err == nil {
 			r.settled(func(now time.Duration) { err = r.model.Reconfigure(now, m, layout) })
 		}

@@ -1,10 +1,7 @@
 package runner
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,9 +9,9 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/uplink"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/modelfile"
 )
 
 // Load prepares a model from its stored state, or from the config if it has none. It changes no file,
@@ -48,13 +45,17 @@ func (r *Runner) load(m config.Model) error {
 	if snapshot == nil {
 		return r.begin(m)
 	}
-	layout, err := layoutFor(m, snapshot.Layout)
-	if built := r.build(m, model.Origin{Layout: layout, Saved: snapshot, Roster: r.loadRoster()}); built != nil {
-		err = built // another size says more than other tensors
-	}
+	layout, err := experiment.Fit(m, snapshot)
 	if err != nil {
-		return fmt.Errorf("%w; mend the config, or move %s away to train from the start", err, r.saver.store.Location())
+		return experiment.Unfit(m.Name, err)
 	}
+	if err := r.loadExperiment(snapshot); err != nil {
+		return err
+	}
+	if err := r.build(m, model.Origin{Layout: layout, Saved: snapshot, Roster: r.loadRoster()}); err != nil {
+		return experiment.Unfit(m.Name, err)
+	}
+	r.warnOfIgnoredInit(m, snapshot.Experiment.Init)
 	if err := r.outbox.restore(snapshot); err != nil {
 		return err
 	}
@@ -67,17 +68,21 @@ func (r *Runner) load(m config.Model) error {
 	return nil
 }
 
-func (r *Runner) begin(m config.Model) (err error) {
-	from := model.Origin{Layout: modelfile.Flat(m.Size)}
-	if m.Init != "" {
-		if from.Values, from.Layout, err = modelfile.Read(m.Init); err != nil {
-			return err
-		}
+func (r *Runner) warnOfIgnoredInit(m config.Model, startedFrom string) {
+	if note := experiment.IgnoredInit(m, startedFrom); note != "" {
+		r.log.Warn(note, logs.Event("init_changed"))
 	}
-	if err := binary.Read(rand.Reader, binary.LittleEndian, &m.Seed); err != nil {
+}
+
+func (r *Runner) begin(m config.Model) (err error) {
+	var from model.Origin
+	if from.Values, from.Layout, err = experiment.Begin(&m); err != nil {
 		return err
 	}
-	r.saver.isNew = true
+	if from.Init, err = experiment.Fingerprint(m); err != nil {
+		return err
+	}
+	r.saver.isNew, r.history = true, experiment.NewHistory()
 	return r.build(m, from)
 }
 
@@ -93,27 +98,6 @@ func (r *Runner) build(m config.Model, from model.Origin) error {
 	g.uplink = uplink.New(m.Upstream, m.Size, g, r.wakeLoop)
 	r.model, r.tier = machine.Model, g
 	return err
-}
-
-// layoutFor returns the layout of a stored model. The init file may name the tensors of a model that had none,
-// but not contradict them. It also says which are buffers, as it does to the optimizer.
-func layoutFor(m config.Model, stored modelfile.Layout) (modelfile.Layout, error) {
-	if m.Init == "" {
-		return stored, nil
-	}
-	configured, err := modelfile.Inspect(m.Init)
-	same := func(a, b modelfile.Tensor) bool { return a.Name == b.Name && slices.Equal(a.Shape, b.Shape) }
-	switch {
-	case err != nil:
-		return stored, err
-	case slices.EqualFunc(stored.Tensors, configured.Tensors, same):
-		return stored.WithStatistics(configured.Statistics())
-	case slices.EqualFunc(stored.Tensors, modelfile.Flat(m.Size).Tensors, same):
-		_, configured, err = modelfile.Read(m.Init)
-		return configured, err
-	default:
-		return stored, fmt.Errorf("the tensors of %s have other names or shapes than those of the stored model", m.Init)
-	}
 }
 
 // Start opens the loaded round, and makes its state durable. Call it once, before anything but Name.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
@@ -30,7 +31,6 @@ type Totals struct {
 type meter struct {
 	totals Totals
 	stepAt time.Duration
-	series series
 }
 
 func (m *meter) noteStep(began, ended time.Duration, gradients int, before, after robustgd.Vitals) {
@@ -39,7 +39,6 @@ func (m *meter) noteStep(began, ended time.Duration, gradients int, before, afte
 	m.totals.Rounds++
 	m.totals.Gradients += uint64(gradients)
 	m.totals.StepTime += ended - began
-	m.series.add(Point{Vitals: Vitals(after), at: ended})
 }
 
 // read runs f between steps, under the model's lock.
@@ -85,12 +84,6 @@ func (r *Runner) Gauges() (g Gauges, err error) {
 	return g, err
 }
 
-// Series waits for a step that is under way.
-func (r *Runner) Series() (s Series, err error) {
-	err = r.read(func(now time.Duration) { s = r.meter.series.snapshot(now) })
-	return s, err
-}
-
 // Alerts returns all the alerts that are kept, oldest first.
 func (r *Runner) Alerts() ([]store.Alert, error) { return r.outbox.all() }
 
@@ -110,8 +103,8 @@ func (r *Runner) History(id uint64, room int64) (admin.HistoryPage, error) {
 	return page, err
 }
 
-// Export returns the model as a unit of the store's format.
-func (r *Runner) Export() (unit []byte, err error) {
+// Export returns one of the models as a unit of the store's format.
+func (r *Runner) Export(which experiment.Choice) (unit []byte, err error) {
 	err = r.onLoop(func() error {
 		learner := r.model.Learner()
 		state, _ := learner.State()
@@ -120,7 +113,13 @@ func (r *Runner) Export() (unit []byte, err error) {
 		}
 		snapshot := store.Snapshot{Round: learner.Round(), Layout: r.model.Layout(), Vectors: map[string][]float64{store.ModelVector: learner.Model()}}
 		snapshot.Engine.Upstream = state.Upstream
-		unit, err = snapshot.Bytes()
+		snapshot.Experiment.Number = r.model.Experiment().Number
+		chosen, err := experiment.Choose(r.saver.store, &snapshot, which)
+		if err != nil {
+			return err
+		}
+		chosen.Vectors = map[string][]float64{store.ModelVector: chosen.Vectors[store.ModelVector]}
+		unit, err = chosen.Bytes()
 		return err
 	})
 	return unit, err

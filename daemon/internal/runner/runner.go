@@ -14,6 +14,7 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/params"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
@@ -52,6 +53,8 @@ type Runner struct {
 	outbox      *outbox
 	checkpoints checkpoints
 	meter       meter
+	history     *experiment.History
+	successor   *Runner // after a reset
 
 	// sending keeps what clients receive in the order in which the model gave it. Replies share it, and go out side
 	// by side; the loop takes it alone. So the parameters of a round never follow those of the next.
@@ -197,10 +200,12 @@ func (r *Runner) settled(change func(now time.Duration)) {
 	}
 }
 
-// Run trains until ctx ends, and then saves. Stop passing messages in before ending ctx.
+// Run trains until ctx ends, and then saves, or until [Runner.Reset]. Stop passing messages in before ending ctx.
 func (r *Runner) Run(ctx context.Context) error {
 	var beside sync.WaitGroup
 	defer beside.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	defer close(r.stopped)
 	beside.Go(func() { r.tier.run(ctx) })
 
@@ -215,6 +220,9 @@ func (r *Runner) Run(ctx context.Context) error {
 		case call := <-r.calls:
 			r.advance() // so that whoever sent a round's last gradient sees its step
 			call()
+			if r.successor != nil {
+				return nil
+			}
 		}
 		r.advance()
 		timer.Reset(r.arm() - r.now())
@@ -250,6 +258,7 @@ func (r *Runner) step() {
 	gradients, err := r.model.Step()
 	if err == nil {
 		r.meter.noteStep(began, r.now(), gradients, before, learner.Vitals())
+		r.history.Put(rowOf(learner.Vitals()))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -279,9 +288,18 @@ func (r *Runner) stop() error {
 		r.update(func(time.Duration) { more = r.model.Phase() == model.Stepping })
 	}
 	r.update(r.model.SummariseRefusals)
+	return r.finalSave()
+}
+
+// finalSave syncs all that is known.
+func (r *Runner) finalSave() error {
 	r.saver.mustSync = true
 	r.saveRoster(true)
-	return r.store(round.MaxKnownClients)
+	err := r.store(round.MaxKnownClients)
+	if err == nil {
+		r.noteHistoryFailure(r.history.Complete(r.saver.store))
+	}
+	return err
 }
 
 // ErrStopped answers a request that arrives after the loop has ended.

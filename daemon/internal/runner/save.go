@@ -58,6 +58,7 @@ func (r *Runner) save() {
 	err := r.store(recentClients)
 	if err == nil {
 		r.update(r.model.Saved)
+		r.noteHistoryFailure(r.history.WriteIfDue(r.saver.store, r.now()))
 		return
 	}
 	r.update(func(now time.Duration) { r.model.SaveFailed(now, err) })
@@ -75,6 +76,7 @@ func (r *Runner) store(clients int) error {
 	r.mu.Lock()
 	save := r.model.Snapshot(clients)
 	r.mu.Unlock()
+	save.Experiment.Journal = r.history.Journal()
 	fresh := r.outbox.enclose(save.Snapshot, save.Alerts)
 	err := r.saver.write(r.now(), save.Snapshot, save.MustSync || len(fresh) > 0)
 	if err != nil {

@@ -85,6 +85,16 @@ func (s samples) addModel(name string, g *runner.Gauges) {
 	for kind, bound := range map[string]float64{"declared": g.Bounds.Declared, "observed": g.Bounds.Observed} {
 		s.gauge("error_bound", "An upper bound on the gap to the least loss, where its proof holds.", bound, with("kind", kind))
 	}
+	if e := g.Evaluation; e != nil {
+		for metric, value := range e.Metrics {
+			s.gauge("evaluation", "The newest figure of each name that evaluators have reported.", value, with("metric", metric))
+			s.gauge("evaluation_round", "The round that this figure is for.", float64(e.Rounds[metric]), with("metric", metric))
+		}
+		if e.Best != nil {
+			s.gauge("evaluation_best", "The figure of the best model.", e.Best.Value, with("metric", e.Best.Metric))
+			s.gauge("evaluation_best_round", "The round of the best model.", float64(e.Best.Round), with("metric", e.Best.Metric))
+		}
+	}
 	for _, state := range []string{transport.StateTraining, transport.StateWaiting, transport.StatePaused, transport.StateFinished} {
 		s.gauge("state", "1 for the state that the model is in.", oneIf(g.State == state), with("state", state))
 	}
@@ -118,7 +128,7 @@ func (s samples) add(kind, name, help string, value float64, l labels) {
 	}
 	var pairs []string
 	for _, label := range slices.Sorted(maps.Keys(l)) {
-		pairs = append(pairs, fmt.Sprintf("%s=%q", label, l[label])) // the values are names, which both languages quote alike
+		pairs = append(pairs, fmt.Sprintf("%s=%q", label, l[label])) // the values are printable text, which both languages quote alike
 	}
 	if pairs == nil {
 		fmt.Fprintln(s[name], name, value)

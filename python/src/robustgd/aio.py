@@ -7,9 +7,10 @@ from typing import Any, Self, SupportsFloat, SupportsIndex
 
 from .credentials import Source
 from .errors import Closed
+from .evaluator import session_for
 from .parameters import Gradient, Parameters, Round
 from .remote import Remote
-from .session import Session, Turn, no_answer
+from .session import Turn, no_answer
 
 Sending = Coroutine[Any, Any, None]
 
@@ -18,7 +19,7 @@ class AsyncClient:
     """A client for asyncio, made by `connect_async`."""
 
     def __init__(self, remote: Remote, timeout: float | None) -> None:
-        self._remote, self._session, self._timeout = remote, Session(remote), timeout
+        self._remote, self._session, self._timeout = remote, session_for(remote), timeout
 
     @property
     def name(self) -> str:
@@ -44,7 +45,7 @@ class AsyncClient:
         await self._remote.link.close()
 
     async def latest(self) -> Parameters:
-        """Return the daemon's newest parameters, which after the last round are the final ones."""
+        """Return the daemon's newest parameters, which after the last round are the model itself."""
         return await self._session.latest()
 
     async def rounds(self) -> AsyncIterator[Round[Sending]]:
@@ -54,7 +55,8 @@ class AsyncClient:
             turn = await session.next_turn(again=True)
             while turn:
                 p = turn.parameters
-                yield Round(p.number, p.params, p.layout, partial(self._send, turn), partial(self._retry, turn))
+                send, report = partial(self._send, turn), partial(session.report, turn)
+                yield Round(p.number, p.params, p.layout, send, partial(self._retry, turn), report)
                 turn = await session.next_turn()
 
     async def _retry(self, turn: Turn) -> None:
@@ -77,6 +79,7 @@ def connect_async(
     url: str | None = None,
     name: str | None = None,
     timeout: float | None = None,
+    evaluator: bool = False,
 ) -> AsyncClient:
     """The twin of `connect`, for `async with`."""
-    return AsyncClient(Remote(model, creds, url, name, blocking=False), timeout)
+    return AsyncClient(Remote(model, creds, url, name, blocking=False, evaluator=evaluator), timeout)

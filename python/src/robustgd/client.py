@@ -1,23 +1,24 @@
 """The blocking client."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Self, SupportsFloat, SupportsIndex
 
 from .credentials import Source
 from .errors import Closed
+from .evaluator import session_for
 from .parameters import Gradient, Parameters, Round
 from .remote import Remote
 from .runner import runner_for
-from .session import Session, Turn, no_answer
+from .session import Turn, no_answer
 
 
 class Client:
     """A connected client, made by `connect`."""
 
     def __init__(self, remote: Remote, timeout: float | None) -> None:
-        self._remote, self._session = remote, Session(remote)
+        self._remote, self._session = remote, session_for(remote)
         self._runner = runner_for(remote.link, remote.link.close)
         alarm = threading.Timer(timeout or 0, self.close)
         try:
@@ -48,7 +49,7 @@ class Client:
         self._runner.close()
 
     def latest(self) -> Parameters:
-        """Return the daemon's newest parameters, which after the last round are the final ones."""
+        """Return the daemon's newest parameters, which after the last round are the model itself."""
         return self._runner.run(self._session.latest())
 
     def rounds(self) -> Iterator[Round[None]]:
@@ -58,8 +59,12 @@ class Client:
             turn = run(session.next_turn(again=True))
             while turn:
                 p = turn.parameters
-                yield Round(p.number, p.params, p.layout, partial(self._send, turn), turn.retry)
+                send, report = partial(self._send, turn), partial(self._report, turn)
+                yield Round(p.number, p.params, p.layout, send, turn.retry, report)
                 turn = run(session.next_turn())
+
+    def _report(self, turn: Turn, figures: Mapping[str, SupportsFloat]) -> None:
+        self._runner.run(self._session.report(turn, figures))
 
     def _send(self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None) -> None:
         try:
@@ -76,6 +81,7 @@ def connect(
     url: str | None = None,
     name: str | None = None,
     timeout: float | None = None,
+    evaluator: bool = False,
 ) -> Client:
     """Connect to one model of a daemon, waiting for the daemon if it is not there yet.
 
@@ -83,5 +89,6 @@ def connect(
     url: replaces the address in `creds`; alone, it reaches an anonymous daemon. http:// and https:// choose HTTP.
     name: the client's name. The default is the user in `creds`, or else a random one.
     timeout: seconds after which to give up this first wait with TimeoutError. Later waits have no end.
+    evaluator: read the model itself, and report figures. Credentials that were made for that role need not say so.
     """
-    return Client(Remote(model, creds, url, name, blocking=True), timeout)
+    return Client(Remote(model, creds, url, name, blocking=True, evaluator=evaluator), timeout)

@@ -16,7 +16,7 @@ from .errors import AccessError
 Source = str | os.PathLike[str] | Mapping[str, str | bool]
 
 _EXPECTED = 'what "robustgd client add" prints: JSON with "url", "user" and "password"'
-_TEXT_KEYS = "url", "http", "user", "password", "ca", "http_ca", "cert", "key", "nats_creds"
+_TEXT_KEYS = "url", "http", "user", "password", "ca", "http_ca", "cert", "key", "nats_creds", "role"
 _NATS_SCHEMES, _HTTP_SCHEMES = ("nats", "tls"), ("http", "https")
 
 
@@ -29,13 +29,14 @@ class Credentials:
     tls: ssl.SSLContext | None
     handshake_first: bool  # the broker starts TLS before its greeting
     nats_creds: str | None = field(repr=False)  # the text of a NATS .creds file
+    evaluator: bool = False  # it reads the model itself, and reports figures
 
     @property
     def over_http(self) -> bool:
         return _is_http(self.urls[0])
 
 
-def read(source: Source | None, url: str | None) -> Credentials:
+def read(source: Source | None, url: str | None, evaluator: bool = False) -> Credentials:
     """Read credentials from a file or a mapping. `url` replaces theirs, or stands alone for an anonymous daemon."""
     fields = {} if source is None else _fields(source)
     url = url or fields.get("url") or fields.get("http")
@@ -50,6 +51,7 @@ def read(source: Source | None, url: str | None) -> Credentials:
         _tls(fields, urls),
         fields.get("handshake_first", False),
         _checked_nats_creds(fields.get("nats_creds")),
+        evaluator or fields.get("role") == "evaluator",
     )
 
 

@@ -3,10 +3,12 @@
 strategy = RobustGD(model="global", creds="relay.json")  # in place of FedAvg()
 """
 
+import inspect
 import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import partial
 from logging import INFO, WARNING
 from typing import Any
@@ -19,10 +21,12 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg, Result
 
 from .credentials import Source
-from .errors import Error, LayoutError
+from .errors import AccessError, Error, LayoutError, Refused
+from .evaluator import report
 from .frame import MAX_EXAMPLES, Vector
 from .parameters import Parameters, check_shapes
 from .relay import Relay, Update
+from .remote import Published, Remote
 from .runner import Runner, runner_for
 
 __all__ = ["RobustGD", "save"]
@@ -54,6 +58,7 @@ class RobustGD(FedAvg):
     ) -> None:
         super().__init__(**options)
         self._connect = partial(Relay, model, creds, url)
+        self._evaluator = partial(_Evaluator, model, creds, url)
         self._model, self._loss_key = model, loss_key
         self._session: tuple[Runner, Relay] | None = None
         self._round: tuple[Parameters, ArrayRecord] | None = None  # what the nodes are training on
@@ -65,12 +70,18 @@ class RobustGD(FedAvg):
     def start(self, grid: Grid, initial_arrays: ArrayRecord, *args: Any, **kwargs: Any) -> Result:
         """Run as FedAvg does, but from the daemon's weights, so that a new run goes on where the last one stopped.
 
-        `initial_arrays` gives the names, order and types, and the integer arrays.
+        `initial_arrays` gives the names, order and types, and the integer arrays. `evaluate_fn` and the result get the
+        model itself, not the point that the nodes train on, and the figures of `evaluate_fn` go to the daemon.
         """
         try:
             arrays = _with_weights(initial_arrays, self._latest()[0])
-            result = super().start(grid, arrays, *args, **kwargs)
-            result.arrays = _with_weights(arrays, self._latest()[0])
+            call = inspect.signature(super().start).bind(grid, arrays, *args, **kwargs)
+            with closing(self._evaluator()) as evaluator:
+                if evaluate_fn := call.arguments.get("evaluate_fn"):
+                    call.arguments["evaluate_fn"] = partial(evaluator.evaluate, evaluate_fn)
+                result = super().start(*call.args, **call.kwargs)
+                model = evaluator.model()
+            result.arrays = _with_weights(arrays, model.parameters if model else self._latest()[0])
             return result
         finally:
             self.close()
@@ -160,6 +171,41 @@ class RobustGD(FedAvg):
             return None
         [(commonest, _)] = Counter(form for form, _ in forms).most_common(1)
         return combine([content for form, content in forms if form == commonest], self.weighted_by_key)
+
+
+class _Evaluator:
+    """A connection of its own, so that a relay that may not evaluate still trains."""
+
+    def __init__(self, model: str, creds: Source | None, url: str | None) -> None:
+        self._remote = Remote(model, creds, url, name=None, blocking=True, evaluator=True)
+        self._runner = runner_for(self._remote.link, self._remote.link.close)
+        self._allowed = True
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def model(self) -> Published | None:
+        """Return the model itself, or None from a gateway, or a NATS server whose permissions do not allow it."""
+        try:
+            return self._runner.run(self._remote.persist(self._remote.latest)) if self._allowed else None
+        except (AccessError, Refused) as why:
+            self._allowed = False
+            log(WARNING, "robustgd gives only the point that the nodes train on, and keeps no figures: %s", why)
+            return None
+
+    def evaluate(
+        self, evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None], server_round: int, arrays: ArrayRecord
+    ) -> MetricRecord | None:
+        if (model := self.model()) is None:
+            return evaluate_fn(server_round, arrays)
+        record = evaluate_fn(server_round, _with_weights(arrays, model.parameters))
+        figures = {name: v for name, v in (record or {}).items() if isinstance(v, int | float) and math.isfinite(v)}
+        try:
+            if figures:
+                self._runner.run(report(self._remote, model.parameters.number, model.lineage, figures))
+        except Refused as why:
+            log(WARNING, "robustgd refused the figures of round %d: %s", server_round, why)
+        return record
 
 
 def _with_weights(arrays: ArrayRecord, parameters: Parameters) -> ArrayRecord:

@@ -119,10 +119,11 @@ def _as_one_array(gradient: ArrayLike | None) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Round(Parameters, Generic[Sent]):
-    """Parameters that await this client's gradient."""
+    """Parameters that await this client's gradient, or a model that awaits an evaluator's figures."""
 
     _send: Callable[[Gradient, SupportsFloat | None, SupportsIndex | None], Sent] = field(repr=False)
     _retry: Callable[[], Sent] = field(repr=False)
+    _report: Callable[[Mapping[str, SupportsFloat]], Sent] = field(repr=False)
 
     def send(
         self, gradient: Gradient, loss: SupportsFloat | None = None, *, examples: SupportsIndex | None = None
@@ -136,3 +137,7 @@ class Round(Parameters, Generic[Sent]):
     def retry(self) -> Sent:
         """In place of `send`: have `rounds` yield this round again at once, or a newer one. Under asyncio, await it."""
         return self._retry()
+
+    def report(self, figures: Mapping[str, SupportsFloat] | None = None, /, **named: SupportsFloat) -> Sent:
+        """Give an evaluator's figures for this model, however far training has moved on. Under asyncio, await it."""
+        return self._report({**(figures or {}), **named})

@@ -31,9 +31,16 @@ class Remote:
     """Its coroutines raise Interrupted when they are worth calling again; `persist` does that."""
 
     def __init__(
-        self, model: str, creds: credentials.Source | None, url: str | None, name: str | None, blocking: bool
+        self,
+        model: str,
+        creds: credentials.Source | None,
+        url: str | None,
+        name: str | None,
+        blocking: bool,
+        evaluator: bool = False,
     ) -> None:
-        access = credentials.read(creds, url)
+        access = credentials.read(creds, url, evaluator)
+        self.evaluates = access.evaluator
         self.name = credentials.checked_name("client", name or access.user or f"python-{secrets.token_hex(4)}")
         self.link = open_link(access, credentials.checked_name("model", model), self.name, blocking)
         self.known = Info(0, "", 0, 0, False, "", 0, ())

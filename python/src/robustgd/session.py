@@ -7,13 +7,13 @@ import contextlib
 import math
 import operator
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import SupportsFloat, SupportsIndex
 
 import numpy as np
 
-from .errors import Closed, Refused
+from .errors import Closed, Error, Refused
 from .frame import MAX_EXAMPLES
 from .messages import INVALID, Info, OtherLineage, Overtaken
 from .parameters import Gradient, Parameters
@@ -108,6 +108,12 @@ class Session:
         )
         await self._deliver(turn, turn.upload, confirm=not self._trusted or turn is not self._turn)
         self._sent_at = time.monotonic()
+
+    async def report(self, turn: Turn, figures: Mapping[str, SupportsFloat]) -> None:
+        raise Error(
+            f"{self._remote.name} is no evaluator: use credentials from `robustgd client add NAME --role evaluator`, "
+            "or connect with evaluator=True"
+        )
 
     async def _advance(self) -> Published:
         remote, turn = self._remote, self._turn

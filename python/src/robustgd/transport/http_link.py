@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import numpy as np
@@ -64,6 +64,7 @@ class HTTPLink:
         self.needs_loop = network.needs_loop
         self._network, self._pool = network, Pool(credentials, network)
         self._path, self._name, self._user = f"/v1/{model}", name, credentials.user
+        self._source = "model" if credentials.evaluator else "params"
         self.base: Frame | None = None
         self._request_size = RequestSize()
         self._pending: _Pending | None = None
@@ -106,6 +107,10 @@ class HTTPLink:
     async def send_nothing(self, client: str) -> None:
         as_json(await self._pool.answer(await self._pool.request(self._target("grad", client), [b"[]"]), _PATIENCE))
 
+    async def report(self, figures: bytes) -> dict[str, Any]:
+        connection = await self._pool.request(self._target("report", self._name), [figures])
+        return as_json(await self._pool.answer(connection, SILENCE))
+
     async def watch(self, lineage: str) -> None:
         """There is nothing to miss: `next_round` asks for the round after a given one."""
 
@@ -143,7 +148,7 @@ class HTTPLink:
         """Ask for parameters."""
         if self.base:
             query["since"] = self.base.round
-        return await self._pool.request(self._target("params", self._name, urlencode(query)), headers=headers)
+        return await self._pool.request(self._target(self._source, self._name, urlencode(query)), headers=headers)
 
     def _target(self, resource: str, client: str, query: str = "") -> str:
         if client != self._user:

@@ -1,7 +1,7 @@
 """What the client needs of a transport."""
 
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..frame import Frame
 from ..messages import Info
@@ -58,6 +58,9 @@ class Link(Protocol):
 
     async def send_nothing(self, client: str) -> None:
         """Send a gradient of no values, so that the daemon's refusal goes on the client's record."""
+
+    async def report(self, figures: bytes) -> dict[str, Any]:
+        """Send an evaluator's report, and return the acknowledgement."""
 
     async def watch(self, lineage: str) -> None:
         """Make sure that `next_round` will hear of the first round to open from now on."""

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 from nats.aio.client import Client as Nats
@@ -73,6 +74,7 @@ class NatsLink:
     def __init__(self, credentials: Credentials, model: str, name: str) -> None:
         self._connection = Connection(credentials, name)
         self._prefix, self._name = f"robustgd.{model}", name
+        self._source = "model" if credentials.evaluator else "get"
         self._size = self._published_values = 0  # of the model, and of the frame on `params`
         self.base: Frame | None = None
         self._publications = "params"  # the end of their subject
@@ -90,7 +92,7 @@ class NatsLink:
         count = self._capacity(await self._connection.connected())
         base = self.base
         request = json.dumps({"lineage": lineage, "count": count} | _since(base)).encode()
-        return _Download(self, lineage, as_frame(await self._ask("get", self._name, request)), base, count)
+        return _Download(self, lineage, as_frame(await self._ask(self._source, self._name, request)), base, count)
 
     async def send(self, upload: Upload, confirm: bool) -> bool:
         client = await self._connection.connected()
@@ -112,6 +114,9 @@ class NatsLink:
 
     async def send_nothing(self, client: str) -> None:
         as_json(await self._ask("grad", client, b"[]"))
+
+    async def report(self, figures: bytes) -> dict[str, Any]:
+        return as_json(await self._ask("report", self._name, figures))
 
     async def watch(self, lineage: str) -> None:
         client, watch = await self._connection.connected(), self._watch
@@ -158,7 +163,7 @@ class NatsLink:
 
     async def get(self, requests: Iterable[bytes], values_each: int, take: Callable[[Answer], None]) -> None:
         """Ask for many frames of parameters."""
-        exchange, subject = await self._connection.exchange(), self._subject("get", self._name)
+        exchange, subject = await self._connection.exchange(), self._subject(self._source, self._name)
         await self._pipeline(exchange, subject, ([request] for request in requests), values_each, take)
 
     async def _stop_watching(self) -> None:

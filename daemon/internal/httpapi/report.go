@@ -1,0 +1,29 @@
+package httpapi
+
+import (
+	"io"
+	"time"
+
+	"github.com/robustgd/robustgd/daemon/internal/model"
+	"github.com/robustgd/robustgd/transport"
+)
+
+// report takes an evaluator's figures.
+func (q *request) report() {
+	_ = q.control.SetReadDeadline(time.Now().Add(stallLimit)) // it fails only on a closed connection, as the read then does
+	data, err := io.ReadAll(io.LimitReader(q.r.Body, transport.MaxReportBytes+1))
+	if err != nil {
+		return // the client has gone
+	}
+	replied := make(replies, 1)
+	msg := model.Message{Kind: transport.Report, Client: q.key.name, From: replied, Bytes: len(data)}
+	msg.Report, msg.Refusal = transport.ParseFigures(data)
+	q.runner.Report(msg)
+	select {
+	case reply := <-replied:
+		q.answer(reply.Answer)
+	default: // the lease has ended
+		why, _ := q.api.Models.Absent(q.key.model)
+		q.refuse(why)
+	}
+}

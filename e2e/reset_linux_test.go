@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/transport"
+)
+
+func (l *lab) expectFailure(want string, args ...string) {
+	l.t.Helper()
+	out, err := exec.Command(daemontest.Binary(l.t), append(args, "--config", l.Config.Path)...).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), want) {
+		l.t.Errorf("%v should fail with %q: %v, %s", args, want, err, out)
+	}
+}
+
+func TestResetFollowsTheConfigAndCanBeUndone(t *testing.T) {
+	t.Parallel()
+	start := filepath.Join(t.TempDir(), "start.json")
+	writeInit(t, start, "[5, 5]")
+	table := fmt.Sprintf("init = %q\nclients = 1\naggregator = \"mean\"\noptimizer = {method = \"gd\", step = 1}\nevaluation.metric = \"loss\"\n", start)
+	l := newLab(t, "[model.m]\n"+table)
+	l.step(1, "[1, 2]")
+	l.report(l.evaluate(l.Enrol("judge", transport.RoleEvaluator), "")(), map[string]float64{"loss": 1})
+	l.step(39, "[0.5, 0.5]")
+	first, history := l.export("m"), l.Command("history", "m")
+	if out := l.Command("check"); strings.Contains(out, "reset") {
+		t.Error(out)
+	}
+
+	// Other values of the same size.
+	writeInit(t, start, "[7, 7]")
+	l.kill()
+	l.process = l.Serve()
+	for _, said := range []string{l.Command("check"), l.Await("init_changed")["msg"].(string)} {
+		if !strings.Contains(said, "`robustgd reset m`") {
+			t.Error(said)
+		}
+	}
+	if out := l.Command("reset", "m"); !strings.Contains(out, "robustgd reset m --to 1") || strings.Contains(l.Command("check"), "reset") {
+		t.Error(out)
+	}
+	l.expectFailure("no best model", "export", "m", "--best", "--out", start)
+	l.expectFailure("choose from 0", "export", "m", "--round", "32", "--out", start)
+	l.step(1, "[1, 1]")
+	l.expectExport("m", []float32{6, 6})
+
+	// Another size, with the daemon running and then stopped.
+	writeInit(t, start, "[1, 2, 3]")
+	l.expectFailure("`robustgd reset m`", "check")
+	l.Command("reset", "m")
+	l.step(1, "[1, 1, 1]")
+	l.kill()
+	l.expectExport("m", []float32{0, 1, 2})
+	l.expectFailure("change the config back", "reset", "m", "--to", "1")
+	l.expectFailure("choose from 1, 2", "reset", "m", "--to", "9")
+	writeInit(t, start, "[5, 5]")
+	l.expectFailure("`robustgd reset m`", "check")
+	l.expectFailure("`robustgd reset m`", "serve")
+	l.Command("reset", "m", "--to", "1")
+
+	l.Configure(l.head + "[model.renamed]\n" + table)
+	l.process = l.Serve()
+	for _, said := range []string{l.Command("check"), l.Await("model_renamed")["msg"].(string)} {
+		if !strings.Contains(said, "`robustgd reset renamed --from m`") {
+			t.Error(said)
+		}
+	}
+	l.Command("reset", "renamed", "--from", "m")
+	for range 2 {
+		l.expectExport("renamed", first)
+		l.expectExport("renamed", []float32{4, 3}, "--best")
+		if got := l.Command("history", "renamed"); got != history {
+			t.Errorf("the history is\n%s\nwant\n%s", got, history)
+		}
+		l.kill()
+	}
+}
