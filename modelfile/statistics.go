@@ -26,7 +26,7 @@ func (t Tensor) Statistic() (is, nonNegative bool) {
 }
 
 // Statistics returns the names of the tensors that are averaged and not trained:
-// those of batch normalization, and the buffers that the metadata lists.
+// those of batch and spectral normalization, and the buffers that the metadata lists.
 func (l Layout) Statistics() map[string]bool {
 	buffers, _ := l.buffers() // Check has refused a list that cannot be read
 	names := make(map[string]bool)
@@ -36,6 +36,26 @@ func (l Layout) Statistics() map[string]bool {
 	for _, t := range l.Tensors {
 		if is, _ := t.Statistic(); is {
 			names[t.Name] = true
+		}
+	}
+	for _, name := range l.singularVectors() {
+		names[name] = true
+	}
+	return names
+}
+
+// singularVectors names the vectors u and v of PyTorch's spectral normalization, in both of its forms.
+// The older one is told from weight normalization, whose weight_v is trained, by its weight_orig and weight_u.
+func (l Layout) singularVectors() (names []string) {
+	held := make(map[string]bool, len(l.Tensors))
+	for _, t := range l.Tensors {
+		held[t.Name] = true
+	}
+	for _, t := range l.Tensors {
+		stem, isU := strings.CutSuffix(t.Name, "_u")
+		parametrized := strings.HasSuffix(stem, ".") && strings.Contains(stem, "parametrizations.")
+		if isU && held[stem+"_v"] && (parametrized || held[stem+"_orig"]) {
+			names = append(names, t.Name, stem+"_v")
 		}
 	}
 	return names

@@ -120,6 +120,19 @@ def test_a_site_ends_where_pytorch_alone_does(serve_model, join, caplog, build, 
     assert not caplog.messages
 
 
+@pytest.mark.parametrize(
+    ("kind", "vectors"),
+    [
+        ("spectral norm", ["parametrizations.weight.0._u", "parametrizations.weight.0._v"]),
+        ("old spectral norm", ["weight_u", "weight_v"]),
+        ("weight norm", []),
+    ],
+)
+def test_spectral_norm_is_known_in_a_plain_file(serve_model, join, kind, vectors):
+    layout = join(serve_model(MODELS[kind](), plain_file)).latest().layout
+    assert [tensor.name for tensor in layout if tensor.statistic] == vectors
+
+
 def test_a_buffer_that_init_does_not_mark_still_moves_until_a_new_init_marks_it(serve_model, join, caplog, tmp_path):
     model = Holder(torch.zeros(()), lambda held: held + 1)
     daemon = serve_model(model, plain_file, rounds=2, optimizer=PLAIN_STEP | {"eta": STEP})
@@ -205,6 +218,9 @@ def test_refusals_name_the_tensor(tmp_path):
     ]:
         with pytest.raises(robustgd.LayoutError, match=message):
             save(model, tmp_path / "start.safetensors")
+    keep_local(sparse, "weight")
+    save(sparse, tmp_path / "start.safetensors")
+    assert list(safetensors.torch.load_file(tmp_path / "start.safetensors")) == ["bias"]
 
 
 def test_a_parameter_that_the_daemon_takes_for_a_buffer_is_refused(serve_model, join):

@@ -26,7 +26,7 @@ from .errors import Error, LayoutError
 from .frame import Vector
 from .parameters import Parameters, Round, Sent
 from .retry import log
-from .torch_state import LOCAL, Entry, Kind, State, as_real, selects
+from .torch_state import Entry, Kind, State, as_real
 
 __all__ = ["keep_local", "load", "load_file", "save", "send_gradient", "send_update"]
 
@@ -57,11 +57,7 @@ def keep_local(module: nn.Module, *names: str) -> None:
 
     A name is that of a tensor or a submodule, and may hold `*`. Call it before `save`, and on each site.
     """
-    state = State(module)
-    for pattern in names:
-        if not any(selects(pattern, entry.name) for entry in state.entries):
-            raise LayoutError(f"{pattern!r} names nothing in this {type(state.model).__name__}")
-    setattr(state.model, LOCAL, (*vars(state.model).get(LOCAL, ()), *(names or ["*"])))
+    State(module).keep_local(names)
 
 
 def save(model: nn.Module, path: str | os.PathLike[str], *, frozen: bool | None = None) -> None:
@@ -73,6 +69,7 @@ def save(model: nn.Module, path: str | os.PathLike[str], *, frozen: bool | None 
     Tied weights are written under each of their names, so that an export loads with `load_state_dict`.
     """
     state = State(model, saving=True)
+    state.check()
     frozen = not state.has_adapter if frozen is None else frozen
     tensors, buffers = {}, []
     for entry in state.entries:

@@ -1,6 +1,6 @@
 """What a PyTorch module holds: each entry of its state_dict, what kind it is, and its name in a model file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ from torch import nn
 from .errors import LayoutError
 from .parameters import Shapes, check_shapes
 
-LOCAL = "_robustgd_local"
+_LOCAL = "_robustgd_local"
 """The attribute in which a module lists the patterns of its names that stay at the site."""
 
 _REAL = torch.float16, torch.bfloat16, torch.float32, torch.float64
@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def lazy(self) -> bool:
-        return isinstance(self.value, nn.parameter.UninitializedTensorMixin)
+        return nn.parameter.is_lazy(self.value)
 
     @property
     def infinite(self) -> bool:
@@ -63,16 +63,29 @@ class State:
             model, self._prefix = model.get_submodule(inner), f"{self._prefix}{inner}."
         self.model = model
         self.has_adapter = bool(getattr(model, "peft_config", None))
-        self._modules = dict(model.named_modules(remove_duplicate=False))
-        self._wrapped = {_join(path, inner) for path, module in self._modules.items() if (inner := _inner_name(module))}
+        modules = dict(model.named_modules(remove_duplicate=False))
+        self._wrapped = {_join(path, inner) for path, module in modules.items() if (inner := _inner_name(module))}
+        self._local = [
+            (self._unwrapped(_join(path, "")), pattern)
+            for path, module in modules.items()
+            for pattern in vars(module).get(_LOCAL, ())
+        ]
         self.entries = list(self._read(saving))
-        self._check()
+
+    def keep_local(self, patterns: Sequence[str]) -> None:
+        names = [entry.name for entry in self.entries]
+        names += [self._unwrapped(key) for key, _ in self.model.named_parameters()]
+        for pattern in patterns:
+            if not any(_selects(pattern, name) for name in names):
+                raise LayoutError(f"{pattern!r} names nothing in this {type(self.model).__name__}")
+        vars(self.model)[_LOCAL] = (*vars(self.model).get(_LOCAL, ()), *(patterns or ["*"]))
 
     def match(self, shapes: Shapes) -> tuple[dict[str, Entry], list[Entry]]:
         """Return the entry for each float tensor of a model file, and those that are in no file and not declared local.
 
         A file may lack frozen parameters, all but one name of a tied tensor, and the buffers under an adapter.
         """
+        self.check()
         matched, rest = {}, []
         for entry in self.entries:
             names = entry.file_name, entry.name, self._prefix + entry.key
@@ -120,17 +133,15 @@ class State:
 
     def _read(self, saving: bool) -> Iterator[Entry]:
         state = self.model.state_dict(keep_vars=True)
-        live = {id(tensor) for tensor in (*self.model.parameters(), *self.model.buffers())}
+        parameters = {id(parameter) for parameter in self.model.parameters()}
+        live = parameters | {id(buffer) for buffer in self.model.buffers()}
         adapter = _adapter_names(self.model, state, saving) if self.has_adapter else {}
-        local = [
-            (self._unwrapped(_join(path, "")), pattern)
-            for path, module in self._modules.items()
-            for pattern in vars(module).get(LOCAL, ())
-        ]
         for key, value in state.items():
-            name = self._unwrapped(key)
-            is_local = any(name.startswith(path) and selects(pattern, name[len(path) :]) for path, pattern in local)
-            yield Entry(key, name, adapter.get(key), value, _kind(value), is_local, id(value) in live)
+            name, kind = self._unwrapped(key), _kind(value, id(value) in parameters)
+            yield Entry(key, name, adapter.get(key), value, kind, self._is_local(name), id(value) in live)
+
+    def _is_local(self, name: str) -> bool:
+        return any(name.startswith(path) and _selects(pattern, name[len(path) :]) for path, pattern in self._local)
 
     def _unwrapped(self, key: str) -> str:
         if not self._wrapped:
@@ -138,7 +149,7 @@ class State:
         parts = key.split(".")
         return ".".join(part for i, part in enumerate(parts) if ".".join(parts[: i + 1]) not in self._wrapped)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         """Refuse what could neither be trained nor be left alone."""
         shared = {id(entry.value): entry for entry in self.entries if entry.live and not entry.local}
         for entry in self.entries:
@@ -150,15 +161,15 @@ class State:
                 raise LayoutError(f"{entry.name!r} is on the meta device, and has no values: call to_empty() first")
             if hasattr(entry.value, "device_mesh"):
                 raise LayoutError(f"{entry.name!r} is sharded: pass a copy of the model that holds whole tensors")
-        reached = {id(entry.value) for entry in self.entries if entry.local or entry.kind is Kind.TRAINED}
+        reached = {id(entry.value) for entry in self.entries if entry.kind is Kind.TRAINED}
         for name, parameter in self.model.named_parameters():
-            if parameter.requires_grad and id(parameter) not in reached:
+            if parameter.requires_grad and id(parameter) not in reached and not self._is_local(self._unwrapped(name)):
                 raise LayoutError(
                     f"{name!r} takes gradients, but state_dict() does not hold it as a dense tensor of 16 to 64 bits"
                 )
 
 
-def selects(pattern: str, name: str) -> bool:
+def _selects(pattern: str, name: str) -> bool:
     """Whether a shell-style pattern names this tensor, or a module above it."""
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
 
@@ -169,7 +180,7 @@ def as_real(tensor: torch.Tensor) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _kind(value: object) -> Kind:
+def _kind(value: object, is_parameter: bool) -> Kind:
     if not isinstance(value, torch.Tensor):
         return Kind.OPAQUE
     if value.layout is not torch.strided or value.is_quantized:
@@ -178,7 +189,7 @@ def _kind(value: object) -> Kind:
         return Kind.OPAQUE if value.dtype.is_floating_point else Kind.DISCRETE
     if value.requires_grad and value.is_leaf:
         return Kind.TRAINED
-    return Kind.FROZEN if isinstance(value, nn.Parameter) else Kind.BUFFER
+    return Kind.FROZEN if is_parameter else Kind.BUFFER
 
 
 def _inner_name(module: nn.Module) -> str | None:
