@@ -21,7 +21,6 @@ import (
 var kills = flag.Int("kills", 25, "times to kill the daemon")
 
 const killedModel = `
-size = 2000
 clients = 5
 min_clients = 5
 max_staleness = 2
@@ -103,16 +102,17 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 
 func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
 	for _, c := range []struct {
-		name, optimizer string
-		kills           int
+		name, optimizer, keys string
+		kills                 int
 	}{
-		{"momentum", `{method = "ra-tmm", smoothness = 10, convexity = 0.1}`, *kills},
-		{"switch", `{smoothness = 10, convexity = 0.1, switch_at = "auto"}`, max(2, *kills/5)},
-		{"auto", `{step = "auto"}`, max(2, *kills/5)},
-		{"diverging adam", `{method = "adam", step = 100}`, max(2, *kills/5)},
+		{"momentum", `{method = "ra-tmm", smoothness = 10, convexity = 0.1}`, "size = 2000", *kills},
+		{"switch", `{smoothness = 10, convexity = 0.1, switch_at = "auto"}`, "size = 2000", max(2, *kills/5)},
+		{"auto", `{step = "auto"}`, "size = 2000", max(2, *kills/5)},
+		{"diverging adam", `{method = "adam", step = 100}`, "size = 2000", max(2, *kills/5)},
+		{"compressed", `{step = 0.1}`, "size = 4097\ncompression = '4bit'", max(2, *kills/5)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			alerts := killAndCompare(t, killedModel+"optimizer = "+c.optimizer, c.kills)
+			alerts := killAndCompare(t, killedModel+c.keys+"\noptimizer = "+c.optimizer, c.kills)
 			if diverged := strings.Contains(fmt.Sprint(alerts), "rolled_back"); diverged != strings.HasPrefix(c.name, "diverging") {
 				t.Errorf("the alerts were %q", alerts)
 			}

@@ -21,14 +21,11 @@ func compressedModel(clients int) robustgd.Settings {
 	return s
 }
 
-func decode(t testing.TB, payloads [][]byte) (values []float32, stated float64) {
-	for _, data := range payloads {
-		p, err := codec.Parse(data)
-		chunk := make([]float32, p.Count)
-		if err != nil || p.Decode(chunk) != nil {
-			t.Fatal("a payload is not valid:", err)
-		}
-		values, stated = append(values, chunk...), math.Hypot(stated, p.Error)
+func (r *rig) decode(payloads [][]byte) (values []float32, stated float64) {
+	values = make([]float32, r.settings.Size)
+	stated, err := codec.DecodeAll(values, payloads...)
+	if err != nil {
+		r.t.Fatal(err)
 	}
 	return values, stated
 }
@@ -37,7 +34,7 @@ func decode(t testing.TB, payloads [][]byte) (values []float32, stated float64) 
 func (r *rig) compress(gradients []robustgd.Gradient) {
 	for i, g := range gradients {
 		e := codec.Encoder{Codec: codec.Named(r.settings.Compression), Sender: g.Client, Round: g.Round}
-		gradients[i].Values, gradients[i].CodecError = decode(r.t, e.Gradient(g.Values, 0))
+		gradients[i].Values, gradients[i].CodecError = r.decode(e.Gradient(g.Values, 0))
 	}
 }
 
@@ -54,7 +51,7 @@ func TestDifferencesLeadToThePublishedPointAndTheRunToTheModel(t *testing.T) {
 	for held := slices.Clone(r.Params()); r.Round() < 19; r.restart() {
 		r.run(1)
 		undisturbed.run(1)
-		difference, _ := decode(t, r.Difference())
+		difference, _ := r.decode(r.Difference())
 		if simd.Add(held, difference); !slices.Equal(held, r.Params()) || r.showsTheModel() || !bytes.Equal(r.encoded(), undisturbed.encoded()) {
 			t.Fatalf("round %d is not the last one plus its difference, or a restart has changed it", r.Round())
 		}

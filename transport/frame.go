@@ -182,7 +182,9 @@ func parseHeader(header []byte, length int) (f Frame, body frameBody, why *refus
 	}
 	count, compressed := int64(size/body.valueBytes), header[4] == typeCompressed
 	if compressed {
-		count = int64(le.Uint32(header[headerSize:]))
+		if count = 0; size >= countSize {
+			count = int64(le.Uint32(header[headerSize:]))
+		}
 		why = checkCompressed(count, size-countSize, total-offset)
 	}
 

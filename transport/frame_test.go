@@ -178,7 +178,8 @@ func checkStream(t *testing.T, data []byte) {
 	want, why := ParseFrame(data)
 	r := bytes.NewReader(data)
 	got, err := ReadFrame(iotest.HalfReader(r), len(data), func(_ Frame, count int) []float32 { return make([]float32, count) })
-	if r.Len() > 0 || (err == nil) != (why == nil) || why != nil && err.Error() != why.Error() || !bytes.Equal(got.Append(nil), want.Append(nil)) ||
+	got.Count, want.Count = 0, 0 // so that their values are compared
+	if r.Len() > 0 || why == nil && got.CodecError != want.CodecError || (err == nil) != (why == nil) || why != nil && err.Error() != why.Error() || !bytes.Equal(got.Append(nil), want.Append(nil)) ||
 		why == nil && got.Checksum != want.Checksum {
 		t.Fatalf("%.60x: the stream gave %v and left %d bytes; the message gave %v", data, err, r.Len(), why)
 	}
@@ -223,6 +224,9 @@ func TestGetRequests(t *testing.T) {
 func FuzzParseGradient(f *testing.F) {
 	for _, v := range slices.Concat(vectors(f).Valid, vectors(f).Invalid) {
 		f.Add(v.bytes())
+	}
+	for _, v := range slices.Concat(compressedVectors(f).Valid, compressedVectors(f).Invalid) {
+		f.Add(unhex(v.Hex))
 	}
 	for _, c := range jsonGradients[:len(jsonGradients)-1] {
 		f.Add([]byte(c.text))

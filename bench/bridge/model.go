@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/codec"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
@@ -45,6 +46,13 @@ func (m *model) read(in io.Reader, r request) error {
 		}
 		if i < len(r.Examples) {
 			g.Examples = r.Examples[i]
+		}
+		if c := codec.Named(m.engine.Plan().Compression); c != nil { // as a client would send it
+			var err error
+			encoder := codec.Encoder{Codec: c, Sender: g.Client, Round: m.engine.Round()}
+			if g.CodecError, err = codec.DecodeAll(row, encoder.Gradient(row, 0)...); err != nil {
+				return err
+			}
 		}
 		m.gradients = append(m.gradients, g)
 	}

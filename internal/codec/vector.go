@@ -3,6 +3,7 @@ package codec
 import (
 	"fmt"
 	"hash/crc32"
+	"math"
 
 	"github.com/robustgd/robustgd/internal/simd"
 )
@@ -41,6 +42,21 @@ func (e Encoder) Gradient(values []float32, offset int) (payloads [][]byte) {
 	return payloads
 }
 
+// DecodeAll fills dst from payloads that this process has encoded, and returns the error that they state.
+func DecodeAll(dst []float32, payloads ...[]byte) (stated float64, err error) {
+	for _, data := range payloads {
+		p, err := Parse(data)
+		if err == nil {
+			err = p.Decode(dst)
+		}
+		if err != nil {
+			return 0, err
+		}
+		dst, stated = dst[p.Count:], math.Hypot(stated, p.Error)
+	}
+	return stated, nil
+}
+
 // Approach adds to point its compressed difference from target, and returns that difference's payloads.
 // If anything overflows it returns nil, and point holds nothing of use.
 func (e Encoder) Approach(point []float32, target []float64) (payloads [][]byte) {
@@ -53,8 +69,7 @@ func (e Encoder) Approach(point []float32, target []float64) (payloads [][]byte)
 			return nil
 		}
 		data := e.Codec.Append(nil, difference, e.options(from, len(chunk), Nearest))
-		payload, err := Parse(data)
-		if err != nil || payload.Decode(difference) != nil {
+		if _, err := DecodeAll(difference, data); err != nil {
 			return nil
 		}
 		if simd.Add(chunk, difference); simd.FirstNonFinite(chunk) >= 0 {

@@ -2,11 +2,15 @@
 
 import asyncio
 import itertools
+import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import robustgd
+from harness import REPOSITORY
+from robustgd import compressed, frame
 
 SIZE = 150_001  # several frames on NATS, and a last chunk that is no whole block
 TARGET = np.random.default_rng(1).standard_normal(SIZE, np.float32)
@@ -81,3 +85,25 @@ def test_a_difference_resumes_on_a_link_that_keeps_breaking(serve, join, proxy):
         current = next(rounds)
     assert link.connections > 2
     assert np.array_equal(current.params, published(daemon, "b"))
+
+
+def test_the_published_frames():
+    vectors = json.loads((REPOSITORY / "transport/testdata/compressed-frames.json").read_text())
+    [vector] = (vector for vector in vectors["valid"] if "before" in vector)
+    difference, before = frame.decode(bytes.fromhex(vector["hex"])), np.frombuffer(bytes.fromhex(vector["before"]), "<f4")
+    base = frame.Frame(difference.round - 1, before.size, 0, before)
+    assert compressed.Sum(base, difference.offset).resolve(difference).values.tobytes().hex() == vector["values"]
+    for vector in vectors["invalid"]:
+        with pytest.raises((ValueError, compressed.AstrayError)):
+            compressed.Sum(frame.Frame(6, 3, 0, np.zeros(3, "<f4"))).resolve(frame.decode(bytes.fromhex(vector["hex"])))
+
+
+def test_running_statistics_stay_exact(serve, join, tmp_path):
+    init = tmp_path / "start.safetensors"
+    save_file({"weight": np.zeros(20_000, np.float32), "bn.running_var": np.ones(8, np.float32)}, init)
+    daemon = serve(init=init, compression="4bit")
+    rounds, measured = join(daemon).rounds(), np.arange(8, dtype=np.float32) / 1024
+    next(rounds).send({"weight": 100 * TARGET[:20_000], "bn.running_var": 1 - measured})
+    tensors = next(rounds).tensors
+    assert np.array_equal(tensors["bn.running_var"], measured)
+    assert 1 < np.abs(tensors["weight"] + 100 * TARGET[:20_000]).mean() < 20
