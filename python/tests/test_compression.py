@@ -6,7 +6,6 @@ import json
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 import robustgd
 from harness import REPOSITORY
@@ -90,7 +89,10 @@ def test_a_difference_resumes_on_a_link_that_keeps_breaking(serve, join, proxy):
 def test_the_published_frames():
     vectors = json.loads((REPOSITORY / "transport/testdata/compressed-frames.json").read_text())
     [vector] = (vector for vector in vectors["valid"] if "before" in vector)
-    difference, before = frame.decode(bytes.fromhex(vector["hex"])), np.frombuffer(bytes.fromhex(vector["before"]), "<f4")
+    difference, before = (
+        frame.decode(bytes.fromhex(vector["hex"])),
+        np.frombuffer(bytes.fromhex(vector["before"]), "<f4"),
+    )
     base = frame.Frame(difference.round - 1, before.size, 0, before)
     assert compressed.Sum(base, difference.offset).resolve(difference).values.tobytes().hex() == vector["values"]
     for vector in vectors["invalid"]:
@@ -100,7 +102,12 @@ def test_the_published_frames():
 
 def test_running_statistics_stay_exact(serve, join, tmp_path):
     init = tmp_path / "start.safetensors"
-    save_file({"weight": np.zeros(20_000, np.float32), "bn.running_var": np.ones(8, np.float32)}, init)
+    places = {"weight": (0, 20_000), "bn.running_var": (20_000, 20_008)}
+    tensors = {
+        name: {"dtype": "F32", "shape": [b - a], "data_offsets": [4 * a, 4 * b]} for name, (a, b) in places.items()
+    }
+    header, values = json.dumps(tensors).encode(), np.repeat(np.array([0, 1], "<f4"), [20_000, 8])
+    init.write_bytes(len(header).to_bytes(8, "little") + header + values.tobytes())
     daemon = serve(init=init, compression="4bit")
     rounds, measured = join(daemon).rounds(), np.arange(8, dtype=np.float32) / 1024
     next(rounds).send({"weight": 100 * TARGET[:20_000], "bn.running_var": 1 - measured})
