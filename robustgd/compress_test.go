@@ -3,7 +3,6 @@ package robustgd_test
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"

@@ -8,6 +8,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from . import codec
+from .codec import Codec, Run
 from .errors import Refused
 from .frame import FLOAT32, Frame, Streamed, Vector
 
@@ -18,8 +19,8 @@ _U32 = struct.Struct("<I")
 class Compression(NamedTuple):
     """How a model wants its gradients."""
 
-    codec: codec.Codec
-    exact: tuple[codec.Run, ...]
+    codec: Codec
+    exact: tuple[Run, ...]
 
     @property
     def ratio(self) -> int:
@@ -43,7 +44,7 @@ class Compression(NamedTuple):
 
         return frame.around(Streamed(length, body()))
 
-    def _exact_in(self, offset: int, count: int) -> list[codec.Run]:
+    def _exact_in(self, offset: int, count: int) -> list[Run]:
         clipped = ((max(start - offset, 0), min(start + length - offset, count)) for start, length in self.exact)
         return [(start, end - start) for start, end in clipped if start < end]
 
