@@ -36,7 +36,7 @@ func cappedClaims(claims []uint32, tolerate int) (weights []float64) {
 func TestSizesCount(t *testing.T) {
 	for _, rule := range []string{"auto", "mean"} {
 		for _, s := range []robustgd.Settings{
-			{Weights: map[string]float64{"c1": 200, "c2": 10_000, "absent": 100}, ClaimedWeights: true, Tolerate: new(0)},
+			{Weights: map[string]float64{"c1": 200, "c2": 10_000, "absent": 100}, ClaimedWeights: true},
 			{ClaimedWeights: true, Tolerate: new(0)},
 		} {
 			s.Size, s.Clients, s.Aggregator, s.Optimizer = 1, 3, rule, optim.Settings{Step: 1}

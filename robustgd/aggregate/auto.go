@@ -7,22 +7,32 @@ import (
 )
 
 const (
-	// clipSlack is how many times the level of ARC (Allouah et al. 2024) a row may be long before it is clipped.
-	// ARC itself clips honest rows in every round, and so holds back whoever has the most to teach.
-	clipSlack = 2.5
-	// fadeBeyond is how many times that limit a row may be long before it also loses weight.
+	// A row may be longer than the level of ARC (Allouah et al. 2024) by a slack, since ARC itself clips honest rows in every
+	// round, and so holds back whoever has the most to teach. The slack grows with the logarithm of the rows above that level.
+	slackGrowth = 0.8
+	mostSlack   = 2.5
+	// A client's stature gives it a slack of its own.
+	statureSlack = 1.5
+	mostStature  = 3.0
+	// fadeBeyond is how many times its limit a row may be long before it also loses weight.
 	fadeBeyond = 2.0
-	// loneReach is how many spreads from the core one row may lie, and still keep its whole weight.
-	loneReach = 6.0
+
+	// strayReach is how many spreads from the core the rows outside it may lie, and still keep their whole weight.
+	strayReach = 3.0
+	// droppedReach is the same for the rows that have lost weight, and may be inside it.
+	droppedReach = 2.0
 )
 
 // Standing is what is known of a row's client before the round.
 type Standing struct {
 	Weight   float64 // relative to the other rows', and above 0
 	Distrust float64 // the part of that, from 0 to 1, which its past has cost it
+	Stature  float64 // how many times longer than others its rows have rightly been; 0 if that is unknown
 	Suspect  bool    // it loses all its weight, ahead of those that are only distrusted
 	Excluded bool    // it loses all its weight, even if more than Tolerate rows do
 }
+
+func (s Standing) stature() float64 { return min(s.Stature, mostStature) }
 
 // Auto is the default rule: a weighted mean of clipped rows, kept within a ball around the core of the fleet.
 // The standings decide its accuracy, and the ball bounds its error whatever they are.
@@ -78,10 +88,11 @@ func (a *Auto) Choose(standings []Standing) (coefficients []float64) {
 		copy(a.coefficients, a.core.shares)
 		return a.coefficients
 	}
-	level := clipSlack * selectNth(included, n-1-clippedRows(n, a.liarsAmong(n)))
+	longest := clippedRows(n, a.liarsAmong(n))
+	level := selectNth(included, n-1-longest)
 	a.weigh(standings, a.liarsAmong(n))
-	a.clip(level)
-	a.confine()
+	dropped := a.clip(standings, level, min(mostSlack, 1+slackGrowth*math.Log1p(float64(longest))))
+	a.confine(a.radius(standings, dropped))
 	return a.coefficients
 }
 
@@ -105,24 +116,44 @@ func (a *Auto) weigh(standings []Standing, liars int) {
 	}
 }
 
-// clip makes the weights add up to 1, and then shortens the rows that are longer than level.
-// One that is far longer first loses weight, so that an absurd row leaves no trace.
-func (a *Auto) clip(level float64) {
+// clip makes the weights add up to 1, and then shortens the rows that are longer than level times their slack.
+// One that is far longer first loses weight, so that an absurd row leaves no trace. It returns the part of all the weight that is gone.
+func (a *Auto) clip(standings []Standing, level, slack float64) (dropped float64) {
 	clips := a.scratch
 	for i, norm := range a.norms {
-		if clips[i] = 1; norm > level && a.core.mayLie(i) {
-			clips[i] = level / norm
-			a.coefficients[i] *= min(1, fadeBeyond*clips[i])
+		limit := level * max(slack, statureSlack*standings[i].stature())
+		if clips[i] = 1; norm > limit && a.core.mayLie(i) {
+			clips[i] = limit / norm
+			fade := min(1, fadeBeyond*clips[i])
+			a.coefficients[i] *= fade * fade
 		}
 	}
-	f64.Scale(a.coefficients, a.coefficients, 1/f64.Sum(a.coefficients))
+	kept := f64.Sum(a.coefficients)
+	f64.Scale(a.coefficients, a.coefficients, 1/kept)
 	f64.Mul(a.coefficients, a.coefficients, clips)
+	return 1 - kept/a.core.total
+}
+
+// radius is that of the ball. Honest rows outside the core stray in different directions, so their offsets add up as squares.
+func (a *Auto) radius(standings []Standing, dropped float64) float64 {
+	c := a.core
+	if c.budget == 0 {
+		return 0 // the core is the whole fleet
+	}
+	reach := math.Sqrt(c.leftOut * c.heaviest)
+	for i, s := range standings {
+		if weight := c.trimmable[i] / c.total; c.shares[i] < weight {
+			reach = max(reach, weight*s.stature())
+		}
+	}
+	// A trusted row draws the core's mean to itself, which makes its spread understate the others'.
+	spread := c.spread / math.Sqrt(f64.Sum(c.trimmable)/c.total)
+	return (strayReach*reach + droppedReach*min(dropped, c.leftOut)) * spread
 }
 
 // confine moves the result towards the core's mean until it is within the ball.
-func (a *Auto) confine() {
+func (a *Auto) confine(radius float64) {
 	c := a.core
-	radius := max(2*c.leftOut, loneReach*c.heaviest) * c.spread
 	if offset := a.Apart(a.coefficients, c.shares); offset > radius {
 		f64.Scale(a.coefficients, a.coefficients, radius/offset)
 		f64.AddScaled(a.coefficients, 1-radius/offset, c.shares)

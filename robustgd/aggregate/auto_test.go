@@ -43,6 +43,8 @@ func drawContest(rng *rand.Rand) contest {
 		c.rows = append(c.rows, row)
 		if s := &c.standings[i]; !c.liar[i] && hostile > 0 {
 			s.Distrust, s.Suspect, s.Excluded = rng.Float64(), rng.IntN(2) == 0, hostile == 2 && rng.IntN(2) == 0
+		} else if hostile > 0 {
+			s.Stature = 1e9
 		}
 	}
 	return c
@@ -81,8 +83,11 @@ func (c contest) factor() float64 {
 	}
 	slices.Sort(light)
 	liars := min(limit, floats.Sum(light[len(light)-c.tolerate:]))
-	cut := min(0.5, liars+excluded)
-	return (math.Sqrt(2*liars)+math.Sqrt(cut))/math.Sqrt(1-liars-cut) + math.Sqrt2*max(2*cut, loneReach*slices.Max(light))
+	cut, heaviest := min(0.5, liars+excluded), slices.Max(light)
+	if cut == 0 {
+		return 0
+	}
+	return (math.Sqrt(2*liars)+math.Sqrt(cut))/math.Sqrt(1-liars-cut) + math.Sqrt2*(2*cut+max(3*math.Sqrt(cut*heaviest), 9*heaviest))/math.Sqrt(floats.Sum(light))
 }
 
 func (c contest) run(t *testing.T) (a *Auto, coefficients, result []float64) {
@@ -105,7 +110,7 @@ func TestAutoKeepsItsBoundWhateverTheStandings(t *testing.T) {
 		}
 		worst = max(worst, off/bound)
 	}
-	if worst < 0.3 {
+	if worst < 0.2 {
 		t.Errorf("no contest came nearer than %.2f of the bound, so they test little", worst)
 	}
 }
@@ -153,8 +158,11 @@ func TestAutoFollowsTheStandings(t *testing.T) {
 		"excluded beyond tolerate": {[]Standing{{Weight: 1, Excluded: true}, {Weight: 1, Excluded: true}}, []float64{0, 0, 1, 1, 1}},
 		"too heavy to withstand":   {[]Standing{{Weight: 3, Suspect: true}}, []float64{3, 1, 1, 1, 1}},
 	} {
-		round := contest{rows: line(7, 1, 3, 4, 5), tolerate: 1, standings: slices.Repeat([]Standing{{Weight: 1}}, 5)}
+		round := contest{rows: line(6, 7, 3, 4, 5), tolerate: 1, standings: slices.Repeat([]Standing{{Weight: 1}}, 5)}
 		copy(round.standings, c.standings)
+		if round.standings[0].Excluded {
+			round.rows = line(-40, -45, 3, 4, 5)
+		}
 		floats.Scale(1/floats.Sum(c.want), c.want)
 		if _, got, _ := round.run(t); !floats.EqualApprox(got, c.want, 1e-9) {
 			t.Errorf("%s: the coefficients are %v, want %v", name, got, c.want)

@@ -21,6 +21,7 @@ type core struct {
 	pairs     *pairs
 	weights   []float64   // by row
 	trimmable []float64   // the same, but 0 for a row too heavy to be withstood
+	total     float64     // of the weights
 	budget    float64     // the weight that is taken
 	costs     []float64   // by anchor: the weighted sum of the squared distances to its part
 	parts     [][]float64 // by worker: the weights that are left
@@ -58,16 +59,17 @@ func (c *core) setBudget(standings []Standing, liars int) {
 	for i, s := range standings {
 		c.weights[i] = math.Ceil(s.Weight / largest * wholeWeight)
 	}
-	n, total := len(standings), f64.Sum(c.weights)
-	limit := math.Floor(total * LiarsWeight(n, liars) * (1 + rounding))
+	n := len(standings)
+	c.total = f64.Sum(c.weights)
+	limit := math.Floor(c.total * LiarsWeight(n, liars) * (1 + rounding))
 	for i, weight := range c.weights {
 		c.trimmable[i] = weight * float64(count(weight <= limit))
 		excluded += c.trimmable[i] * float64(count(standings[i].Excluded))
 	}
 	ranked := c.costs[:copy(c.costs, c.trimmable)]
 	selectNth(ranked, n-1-liars)
-	c.budget = min(min(f64.Sum(ranked[n-liars:]), limit)+excluded, math.Floor(total/2))
-	c.leftOut, c.heaviest = c.budget/total, slices.Max(c.trimmable)/total
+	c.budget = min(min(f64.Sum(ranked[n-liars:]), limit)+excluded, math.Floor(c.total/2))
+	c.leftOut, c.heaviest = c.budget/c.total, slices.Max(c.trimmable)/c.total
 }
 
 // do tries row i as the anchor.

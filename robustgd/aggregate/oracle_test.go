@@ -180,20 +180,22 @@ func oracleAuto(x matrix, f int) []float64 {
 		}
 	}
 	centre := byCoordinate(core, average)
-	radius := max(2*float64(f), loneReach) / float64(n) * math.Sqrt(meanSquareFrom(centre, core))
 
-	level := clipSlack * floats.Norm(x[ranked(n, func(i int) float64 { return -floats.Norm(x[i], 2) })[2*f*(n-f)/n]], 2)
+	longest := 2 * f * (n - f) / n
+	level := floats.Norm(x[ranked(n, func(i int) float64 { return -floats.Norm(x[i], 2) })[longest]], 2)
+	level *= min(mostSlack, 1+slackGrowth*math.Log(float64(1+longest)))
 	mean, total := make([]float64, len(centre)), 0.0
 	for _, row := range x {
 		weight := 1.0
 		if norm := floats.Norm(row, 2); norm > fadeBeyond*level {
-			weight = fadeBeyond * level / norm
+			weight = math.Pow(fadeBeyond*level/norm, 2)
 		}
 		floats.AddScaled(mean, weight, clip(row, level))
 		total += weight
 	}
 	floats.Scale(1/total, mean)
 	floats.Sub(mean, centre)
+	radius := (strayReach*math.Sqrt(float64(f)) + droppedReach*min(float64(n)-total, float64(f))) / float64(n) * math.Sqrt(meanSquareFrom(centre, core))
 	floats.Add(centre, clip(mean, radius))
 	return centre
 }

@@ -153,6 +153,7 @@ func (h *History) Remember(clips []float64) {
 			h.follow(s, clips[i])
 		}
 	}
+	h.followStatures()
 	if h.settings.Tolerate > 0 && h.state.Rounds%judgeEvery == 2 {
 		h.judge()
 	}

@@ -16,6 +16,10 @@ type State struct {
 	Points  []Point   `cbor:"points,omitempty"` // of the last rounds, newest first
 	Records []*Record `cbor:"records"`          // sorted by client
 
+	// Slowly fading peaks: of the median client's heed, and of the length of mean that some honest client is sure to reach.
+	Accord  float64 `cbor:"accord,omitempty"`
+	Longest float64 `cbor:"longest,omitempty"`
+
 	// The value of Rounds at the last report of ignored clients, and the rounds that must pass before the next.
 	Reported uint64 `cbor:"reported,omitempty"`
 	Pause    uint64 `cbor:"pause,omitempty"`
@@ -48,6 +52,11 @@ type Record struct {
 	Gain float64 `cbor:"10,keyasint,omitempty"` // how far its loss has fallen: the sum of −Mean·(the move of Place), slowly fading
 	Path float64 `cbor:"11,keyasint,omitempty"` // the most that Gain could be: the same sum of their lengths' products
 
+	// Pull is the mean cosine between its Mean and each other client's.
+	Pull float64 `cbor:"13,keyasint,omitempty"`
+	// Stature is how many times longer than honest ones its gradients have been, while its Pull was positive.
+	Stature float64 `cbor:"14,keyasint,omitempty"`
+
 	Part `cbor:"12,keyasint,omitzero"`
 }
 
@@ -60,9 +69,6 @@ func (r *Record) Slope() float64 {
 	return r.Cosine / math.Sqrt(r.CosineSquare*slopeRate/2)
 }
 
-// heed is the mean cosine between the client's gradients and the way that the steps go down.
-func (r *Record) heed() float64 { return r.Gain / max(r.Path, math.SmallestNonzeroFloat64) }
-
 // State returns the history's memory, which stays valid until the next round.
 func (h *History) State() State { return h.state }
 
@@ -70,6 +76,9 @@ func (h *History) State() State { return h.state }
 func Restore(s Settings, state State) *History {
 	h := New(s)
 	h.state.Rounds, h.state.Reported, h.state.Pause = state.Rounds, state.Reported, state.Pause
+	if math.Abs(state.Accord)+math.Abs(state.Longest) <= math.MaxFloat64 {
+		h.state.Accord, h.state.Longest = state.Accord, state.Longest
+	}
 	for _, p := range state.Points[:min(len(state.Points), s.points())] {
 		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
 			h.state.Points = append(h.state.Points, p)
@@ -83,7 +92,7 @@ func Restore(s Settings, state State) *History {
 		*r = *saved
 		r.Mean, r.Place = saved.Mean.CloneIf(s.Width()), saved.Place.CloneIf(s.Width())
 		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
-			r.Away+math.Abs(r.Gain)+r.Path <= math.MaxFloat64
+			math.Abs(r.Away+r.Gain+r.Path+r.Pull+r.Stature) <= math.MaxFloat64
 		if (r.Mean == nil || r.Place == nil) != (r.Count == 0) || !inRange {
 			r.reset()
 		}
@@ -112,6 +121,7 @@ func (h *History) Forget(client string) {
 // Rewind forgets the running means, after the model has gone back from a run whose gradients may have been absurd.
 // The slopes stay, and so does the distrust until the next judgement.
 func (h *History) Rewind() {
+	h.state.Longest = 0
 	for _, r := range h.state.Records {
 		r.Count, r.Mean, r.Place, r.Away, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
 	}

@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	shareRate = 0.05 // the newest round's part in Share and Kept
+	shareRate = 0.05 // the newest round's part in Share
+	keptRate  = 0.02 // and in Kept, so that a passing doubt raises no alert
 
 	// A client is ignored once it has sent ignoredAfter gradients and keeps less than ignoredBelow of its due,
 	// until it keeps countedAbove of it again or has been away for goneAfter rounds.
@@ -36,7 +37,7 @@ func (h *History) NoteShares(shares, dues []float64, suspect func(client string)
 		s.Share = fade(s.Gap)*s.Share + shareRate*shares[i]
 		if taken && !s.Excluded && !s.Suspect && !suspect(s.Client) {
 			s.Counted++
-			s.Kept += max(shareRate, 1/float64(s.Counted)) * (shares[i]/dues[i] - s.Kept)
+			s.Kept += max(keptRate, 1/float64(s.Counted)) * (shares[i]/dues[i] - s.Kept)
 		}
 	}
 }

@@ -1,0 +1,96 @@
+package history
+
+import "math"
+
+// A client's gradients, summed along the steps, tell how far its loss has fallen. Honest losses fall together, more or less.
+
+const (
+	// The fleet makes progress once the median client's heed is above this, and surely at twice this.
+	progressing = 0.05
+
+	// An outlier's excess is forgiven up to this factor, in full if it has fairGain of the median gain, and not at all at poorGain.
+	forgiven = 2.0
+	poorGain = 0.45
+	fairGain = 0.8
+
+	// A client is behind from gapFrom to gapTo of the others' range of gains below the least of them.
+	gapFrom = 0.3
+	gapTo   = 0.8
+	// That counts only in a fleet whose accord is from alikeFrom to alikeTo: on very uneven data an honest client with rare
+	// data falls behind first, and would never catch up if it lost weight for that.
+	alikeFrom = 0.17
+	alikeTo   = 0.25
+	// Such a client keeps this much trust, unless the steps go up its gradients. At a heed of −adverse it keeps none.
+	behindFloor = 0.5
+	adverse     = 0.3
+
+	// A client is ahead once its gain and its heed are both this many times what some honest one is sure to reach.
+	steering      = 1.5
+	steeringPower = 8.0
+
+	accordAfter = 24    // gradients of the median client
+	peakKept    = 0.998 // the part of a peak that outlasts a judgement
+)
+
+// heed is the mean cosine between the client's gradients and the way down that the steps have taken.
+func (r *Record) heed() float64 { return r.Gain / max(r.Path, math.SmallestNonzeroFloat64) }
+
+// progress is how the fleet's losses have changed along the steps.
+type progress struct {
+	gain, heed, path     float64 // the median client's
+	mostGain, mostHeed   float64 // the highest that some honest client is sure to reach
+	leastGain, gainRange float64 // the lowest such scaled gain, and how far the others' lie above it
+	certainty, alike     float64 // from 0 to 1: that the losses are falling, and that the clients' data is much the same
+}
+
+func (h *History) measureProgress(known []*Record) progress {
+	n, liars := len(known), h.liarsAmong(len(known))
+	p := progress{
+		gain:     ranked(h, known, n/2, func(r *Record) float64 { return r.Gain }),
+		heed:     ranked(h, known, n/2, (*Record).heed),
+		path:     ranked(h, known, n/2, func(r *Record) float64 { return r.Path }),
+		mostGain: ranked(h, known, n-1-liars, func(r *Record) float64 { return math.Abs(r.Gain) }),
+		mostHeed: ranked(h, known, n-1-liars, (*Record).heed),
+	}
+	p.leastGain = ranked(h, known, liars, p.scaledGain)
+	p.gainRange = ranked(h, known, n-1, p.scaledGain) - p.leastGain + p.gain/4
+	if ranked(h, known, n/2, func(r *Record) float64 { return float64(r.Count) }) >= accordAfter {
+		h.state.Accord = max(peakKept*h.state.Accord, p.heed)
+	}
+	if p.alike = ramp(h.state.Accord, alikeFrom, alikeTo); p.gain > 0 {
+		p.certainty = ramp(p.heed, progressing, 2*progressing)
+	}
+	return p
+}
+
+// scaledGain is the client's gain, as if its gradients were no shorter than the median one's.
+func (p progress) scaledGain(r *Record) float64 { return r.heed() * max(r.Path, p.path) }
+
+// forgiveness is the factor by which the client may be an outlier. Rare data that the model is learning earns some.
+func (p progress) forgiveness(r *Record) float64 {
+	earned := ramp(p.heed, 0, 2*progressing)
+	if p.certainty > 0 {
+		earned = min(earned, 1-p.certainty*ramp(p.scaledGain(r)/p.gain, fairGain, poorGain))
+	}
+	return math.Pow(forgiven, earned)
+}
+
+// trustIfBehind is below 1 for a client whose loss does not fall with the others', as with wrong labels.
+func (p progress) trustIfBehind(r *Record) float64 {
+	if p.certainty == 0 {
+		return 1
+	}
+	behind := p.certainty * ramp((p.leastGain-p.scaledGain(r))/p.gainRange, gapFrom, gapTo)
+	return 1 - behind*max(p.alike*(1-behindFloor*ramp(r.heed(), -adverse, 0)), ramp(r.heed(), -adverse, -1.5*adverse))
+}
+
+// trustIfAhead is below 1 for a client that the steps follow far more than any honest one, though it does not pull
+// their way. An honest loss has a floor, so its gradient turns away once it has been served; a liar's pull goes on.
+func (p progress) trustIfAhead(r *Record) float64 {
+	if r.Gain <= 0 {
+		return 1
+	}
+	size := min(max(1, r.Stature), 2) // a larger site has both a longer gradient and more say in the steps
+	lead := min(r.heed()/max(p.mostHeed, 2*progressing), r.Gain/p.mostGain/(size*size))
+	return math.Pow(steering/max(steering, lead), steeringPower*ramp(r.Pull, aligned/2, 0))
+}

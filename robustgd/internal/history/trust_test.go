@@ -1,0 +1,65 @@
+package history
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/tphakala/simd/f32"
+
+	"github.com/robustgd/robustgd/robustgd/round"
+)
+
+// distrust returns the mean distrust of the first clients, and of the rest.
+func distrust(h *History, first int) (liars, others float64) {
+	for i, r := range h.Records() {
+		if i < first {
+			liars += r.Distrust / float64(first)
+		} else {
+			others += r.Distrust / float64(len(h.Records())-first)
+		}
+	}
+	return liars, others
+}
+
+func TestDirectionsThatNobodyElseHasLoseTrust(t *testing.T) {
+	for _, clients := range []int{20, 300} {
+		for _, together := range []bool{true, false} {
+			s := Settings{Size: 100, Clients: clients, Tolerate: clients / 5, Seed: 3}
+			f, h := newFleet(s), New(s)
+			var pushes [][]float32
+			for range s.Tolerate {
+				pushes = append(pushes, f.normal(s.Size))
+			}
+			f.forge = func(client int, g []float32) {
+				if client < s.Tolerate && together {
+					f32.AddScaled(g, 4, pushes[0])
+				} else if client < s.Tolerate {
+					f32.AddScaled(g, 4, pushes[client])
+				}
+			}
+			f.run(30, h)
+			if liars, others := distrust(h, s.Tolerate); liars < 0.7 || others > 0.05 {
+				t.Errorf("%d clients, together %v: the liars' distrust is %.2f, and the others' %.2f", clients, together, liars, others)
+			}
+		}
+	}
+}
+
+func TestASuddenChangeAndANewNameCountForLess(t *testing.T) {
+	s := Settings{Size: 50, Clients: 7, Tolerate: 2, Seed: 4}
+	f, h := newFleet(s), New(s)
+	f.run(20, h)
+	var gradients []round.Gradient
+	for i, r := range h.Records() {
+		values := make([]float32, s.Size)
+		f32.Sub(values, f.past[20], f.targets[i])
+		gradients = append(gradients, round.Gradient{Client: r.Client, Values: values})
+	}
+	f32.Scale(gradients[0].Values, gradients[0].Values, -10)
+	gradients[6].Client = fmt.Sprint(gradients[6].Client, "-again")
+	for i, sample := range h.Observe(20, gradients, make([]float64, 7), f.past[20]) {
+		if odd := i == 0 || i == 6; odd && sample.Trust > 0.1 || !odd && sample.Trust < 0.9 {
+			t.Errorf("client %d has the trust %v", i, sample.Trust)
+		}
+	}
+}
