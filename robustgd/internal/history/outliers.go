@@ -23,7 +23,7 @@ func (h *History) judgeOutliers(clients []*Record, liars int, fleet progress) {
 		part := float64(len(members)) / float64(n)
 		expected := float64(liars) * part
 		most := min(int(math.Ceil(expected+spareLiars*math.Sqrt(expected*(1-part)))), (len(members)-1)/2)
-		excess := h.panel.excess(members, min(most, int(math.Ceil(expected))), most)
+		excess := h.panel.excess(members, most, min(most, int(math.Ceil(expected))))
 		for i, r := range members {
 			// A client that pulls the others' way does little harm, however it differs.
 			r.scaleTrust(1 / max(1, math.Pow(excess[i], ramp(r.Pull, aligned, aligned/2))/fleet.forgiveness(r)))

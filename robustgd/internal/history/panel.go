@@ -23,15 +23,15 @@ type (
 // An honest gradient is a mixture of what the kinds of data in the fleet call for, so it is close to a mixture of its peers'.
 // Groups are scored, since liars would otherwise vouch for each other.
 type panel struct {
-	n, groupSize   int
-	units          [maxPanel]Floats
-	average        Floats
-	gram           matrix // of the units less their average
-	precision      matrix
-	block          matrix
-	groups         [maxPanel][maxPanel]int // by client: all clients, nearest first
-	affine, convex vector
-	noise          vector // the part of each unit's square that is only its client's noise
+	n, groupSize, expected int
+	units                  [maxPanel]Floats
+	average                Floats
+	gram                   matrix // of the units less their average
+	precision              matrix
+	block                  matrix
+	groups                 [maxPanel][maxPanel]int // by client: all clients, nearest first
+	affine, convex         vector
+	noise                  vector // the part of each unit's square that is only its client's noise
 
 	withGap, withGroup vector // for convexScore
 }
@@ -45,9 +45,10 @@ func newPanel(width int) *panel {
 }
 
 // excess returns how many times worse each member's group scores than the worst that is sure to be honest,
-// if there are no more than most liars. It is 1 or less for the rest.
-func (p *panel) excess(members []*Record, groupSize, most int) (excess vector) {
-	p.n, p.groupSize = len(members), groupSize
+// if the liars are no more than a group, and about as many as expected.
+// It is 1 or less for the rest.
+func (p *panel) excess(members []*Record, groupSize, expected int) (excess vector) {
+	p.n, p.groupSize, p.expected = len(members), groupSize, expected
 	meanSquare := p.compare(members)
 	if meanSquare < 1e-9 {
 		return excess // they all have one direction
@@ -64,13 +65,13 @@ func (p *panel) excess(members []*Record, groupSize, most int) (excess vector) {
 		group := p.groups[i][:groupSize]
 		p.affine[i], p.convex[i] = p.affineScore(group), p.convexScore(group)
 	}
-	affine, convex := p.usual(p.affine, most), p.usual(p.convex, most)
+	affine, convex := p.usual(p.affine, groupSize), p.usual(p.convex, groupSize)
 	size := float64(groupSize)
 	for i := range p.n {
 		noise := p.noiseOf(p.groups[i][:groupSize])
 		p.affine[i], p.convex[i] = p.affine[i]-noise, p.convex[i]-noise/(size*size)
 	}
-	alone := p.scoreAlone(most)
+	alone := p.scoreAlone()
 	p.scoreStrangers()
 	for i := range p.n {
 		a, c := max(0, p.affine[i]/affine), max(0, p.convex[i]/convex)
@@ -80,17 +81,17 @@ func (p *panel) excess(members []*Record, groupSize, most int) (excess vector) {
 }
 
 // scoreAlone returns each client's excess as a group of one, for liars who each go their own way. None is above that of
-// the last of a whole group, since one or two honest clients often have data that nobody else has.
-func (p *panel) scoreAlone(most int) (excess vector) {
+// the last of the expected liars, since one or two honest clients often have data that nobody else has.
+func (p *panel) scoreAlone() (excess vector) {
 	const leeway, power = 1.2, 1.5
 	for i := range p.n {
 		excess[i] = 1 / p.precision[i][i]
 	}
-	usual := leeway * p.usual(excess, most)
+	usual := leeway * p.usual(excess, p.groupSize)
 	for i := range p.n {
 		excess[i] -= p.noise[i]
 	}
-	last := p.usual(excess, max(1, p.groupSize-1))
+	last := p.usual(excess, max(1, p.expected-1))
 	for i := range p.n {
 		excess[i] = math.Pow(max(0, min(excess[i], last)/usual), power)
 	}

@@ -90,7 +90,6 @@ func (p progress) trustIfAhead(r *Record) float64 {
 	if r.Gain <= 0 {
 		return 1
 	}
-	size := min(max(1, r.Stature), 2) // a larger site has both a longer gradient and more say in the steps
-	lead := min(r.heed()/max(p.mostHeed, 2*progressing), r.Gain/p.mostGain/(size*size))
+	lead := min(r.heed()/max(p.mostHeed, 2*progressing), r.Gain/p.mostGain)
 	return math.Pow(steering/max(steering, lead), steeringPower*ramp(r.Pull, aligned/2, 0))
 }

@@ -74,8 +74,9 @@ func (h *History) judge() {
 		return
 	}
 	longest, fleet := h.measurePulls(known), h.measureProgress(known)
+	common := min(0, ranked(h, known, len(known)/2, (*Record).Slope)) // drifting data can make every slope fall
 	for _, r := range known {
-		r.Distrust = ramp(r.Slope(), doubtfulSlope, fallingSlope)
+		r.Distrust = ramp(r.Slope()-common, doubtfulSlope, fallingSlope)
 	}
 	if h.settings.Size <= fewDimensions {
 		return

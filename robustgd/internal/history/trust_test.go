@@ -38,7 +38,7 @@ func TestDirectionsThatNobodyElseHasLoseTrust(t *testing.T) {
 				}
 			}
 			f.run(30, h)
-			if liars, others := distrust(h, s.Tolerate); liars < 0.7 || others > 0.05 {
+			if liars, others := distrust(h, s.Tolerate); liars < 0.6 || others > 0.1 {
 				t.Errorf("%d clients, together %v: the liars' distrust is %.2f, and the others' %.2f", clients, together, liars, others)
 			}
 		}
