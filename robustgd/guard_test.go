@@ -153,7 +153,7 @@ func TestThePolicySaysWhatFollowsDivergence(t *testing.T) {
 	for policy, alerts := range map[string]int{"": 4, "pause": 1, "alert": 1} {
 		for _, losses := range []bool{true, false} {
 			s := model(5, 5)
-			s.Optimizer.Step, s.OnDiverging = 1, policy
+			s.Optimizer.Step, s.OnDiverging = 2, policy // so that even the last cut diverges faster than the usual level may creep
 			f := newRegression(t, s, 1, losses)
 			for f.Round() < 2000 && !f.Paused() && f.miss() < 1e12 {
 				gradients := f.answers()
@@ -169,7 +169,7 @@ func TestThePolicySaysWhatFollowsDivergence(t *testing.T) {
 			if policy == "alert" && (f.Paused() || status.Steps != status.Round) || policy != "alert" && (!f.Paused() || f.miss() > 10) {
 				t.Errorf("%q, losses %v: it ends %v from the truth: %+v", policy, losses, f.miss(), status)
 			}
-			if policy == "pause" && status.StepSize != 1 {
+			if policy == "pause" && status.StepSize != 2 {
 				t.Errorf("a pause cut the step to %v", status.StepSize)
 			}
 		}
