@@ -47,7 +47,7 @@ var (
 
 // Listener has the connection behind a request's context.
 type Listener interface {
-	// Admit is told of each request that has logged in, and returns what to call at its end.
+	// Admit is told of each request that will be served, and returns what to call at its end.
 	Admit(context.Context) (done func())
 	// Batch joins the connection's writes until flush is called.
 	Batch(context.Context) (flush func())
@@ -97,7 +97,6 @@ func (a *api) route(kind transport.Kind, serve func(*request)) http.HandlerFunc 
 		if !q.authorise() {
 			return
 		}
-		defer a.Listener.Admit(r.Context())()
 		var running bool
 		if q.runner, running = a.Models.Find(q.key.model); !running {
 			why, _ := a.Models.Absent(q.key.model)
@@ -115,6 +114,8 @@ func (a *api) route(kind transport.Kind, serve func(*request)) http.HandlerFunc 
 			q.refuse(why)
 			return
 		}
+		// Only now, so that no client keeps more connections from being closed than it may have requests.
+		defer a.Listener.Admit(r.Context())()
 		serve(q)
 	}
 }

@@ -3,6 +3,7 @@ package httpapi_test
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"math"
@@ -244,6 +245,20 @@ func TestStrangersWhoHoldConnectionsKeepNobodyOut(t *testing.T) {
 	if !isAnswered(strangers[0]) || isAnswered(strangers[len(strangers)-1]) {
 		t.Error("the oldest stranger is still connected, or the newest is not")
 	}
+}
+
+func TestAClientsRefusedUploadsKeepNobodyOut(t *testing.T) {
+	d := start(t, "", 1, 1)
+	a, b := enrol(t, d, "a", transport.RoleClient), enrol(t, d, "b", transport.RoleClient)
+	login := base64.StdEncoding.EncodeToString([]byte(a.User + ":" + a.Password))
+	for range 1100 {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(a.HTTP, "http://"))
+		must(t, err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "POST /v1/misspelt/grad HTTP/1.1\r\nHost: h\r\nAuthorization: Basic %s\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n", login)
+		_, _ = conn.Read(make([]byte, 1)) // once the daemon waits for the body, or has hung up
+	}
+	b.do("grad?next", []byte("[1]")).expectParams(1, -1)
 }
 
 func TestAStopAnswersThoseWhoWait(t *testing.T) {
