@@ -116,7 +116,11 @@ func TestDuplicateSubscriptionsDoNotMultiplyReplies(t *testing.T) {
 	const clients = 40
 	var all []rawNATS
 	for i := range clients {
-		all = append(all, logIn(t, transport.Credentials{URL: d.URL()}, subscriptions(64, func(int) string { return fmt.Sprint("robustgd.m.reply.c", i) })))
+		lines := subscriptions(64, func(int) string { return fmt.Sprint("robustgd.m.reply.c", i) })
+		if i%4 > 0 { // a wildcard hides the others from the server's count
+			lines += fmt.Sprintf("SUB robustgd.*.reply.c%d w\r\n", i)
+		}
+		all = append(all, logIn(t, transport.Credentials{URL: d.URL()}, lines))
 	}
 	for i, c := range all {
 		fmt.Fprintf(c, "PUB robustgd.m.get.c%d 0\r\n\r\n", i)

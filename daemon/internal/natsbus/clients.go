@@ -148,6 +148,8 @@ func (l *Link) send(subject string, data []byte) { l.publish(subject, data, fals
 
 // publish loses a message while the link is down. Its receiver asks again.
 func (l *Link) publish(subject string, data []byte, broadcast bool) {
+	l.publishing.Lock()
+	defer l.publishing.Unlock()
 	l.server.Sending(subject, len(data), broadcast)
 	_ = l.main.Publish(subject, data)
 }

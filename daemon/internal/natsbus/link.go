@@ -33,6 +33,8 @@ type Link struct {
 
 	main    *nats.Conn // what the daemon sends, and the operators' requests
 	changed chan struct{}
+	// publishing has the broker check its queues between any two messages, and not once for a whole burst.
+	publishing sync.Mutex
 
 	mu     sync.Mutex
 	lanes  map[transport.Kind]*nats.Conn // what clients send through an existing server
