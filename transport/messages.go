@@ -47,10 +47,11 @@ type GetRequest struct {
 	Round   *uint64 `json:"round,omitzero"`   // the open round by default; refuse unless the daemon holds this one
 	Lineage string  `json:"lineage,omitzero"` // refuse unless this is the model's
 	Offset  int     `json:"offset,omitzero"`
-	Count   int     `json:"count,omitzero"`  // the most values wanted; 0 for as many as the transport allows
-	Format  string  `json:"format,omitzero"` // "json", or "binary" by default
-	Since   *uint64 `json:"since,omitzero"`  // the sender holds this round, and takes a difference from it
-	After   *uint64 `json:"-"`               // over HTTP, wait while this round is open
+	Count   int     `json:"count,omitzero"`   // the most values wanted; 0 for as many as the transport allows
+	Format  string  `json:"format,omitzero"`  // "json", or "binary" by default
+	Since   *uint64 `json:"since,omitzero"`   // the sender holds this round, and takes a difference from it
+	Observe bool    `json:"observe,omitzero"` // the sender only reads, so no round waits for it
+	After   *uint64 `json:"-"`                // over HTTP, wait while this round is open
 }
 
 // ParseGetRequest reads a message on a get subject.
@@ -82,6 +83,7 @@ func ParseGetQuery(query url.Values) (r GetRequest, why *refusal.Error) {
 		return &n
 	}
 	r = GetRequest{Round: number("round"), After: number("after"), Since: number("since"), Lineage: query.Get("lineage"), Format: query.Get("format")}
+	r.Observe = query.Has("observe")
 	if n := number("offset"); n != nil {
 		r.Offset = int(min(*n, MaxValues))
 	}

@@ -21,6 +21,16 @@ def train(client, gradient):
     return numbers
 
 
+@pytest.mark.parametrize("size", [3, 300_000])
+def test_no_round_waits_for_a_client_that_only_reads(serve, join, size):
+    daemon = serve(size=size, clients=2, min_clients=1, timeout="1h")
+    client = join(daemon, "reader")
+    client.latest()
+    assert not daemon.status()["clients"]["reader"].get("awaited")
+    next(client.rounds())
+    assert daemon.status()["clients"]["reader"]["awaited"]
+
+
 @pytest.mark.parametrize("size", [1, 65_536, 65_537, 262_144, 700_001])
 def test_every_value_arrives_in_its_place(serve, join, size):
     client = join(serve(size=size, rounds=3))
@@ -65,7 +75,7 @@ def test_the_blocking_client_works_inside_a_running_loop(serve, join):
 
 
 def test_a_round_costs_one_message_however_long_it_takes(serve, join, proxy, transport, monkeypatch):
-    monkeypatch.setattr(session, "_NEWS_KEEPS", math.inf)  # or a loaded machine would add inquiries
+    monkeypatch.setattr(session, "_ASK_AFTER_ABSENCE", math.inf)  # or a loaded machine would add inquiries
     monkeypatch.setattr(session, "_FIRST_INQUIRY", DEADLINE)
     daemon = serve(rounds=10)
     link = proxy(daemon)

@@ -60,7 +60,7 @@ func (q *request) awaitNews(round uint64, lineage string) bool {
 func (q *request) download(get transport.GetRequest) {
 	size := q.runner.Size()
 	count := min(cmp.Or(get.Count, size), size-get.Offset)
-	d := &download{ResponseWriter: q.w, q: q, end: get.Offset + count}
+	d := &download{ResponseWriter: q.w, q: q, end: get.Offset + count, observe: get.Observe}
 	since := get.Since // a difference is sent only whole
 	get.Count, get.Since = max(min(count, pieceValues), 1), nil
 	reply := q.ask(model.Message{Kind: transport.Get, Get: get})
@@ -105,8 +105,9 @@ func (q *request) interruptAt(ctx context.Context, setDeadline func(time.Time) e
 // would on NATS: as a sign of life, against the client's allowance, and to keep its round in memory.
 type download struct {
 	http.ResponseWriter
-	q     *request
-	round *params.Round
+	q       *request
+	round   *params.Round
+	observe bool
 
 	valueBytes              float64 // about what a value takes
 	position, reported, end int     // indices of values
@@ -177,7 +178,7 @@ func (d *download) Write(data []byte) (written int, err error) {
 }
 
 func (d *download) report() {
-	get := transport.GetRequest{Round: &d.round.Number, Lineage: d.round.Lineage, Offset: d.reported, Count: min(pieceValues, d.end-d.reported)}
+	get := transport.GetRequest{Round: &d.round.Number, Lineage: d.round.Lineage, Offset: d.reported, Count: min(pieceValues, d.end-d.reported), Observe: d.observe}
 	if reply := d.q.ask(model.Message{Kind: transport.Get, Get: get}); reply.Params != nil {
 		reply.Params.Release()
 	}

@@ -32,6 +32,7 @@ func (m *Model) Throttle(now time.Duration, client string) (why *refusal.Error, 
 
 // Handle takes a message. One that must wait for a step is answered later, in an [Output].
 func (m *Model) Handle(now time.Duration, msg Message) Reply {
+	msg.Observer = msg.Observer || msg.Get.Observe
 	if !msg.Observer {
 		m.collector.Heard(now, msg.At, msg.Client)
 	}

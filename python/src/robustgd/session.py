@@ -26,7 +26,9 @@ from .upload import Upload
 _FIRST_INQUIRY, _RAREST_INQUIRY = 1, 15  # about a round that stays open
 _USUAL_WAIT = 10  # for other clients, once training is under way
 _QUARANTINE_DELAYS = 0.25, 10
-_NEWS_KEEPS = 0.1  # after which parameters that came while the caller was away may be rounds old
+# Parameters that came while the caller was away after `send` may be rounds old, and only `info` can tell. Not asking
+# risks one stale gradient, never a wrong one.
+_ASK_AFTER_ABSENCE = 0.1
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -81,9 +83,10 @@ class Session:
 
         A round that was left unanswered counts as new with `again`, and once the daemon has sent a reminder.
         """
+        self._link.observing = False
         if last := self._turn:
             last.offer_again = again or last.retrying
-            if last.offer_again or time.monotonic() - self._sent_at > _NEWS_KEEPS:
+            if last.offer_again or time.monotonic() - self._sent_at > _ASK_AFTER_ABSENCE:
                 last.awaited = None
         parameters, lineage, finished = await self._remote.persist(self._advance)
         if finished:

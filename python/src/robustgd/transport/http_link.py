@@ -64,6 +64,7 @@ class HTTPLink:
         self.needs_loop = network.needs_loop
         self._network, self._pool = network, Pool(credentials, network)
         self._path, self._name, self._user = f"/v1/{model}", name, credentials.user
+        self.observing = True
         self._source = "model" if credentials.evaluator else "params"
         self.base: Frame | None = None
         self._request_size = RequestSize()
@@ -148,6 +149,8 @@ class HTTPLink:
         """Ask for parameters."""
         if self.base:
             query["since"] = self.base.round
+        if self.observing:
+            query["observe"] = ""
         return await self._pool.request(self._target(self._source, self._name, urlencode(query)), headers=headers)
 
     def _target(self, resource: str, client: str, query: str = "") -> str:

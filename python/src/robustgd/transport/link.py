@@ -36,6 +36,9 @@ class Link(Protocol):
     base: Frame | None
     """The last parameters of a compressed model. The next round may come as a difference from them."""
 
+    observing: bool
+    """Whether parameters are fetched only to be read, so that no round waits for this client. At first they are."""
+
     @property
     def needs_loop(self) -> bool:
         """False if the coroutines never suspend, but block the thread that runs them."""

@@ -74,6 +74,7 @@ class NatsLink:
     def __init__(self, credentials: Credentials, model: str, name: str) -> None:
         self._connection = Connection(credentials, name)
         self._prefix, self._name = f"robustgd.{model}", name
+        self.observing = True
         self._source = "model" if credentials.evaluator else "get"
         self._size = self._published_values = 0  # of the model, and of the frame on `params`
         self.base: Frame | None = None
@@ -91,7 +92,7 @@ class NatsLink:
     async def newest(self, lineage: str) -> Download:
         count = self._capacity(await self._connection.connected())
         base = self.base
-        request = json.dumps({"lineage": lineage, "count": count} | _since(base)).encode()
+        request = json.dumps({"lineage": lineage, "count": count, "observe": self.observing} | _since(base)).encode()
         return _Download(self, lineage, as_frame(await self._ask(self._source, self._name, request)), base, count)
 
     async def send(self, upload: Upload, confirm: bool) -> bool:
@@ -272,6 +273,7 @@ class _Download:
         first, count = self._first, self._count
         if self._missing:
             request = {"lineage": self.lineage, "round": first.round, "count": count} | _since(self._base)
+            request["observe"] = self._link.observing
             requests = (json.dumps(request | {"offset": offset}).encode() for offset in sorted(self._missing))
             await self._link.get(requests, count, self._place)
             first = first._replace(values=self._vector)
