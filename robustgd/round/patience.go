@@ -17,7 +17,7 @@ const (
 	longestWait     = 24 * time.Hour
 	// A name that turns up after the first round and has only fetched may be a program that only reads. It gets
 	// joinerPatience times the median client's time, or joinerWait if that is more.
-	joinerPatience, joinerWait = 3, time.Minute
+	joinerPatience, joinerWait = 3, 3 * time.Minute
 )
 
 // slowestAwaited returns the awaited client that is due last, and when, as far as the adaptive timeout will wait.
