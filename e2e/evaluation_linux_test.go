@@ -140,6 +140,7 @@ func TestASlowEvaluatorsBestModelIsKeptAndPatienceFinishes(t *testing.T) {
 			if s := l.Status("m"); s.State != transport.StateFinished || s.Round != 64 || s.Evaluation.Best.Round != 3 || s.KnownClients != 1 {
 				t.Fatalf("%+v", s)
 			}
+			l.Await("finished")
 			for r := next(); r != nil; r = next() {
 				l.expectExport("m", r.Params)
 			}

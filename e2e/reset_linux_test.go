@@ -6,8 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -79,5 +83,54 @@ func TestResetFollowsTheConfigAndCanBeUndone(t *testing.T) {
 			t.Errorf("the history is\n%s\nwant\n%s", got, history)
 		}
 		l.kill()
+	}
+}
+
+func TestTheLastTenExperimentsAreKept(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, evaluated)
+	for range 12 {
+		l.Command("reset", "m")
+	}
+	l.expectFailure("choose from 3, 4, 5, 6, 7, 8, 9, 10, 11, 12\n", "reset", "m", "--to", "2")
+	l.Command("reset", "m", "--to", "3")
+	l.expectFailure("choose from 4, 5, 6, 7, 8, 9, 10, 11, 12, 13\n", "reset", "m", "--to", "3")
+}
+
+// A kill at any moment of a reset leaves the old experiment running, or else set aside.
+func TestAKillDuringAResetLosesNoExperiment(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, evaluated)
+	l.step(50, "[1, 2]")
+	model, history := l.export("m"), l.Command("history", "m")
+	for delay := range 8 {
+		conn := l.Admin()
+		go conn.Reset(t.Context(), "m", experiment.Source{}) //nolint:errcheck // it is cut short
+		time.Sleep(time.Duration(delay*delay) * 300 * time.Microsecond)
+		l.kill()
+		conn.Close()
+		if l.process = l.Serve(); l.Status("m").Experiment != 1 {
+			l.expectExport("m", []float32{0, 0})
+			l.Command("reset", "m", "--to", "1")
+		}
+		if l.expectExport("m", model); l.Command("history", "m") != history {
+			t.Fatalf("kill %d changed the history", delay)
+		}
+	}
+}
+
+func TestCheckCountsAnEvaluatorsMemory(t *testing.T) {
+	usual := func(table string) int64 {
+		var report struct {
+			Bytes int64 `json:"usual_memory_bytes"`
+		}
+		out := daemontest.New(t, "[model.m]\nsize = 1e6\nclients = 1\noptimizer.step = 1\n"+table).Command("check", "--json")
+		if err := json.Unmarshal([]byte(out), &report); err != nil {
+			t.Fatal(err)
+		}
+		return report.Bytes
+	}
+	if more := usual(`evaluation.metric = "loss"`) - usual(""); more < 12e6 {
+		t.Errorf("it adds %d bytes, and a float32 and a float64 copy take 12e6", more)
 	}
 }

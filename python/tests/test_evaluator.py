@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import robustgd
+from harness import in_background
 
 MOMENTUM = {"method": "agd", "step": 0.1, "beta": 0.9}
 SIZE = 100_000  # several frames
@@ -75,3 +76,15 @@ def test_an_anonymous_evaluator_under_asyncio(serve):
 
     asyncio.run(evaluate())
     assert daemon.status()["evaluation"]["metrics"] == {"accuracy": 0.25}
+
+
+def test_a_waiting_client_follows_a_reset(serve):
+    daemon = serve(rounds=3)
+    with robustgd.connect("m", daemon.enrol("site")) as site:
+        rounds = site.rounds()
+        next(rounds).send([5, 5, 5])
+        next(rounds)
+        waiting = in_background(lambda: [r.send([1, 1, 1]) for r in rounds if r.params[0] > -5])
+        daemon.run("reset", "m")
+        waiting.result(60)
+        assert site.latest().params.tolist() == [-3, -3, -3]

@@ -116,6 +116,7 @@ func (m *Model) Record(now time.Duration, report transport.Figures, v Verdict) {
 	e, metric := &m.experiment.Evaluation, m.config.Evaluation.Metric
 	_, scored := report.Metrics[metric]
 	last, ever := e.Rounds[metric]
+	wasFinished := m.learner.Finished()
 	switch {
 	case m.outOfPatience(): // a late report does not start training again
 	case v.Score != nil:
@@ -137,6 +138,9 @@ func (m *Model) Record(now time.Duration, report transport.Figures, v Verdict) {
 	}
 	e.Metrics, e.Rounds = metrics, rounds
 	m.lent.Scored(v.Model)
+	if m.learner.Finished() && !wasFinished && m.phase != Saving { // or else the save says so
+		m.noteProgress(now)
+	}
 	m.collector.Restrict(now, m.learner.Gate())
 }
 
