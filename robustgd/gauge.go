@@ -46,16 +46,13 @@ type reading struct {
 // ones are from it. fromCentre holds their distances from the centre, or is nil.
 func (p *pipeline) read(b batch, fromCentre []float64) reading {
 	n := len(b.gradients)
-	r := reading{applied: p.reading.applied, gap: p.gap, liars: min(p.plan.Round.Tolerate, n-1)}
-	if !p.plan.weighting.equal() {
-		r.weights = b.weights
-	}
+	r := reading{weights: p.unequalWeights(b), applied: p.reading.applied, gap: p.gap, liars: min(p.plan.Round.Tolerate, n-1)}
 	r.fromMean, r.exposure = p.expose(b, b.weights, r.liars)
 	r.compression = p.compressionError(b, b.weights, r.liars)
 	if r.withoutGross = r.exposure + r.compression + p.gapError(); fromCentre == nil {
 		return r
 	}
-	weights, sorted := append(p.gauge.weights[:0], b.weights...), p.gauge.scratch[:n]
+	weights, sorted := p.gauge.weights[:copy(p.gauge.weights, b.weights)], p.gauge.scratch[:n]
 	for i := range sorted {
 		sorted[i] = max(fromCentre[i], p.norms[i])
 	}

@@ -87,7 +87,8 @@ func (c contest) factor() float64 {
 	if cut == 0 {
 		return 0
 	}
-	return (math.Sqrt(2*liars)+math.Sqrt(cut))/math.Sqrt(1-liars-cut) + math.Sqrt2*(2*cut+max(3*math.Sqrt(cut*heaviest), 9*heaviest))/math.Sqrt(floats.Sum(light))
+	shared, kappa := 1-liars-cut, (2*cut+max(3*math.Sqrt(cut*heaviest), 9*heaviest))/math.Sqrt(floats.Sum(light))
+	return math.Sqrt(cut/shared) + math.Sqrt(2/(1-cut))*(math.Sqrt(liars/shared)+kappa)
 }
 
 func (c contest) run(t *testing.T) (a *Auto, coefficients, result []float64) {

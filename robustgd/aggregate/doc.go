@@ -7,5 +7,8 @@
 // Every rule is right over the whole range of float32. A stage rounds the rows that it makes to
 // float32, like those it was given; the final average is taken in float64.
 //
+// An [Aggregator] does not know whose rows it is given, so its auto has no memory of the clients.
+// The engine gives [Auto] their standings.
+//
 // docs/defences.md defines the rules and cites their sources.
 package aggregate
