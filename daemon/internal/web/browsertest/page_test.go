@@ -181,7 +181,7 @@ func TestThePage(t *testing.T) {
 	b.await("#round", "Waiting for faro, graz")
 	b.await("#headline", "budget exceeded")
 	b.await("#clients tbody", "faro suspect")
-	b.expect(`[...document.querySelectorAll("#clients tr > :nth-child(4)")].slice(0, 3).map(e => e.textContent).join().replace(/1\d(\.\d)?%/, "a sixth")`, "Share,0%,a sixth")
+	b.expect(`[...document.querySelectorAll("#clients tr > :nth-child(4)")].slice(0, 3).map(e => e.textContent).join().replace(/1\d(\.\d)?%/, "a sixth")`, "Share,0.01%,a sixth")
 	b.await("#alerts", "robustgd client revoke faro")
 	b.await("#bounds", "budget.scale is not set")
 	b.expect("document.querySelectorAll('.plot polyline').length", "4")
