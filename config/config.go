@@ -39,6 +39,8 @@ type Config struct {
 	StateDir        string
 	SyncAlways      bool
 	CheckpointSpace int64 // bytes for each model; 0 keeps no checkpoint
+	DailyWrites     int64 // bytes of synced saves, for all models together
+	Notify          Notify
 	NATS            NATS
 	HTTP            HTTP
 	Models          []Model // sorted by name
@@ -50,6 +52,8 @@ type document struct {
 	Store           string                `toml:"store"`
 	Sync            string                `toml:"sync"`
 	CheckpointSpace string                `toml:"checkpoint_space"`
+	DailyWrites     string                `toml:"daily_writes"`
+	Notify          Notify                `toml:"notify"`
 	NATS            natsTable             `toml:"nats"`
 	HTTP            httpTable             `toml:"http"`
 	Models          map[string]modelTable `toml:"model"`
@@ -119,6 +123,10 @@ func Check(path string) (*Config, error) {
 		return nil, err
 	}
 	src.blame(c.NATS.checkFiles(), "nats")
+	if c.Notify.On() {
+		_, err := c.Notify.Address()
+		src.blame(err, "notify")
+	}
 	for _, m := range c.Models {
 		src.blame(m.checkValues(), "model", m.Name)
 		src.blame(m.checkUpstream(c.NATS), "model", m.Name)
@@ -179,6 +187,12 @@ func (s *source) resolveProcess() (*Config, map[string]modelTable, error) {
 	}
 	c.CheckpointSpace, err = parseSpace("checkpoint_space", cmp.Or(doc.CheckpointSpace, "1GB"))
 	s.blame(err)
+	c.DailyWrites, err = parseSpace("daily_writes", cmp.Or(doc.DailyWrites, "10GB"))
+	if s.blame(err); err == nil && c.DailyWrites < 1e6 {
+		s.blame(setting.Errorf("daily_writes", `must be at least "1MB"`))
+	}
+	c.Notify, err = doc.Notify.resolve(home)
+	s.blame(err, "notify")
 	c.NATS, err = doc.NATS.resolve(home, s.root.at("nats"))
 	s.blame(err, "nats")
 	c.HTTP, err = doc.HTTP.resolve(c.NATS)

@@ -5,6 +5,7 @@ package config
 func (c *Config) Reloaded(next *Config) (live *Config, waiting []string) {
 	live = new(*c)
 	live.Models, live.SyncAlways, live.CheckpointSpace = next.Models, next.SyncAlways, next.CheckpointSpace
+	live.DailyWrites, live.Notify = next.DailyWrites, next.Notify
 	was, now := c.NATS, next.NATS
 	if was.URL == "" && now.URL == "" {
 		live.NATS.Advertise = now.Advertise

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/robustgd/robustgd/daemon/internal/access"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
@@ -44,12 +45,13 @@ func (d *daemon) enrol(request admin.ClientsRequest) (any, error) {
 	if page, isList := answer.(admin.ClientsPage); isList {
 		d.fillLastSeen(page.Clients)
 	}
-	if err != nil || request.Action != admin.Revoke {
+	revoked, isRevocation := answer.(access.Revoked)
+	if err != nil || !isRevocation {
 		return answer, err
 	}
 	for _, r := range d.models.running() {
-		if _, failure := r.Control(admin.ControlRequest{Action: admin.Revoke, Client: request.Name}); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s is revoked, but model %s may still hold its past against the name: %w", request.Name, r.Name(), failure))
+		if _, failure := r.Control(admin.ControlRequest{Operator: request.Operator, Action: admin.Revoke, Clients: revoked.Names}); failure != nil {
+			err = errors.Join(err, fmt.Errorf("the users are revoked, but model %s may still hold their past against the names: %w", r.Name(), failure))
 		}
 	}
 	return answer, err

@@ -37,31 +37,31 @@ groups:
         expr: robustgd_alert_active{event="client_suspect"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "A client of {{ $labels.model }} is suspect."
+          summary: "A client of {{ $labels.model }} is suspect.{{ range printf `robustgd_alert_clients{event='client_suspect',model=%q,instance=%q,clients!=''}` $labels.model $labels.instance | query }} Of {{ .Value }}: {{ .Labels.clients }}.{{ end }}"
           runbook: docs/alerts.md#client_suspect
       - alert: RobustgdClientQuarantined
         expr: robustgd_alert_active{event="client_quarantined"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "A client of {{ $labels.model }} is in quarantine."
+          summary: "A client of {{ $labels.model }} is in quarantine.{{ range printf `robustgd_alert_clients{event='client_quarantined',model=%q,instance=%q,clients!=''}` $labels.model $labels.instance | query }} Of {{ .Value }}: {{ .Labels.clients }}.{{ end }}"
           runbook: docs/alerts.md#client_quarantined
       - alert: RobustgdClientIgnored
         expr: robustgd_alert_active{event="client_ignored"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "A client of {{ $labels.model }} works, but is not being counted."
+          summary: "A client of {{ $labels.model }} works, but is not being counted.{{ range printf `robustgd_alert_clients{event='client_ignored',model=%q,instance=%q,clients!=''}` $labels.model $labels.instance | query }} Of {{ .Value }}: {{ .Labels.clients }}.{{ end }}"
           runbook: docs/alerts.md#client_ignored
       - alert: RobustgdClientLeftOut
         expr: robustgd_alert_active{event="client_left_out"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "A client of {{ $labels.model }} is always too late, so its data is not learnt."
+          summary: "A client of {{ $labels.model }} is always too late, so its data is not learnt.{{ range printf `robustgd_alert_clients{event='client_left_out',model=%q,instance=%q,clients!=''}` $labels.model $labels.instance | query }} Of {{ .Value }}: {{ .Labels.clients }}.{{ end }}"
           runbook: docs/alerts.md#client_left_out
       - alert: RobustgdClientsSilent
         expr: robustgd_alert_active{event="clients_silent"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "Clients of {{ $labels.model }} have gone quiet."
+          summary: "Clients of {{ $labels.model }} have gone quiet.{{ range printf `robustgd_alert_clients{event='clients_silent',model=%q,instance=%q,clients!=''}` $labels.model $labels.instance | query }} Of {{ .Value }}: {{ .Labels.clients }}.{{ end }}"
           runbook: docs/alerts.md#clients_silent
       - alert: RobustgdRoundStalled
         expr: robustgd_alert_active{event="round_stalled"} == 1
@@ -142,6 +142,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "robustgd on {{ $labels.instance }} cannot lead a model, which may not be training."
+          runbook: docs/monitoring.md#alert-rules
+      - alert: RobustgdNotifyStuck
+        expr: robustgd_notify_waiting > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Alerts of {{ $labels.model }} are not reaching the hook."
           runbook: docs/monitoring.md#alert-rules
       - alert: RobustgdDroppingMessages
         expr: increase(robustgd_nats_dropped_messages_total[15m]) > 0

@@ -22,6 +22,7 @@ import (
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/transport"
 )
 
 // lastCheckedRound ends the table of steps and budgets, which has a row for each power of ten.
@@ -51,6 +52,7 @@ type checkReport struct {
 	MemoryBytes int64          `json:"memory_bytes"`         // whatever clients do
 	Connections int            `json:"connections,omitzero"` // over NATS and MQTT, that MemoryBytes allows for
 	UsualBytes  int64          `json:"usual_memory_bytes"`
+	DailyWrites int64          `json:"daily_write_bytes,omitzero"` // at any pace; none for JetStream, or under sync = "always"
 	Models      []checkedModel `json:"models"`
 }
 
@@ -94,9 +96,14 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	}
 	report := checkReport{Config: cfg.Path, StateDir: cfg.StateDir, Broker: describeBroker(cfg.NATS)}
 	report.UsualBytes, report.MemoryBytes = daemon.Memory(cfg)
-	enrolled, unreadable := store.Folder(cfg.StateDir).Enrolments()
+	enrolments, unreadable := store.Folder(cfg.StateDir).Enrolments()
+	var enrolled []transport.Enrolment
+	for _, g := range enrolments.Live() {
+		enrolled = append(enrolled, g.Enrolment)
+	}
 	connections, connectionBytes := daemon.ConnectionMemory(cfg, enrolled)
 	report.Connections, report.MemoryBytes = connections, report.MemoryBytes+connectionBytes
+	report.DailyWrites = daemon.DailyWrites(cfg)
 	for _, model := range cfg.Models {
 		report.Models = append(report.Models, checkModel(model))
 	}
@@ -120,6 +127,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	if connections > 0 && unreadable != nil {
 		fmt.Fprintf(table, "\tenrolled users are not counted: %v\n", unreadable)
 	}
+	fmt.Fprintf(table, "Flash writes\t%s\n", describeWrites(cfg))
 	for _, model := range report.Models {
 		model.print(table)
 	}
@@ -213,6 +221,17 @@ func checkModel(m config.Model) checkedModel {
 		checked.Schedule = append(checked.Schedule, row)
 	}
 	return checked
+}
+
+func describeWrites(cfg *config.Config) string {
+	perRound := humanize.Bytes(uint64(daemon.StateBytes(cfg)))
+	switch {
+	case cfg.JetStream:
+		return "none here, and about " + perRound + " a round on each NATS server"
+	case cfg.SyncAlways:
+		return "about " + perRound + ` a round, with no limit a day, since sync is "always"`
+	}
+	return fmt.Sprintf("about %s a round, and up to about %s a day at any pace", perRound, humanize.Bytes(uint64(daemon.DailyWrites(cfg))))
 }
 
 // describeBroker leaves the url out, since it may hold a password.

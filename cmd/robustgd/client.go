@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/robustgd/robustgd/internal/admin"
@@ -11,11 +12,11 @@ import (
 )
 
 type clientCommand struct {
-	Add     clientAddCommand     `cmd:"" help:"Enrol a user, and print its credentials."`
+	Add     clientAddCommand     `cmd:"" help:"Enrol a user, or all in a file, and print the credentials."`
 	List    clientListCommand    `cmd:"" help:"List the enrolled users."`
-	Revoke  clientRevokeCommand  `cmd:"" help:"Remove a user, and cut it off at once."`
+	Revoke  clientRevokeCommand  `cmd:"" help:"Remove users, and cut them off at once."`
 	Rotate  clientRotateCommand  `cmd:"" help:"Give a user a new password, and print its credentials."`
-	Release clientReleaseCommand `cmd:"" help:"Lift a client's quarantine, and clear the alerts about it."`
+	Release clientReleaseCommand `cmd:"" help:"Lift clients' quarantines, and clear the alerts about them."`
 }
 
 func (clientCommand) Help() string {
@@ -23,76 +24,54 @@ func (clientCommand) Help() string {
 
 	robustgd client add site-a > site-a.json
 	robustgd client list
-	robustgd client revoke site-a`
+	robustgd client revoke site-a site-b`
 }
 
-// userArgs are the arguments of every command about one user.
-type userArgs struct {
-	Name name `arg:"" help:"The user's name."`
+// usersArgs are the arguments of a command about some users.
+type usersArgs struct {
+	Names []name `arg:"" help:"The users' names." name:"name"`
 	daemonFlags
 	jsonFlag
 }
 
-// enrol sends a request about the user. Credentials are printed as JSON, with or without the flag.
-func (a userArgs) enrol(ctx context.Context, r admin.ClientsRequest) error {
-	conn, err := a.dial()
+type clientRevokeCommand struct{ usersArgs }
+
+func (c clientRevokeCommand) Run(ctx context.Context) error {
+	conn, err := c.dial()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	r.Name = string(a.Name)
-	creds, err := conn.Enrol(ctx, r)
-	switch {
-	case err != nil:
-		return err
-	case r.Action != admin.Revoke:
-		return printJSON(creds)
-	case a.JSON:
-		return printJSON(map[string]string{"revoked": r.Name})
+	var users []admin.Entry
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(plain(c.Names)))) {
+		users = append(users, admin.Entry{Enrolment: transport.Enrolment{Name: name}})
 	}
-	fmt.Printf("Revoked %s.\n", r.Name)
-	return nil
-}
-
-type clientAddCommand struct {
-	userArgs
-	Role  transport.Role `default:"client" enum:"client,relay,monitor,admin" help:"What it may do: ${enum}."`
-	Model []name         `help:"Keep it to this model; may be repeated. Default: all models." placeholder:"M"`
-}
-
-func (clientAddCommand) Help() string {
-	return `The password is shown this once: the daemon keeps only its hash.
-
-Examples:
-
-	robustgd client add site-a --model digits > site-a.json
-	robustgd client add grafana --role monitor > monitor.json`
-}
-
-func (c clientAddCommand) Run(ctx context.Context) error {
-	return c.enrol(ctx, admin.ClientsRequest{Action: admin.Add, Role: c.Role, Models: plain(c.Model)})
-}
-
-type clientRevokeCommand struct{ userArgs }
-
-func (c clientRevokeCommand) Run(ctx context.Context) error {
-	return c.enrol(ctx, admin.ClientsRequest{Action: admin.Revoke})
-}
-
-type clientRotateCommand struct{ userArgs }
-
-func (c clientRotateCommand) Run(ctx context.Context) error {
-	return c.enrol(ctx, admin.ClientsRequest{Action: admin.Rotate})
+	if err := conn.Change(ctx, admin.Revoke, users); err != nil {
+		return err
+	}
+	if !c.JSON {
+		fmt.Printf("Revoked %s.\n", firstFew(plain(c.Names)))
+		return nil
+	}
+	for _, u := range users {
+		err = cmp.Or(err, printJSON(map[string]string{"revoked": u.Name}))
+	}
+	return err
 }
 
 type clientReleaseCommand struct {
-	userArgs
-	Model name `help:"Release it in this model alone. Default: all models." placeholder:"M"`
+	usersArgs
+	Model name `help:"Release them in this model alone. Default: all models." placeholder:"M"`
 }
 
 func (c clientReleaseCommand) Run(ctx context.Context) error {
-	return control(ctx, c.daemonFlags, c.jsonFlag, c.Model, admin.ControlRequest{Action: admin.Release, Client: string(c.Name)},
-		"released "+string(c.Name), string(c.Name)+" was neither quarantined nor suspect")
+	for _, client := range plain(c.Names) {
+		request := admin.ControlRequest{Action: admin.Release, Client: client}
+		if err := control(ctx, c.daemonFlags, c.jsonFlag, c.Model, request, "released "+client, client+" was neither quarantined nor suspect"); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type clientListCommand struct {

@@ -41,7 +41,7 @@ func (c exportCommand) Run(ctx context.Context) error {
 	}
 	which := experiment.Choice{Best: c.Best, Round: c.Round}
 	snapshot, err := c.fromDaemon(ctx, which)
-	if errors.Is(err, admin.ErrNotRunning) {
+	if c.onlyStored(err) {
 		err = c.readStored(c.Model, func(m store.Model, newest *store.Snapshot) (err error) {
 			snapshot, err = experiment.Choose(m, newest, which)
 			return err
@@ -97,7 +97,7 @@ func (f configFlag) readStored(model name, read func(store.Model, *store.Snapsho
 	case err != nil:
 		return err
 	case snapshot == nil:
-		return fmt.Errorf("the daemon is not running, and there is no state of a model %s in %s", model, m.Location())
+		return fmt.Errorf("there is no model %s: no daemon runs it, and it has no state in %s", model, m.Location())
 	}
 	return read(m, snapshot)
 }

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 )
@@ -36,7 +35,7 @@ func (c historyCommand) Run(ctx context.Context) error {
 		return usageError{errors.New("choose --csv or --json, not both")}
 	}
 	rows, err := c.fromDaemon(ctx)
-	if errors.Is(err, admin.ErrNotRunning) {
+	if c.onlyStored(err) {
 		err = c.readStored(c.Model, func(m store.Model, newest *store.Snapshot) error {
 			history, err := experiment.LoadHistory(m, newest)
 			rows = history.From(0)

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/config"
@@ -34,7 +36,7 @@ func (f configFlag) read(how func(path string) (*config.Config, error)) (*config
 // daemonFlags is embedded in every command that talks to a running daemon.
 type daemonFlags struct {
 	configFlag
-	Creds string `help:"Reach the daemon with what 'client add' printed for a monitor or admin, in place of a config." placeholder:"FILE"`
+	Creds string `help:"Reach the daemon with the credentials of a user whose role allows this, in place of a config." placeholder:"FILE"`
 }
 
 func (f daemonFlags) dial(options ...nats.Option) (*admin.Conn, error) {
@@ -67,4 +69,9 @@ func (f daemonFlags) dialModels(ctx context.Context, model name, options ...nats
 		return nil, nil, err
 	}
 	return conn, models, nil
+}
+
+// onlyStored reports whether a daemon's failure leaves the store to read: none runs, or its config no longer has the model.
+func (f daemonFlags) onlyStored(err error) bool {
+	return errors.Is(err, admin.ErrNotRunning) || f.Creds == "" && admin.IsUnknownModel(err)
 }

@@ -11,7 +11,7 @@ import (
 
 type restoreCommand struct {
 	File  string `arg:"" help:"What 'robustgd backup' wrote."`
-	Force bool   `help:"Replace the models, enrolments and CA that are there."`
+	Force bool   `help:"Replace the models that are there. Newer passwords and revocations stay."`
 	configFlag
 	jsonFlag
 }
@@ -35,16 +35,22 @@ func (c restoreCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer backup.Close()
-	models, err := admin.Restore(ctx, cfg, backup, c.Force)
+	restored, err := admin.Restore(ctx, cfg, backup, c.Force)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		return printJSON(map[string]any{"models": models})
+		return printJSON(restored)
 	}
-	fmt.Printf("Restored %s.\n", strings.Join(models, ", "))
-	if cfg.NATS.URL == "" {
-		fmt.Println("Revoke again any client that was revoked after the backup.")
+	fmt.Printf("Restored %s.\n", strings.Join(restored.Models, ", "))
+	if len(restored.Kept) > 0 {
+		fmt.Printf("Users that keep a password from after the backup (%d): %s.\n", len(restored.Kept), firstFew(restored.Kept))
+	}
+	if len(restored.LeftOut) > 0 {
+		fmt.Printf("Users that stay revoked (%d): %s.\n", len(restored.LeftOut), firstFew(restored.LeftOut))
+	}
+	if restored.Uncertain {
+		fmt.Println("The folder had no whole record of this daemon's users, so revoke again any that were revoked after the backup.")
 	}
 	return nil
 }

@@ -3,12 +3,15 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -51,9 +54,46 @@ func (r *AlertReader) Next(ctx context.Context) (alerts []Received, err error) {
 		}
 	}
 	if len(r.last) > 1 {
-		slices.SortStableFunc(alerts, func(a, b Received) int { return cmp.Compare(a.Time, b.Time) })
+		slices.SortStableFunc(alerts, byTime)
 	}
 	return alerts, nil
+}
+
+func byTime(a, b Received) int { return cmp.Compare(a.Time, b.Time) }
+
+// StoredAlerts returns the alerts of a stopped daemon, oldest first: those of a model, or of all for "".
+func StoredAlerts(cfg *config.Config, only string) (alerts []Received, err error) {
+	stored, done, err := OpenStore(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	models, err := stored.Models()
+	if only != "" && err == nil {
+		if !slices.Contains(models, only) {
+			return nil, fmt.Errorf("%w, and there is no state of a model %s", ErrNotRunning, only)
+		}
+		models = []string{only}
+	}
+	for _, name := range models {
+		// The alerts are shown even if the state is damaged, which is when they are most wanted.
+		model := stored.Model(name)
+		snapshot, _, loadErr := model.Load()
+		history, readErr := model.Alerts()
+		if err = errors.Join(err, loadErr, readErr); snapshot != nil {
+			history = append(history, snapshot.Unsent...) // a crash may have kept them from the history
+		}
+		var last uint64
+		for _, kept := range history {
+			if a := (Received{JSON: kept.JSON}); kept.ID > last && json.Unmarshal(kept.JSON, &a.Alert) == nil {
+				alerts, last = append(alerts, a), kept.ID
+			}
+		}
+	}
+	if len(models) > 1 {
+		slices.SortStableFunc(alerts, byTime)
+	}
+	return alerts, err
 }
 
 // Follow calls show for each alert until ctx ends. A published alert only prompts it to ask for the history,

@@ -93,6 +93,12 @@ type refused struct{ transport.Answer }
 
 func (r refused) Error() string { return r.Message }
 
+// IsUnknownModel reports whether a request failed because no daemon has the model.
+func IsUnknownModel(err error) bool {
+	r, ok := errors.AsType[refused](err)
+	return ok && r.Code == refusal.UnknownModel
+}
+
 // watchDaemon abandons a request once the connection has broken, or nobody listens on its subject any more.
 func (c *Conn) watchDaemon(ctx context.Context, subject string, reconnects uint64, abandon func(error)) {
 	const every = 500 * time.Millisecond
@@ -134,7 +140,7 @@ func (c *Conn) awaitLeader(ctx context.Context, subject string, deadline time.Ti
 	case err != nil:
 		return err
 	case !slices.Contains(list.Models, model):
-		return fmt.Errorf("there is no model %q; the daemon has %s", model, strings.Join(list.Models, ", "))
+		return refused{transport.Answer{Code: refusal.UnknownModel, Message: fmt.Sprintf("there is no model %q; the daemon has %s", model, strings.Join(list.Models, ", "))}}
 	case time.Now().After(deadline):
 		return fmt.Errorf("no daemon leads %s; their logs say why", model)
 	}
@@ -171,6 +177,7 @@ func (c *Conn) Status(ctx context.Context, model string) (Status, []byte, error)
 // Control carries out an action on a model.
 func (c *Conn) Control(ctx context.Context, model string, r ControlRequest) (ControlResult, error) {
 	var result ControlResult
+	r.Operator = LocalOperator()
 	_, err := c.call(ctx, transport.Control.Subject(model), r, &result)
 	return result, err
 }

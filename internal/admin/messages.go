@@ -22,6 +22,7 @@ type Alert struct {
 	alert.Alert
 	ID    uint64 `json:"alert_id"`
 	Model string `json:"model"`
+	By    string `json:"by,omitzero"` // the operator whose action raised it
 }
 
 // HistoryRequest asks for the stored alerts whose id is above After. With FromRound it asks for the history of rounds.
@@ -65,10 +66,12 @@ const (
 
 // ControlRequest asks for an action on one model.
 type ControlRequest struct {
-	Action Action            `json:"action"`
-	Client string            `json:"client,omitzero"`
-	To     *uint64           `json:"to,omitzero"`   // the round of a rollback's checkpoint
-	From   experiment.Source `json:"from,omitzero"` // of a reset
+	Operator
+	Action  Action            `json:"action"`
+	Client  string            `json:"client,omitzero"`
+	Clients []string          `json:"-"`             // of a revocation
+	To      *uint64           `json:"to,omitzero"`   // the round of a rollback's checkpoint
+	From    experiment.Source `json:"from,omitzero"` // of a reset
 }
 
 // ControlResult says whether the action changed anything.
@@ -82,6 +85,10 @@ type ControlResult struct {
 
 // ClientsRequest asks for an action on the enrolments. For [List], Name is where the last page ended.
 type ClientsRequest struct {
+	Operator
+	Users  []Entry        `json:"users,omitzero"` // in place of Name, with passwords that the sender has made
+	Batch  Batch          `json:"batch,omitzero"`
+	Skip   int            `json:"skip,omitzero"` // for [Changes], the notes that earlier pages had
 	Action Action         `json:"action"`
 	Name   string         `json:"name"`
 	Role   transport.Role `json:"role,omitzero"`

@@ -26,20 +26,21 @@ func OpenStore(cfg *config.Config) (s store.Store, done func(), err error) {
 	return cluster.New(conn.nats), conn.Close, nil
 }
 
-// Restore puts a backup where a config's models are, and returns those that it held. No daemon may be running.
-func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrite bool) ([]string, error) {
+// Restore puts a backup where a config's models are. No daemon may be running.
+func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrite bool) (r store.Restored, err error) {
 	if !cfg.JetStream {
-		return store.Folder(cfg.StateDir).Restore(backup, overwrite)
+		return store.Folder(cfg.StateDir).Restore(backup, overwrite, LocalOperator().Who())
 	}
 	conn, err := dialExternal(cfg, nil)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	defer conn.Close()
 	if _, err := conn.request(ctx, transport.ModelsSubject, struct{}{}); !errors.Is(err, errNoDaemon) {
-		return nil, cmp.Or(err, errors.New("a daemon is running: stop all of them first, standbys too"))
+		return r, cmp.Or(err, errors.New("a daemon is running: stop all of them first, standbys too"))
 	}
-	return cluster.New(conn.nats).Restore(ctx, backup, overwrite)
+	r.Models, err = cluster.New(conn.nats).Restore(ctx, backup, overwrite)
+	return r, err
 }
 
 // ResetStopped is [Conn.Reset] for when no daemon runs.

@@ -109,13 +109,15 @@ func (b *Broker) Enrol(e transport.Enrolment) {
 	}
 }
 
-// Revoke removes a user and cuts its connections.
-func (b *Broker) Revoke(name string) {
+// Revoke removes users and cuts their connections.
+func (b *Broker) Revoke(names ...string) {
 	b.users.mu.Lock()
-	delete(b.users.enrolled, name)
-	delete(b.users.live, name)
+	for _, name := range names {
+		delete(b.users.enrolled, name)
+		delete(b.users.live, name)
+	}
 	b.users.mu.Unlock()
-	b.disconnect(name)
+	b.disconnect(names...)
 }
 
 // SetReferences maps each model that has a reference to that client, for which no relay may speak. After a
@@ -150,9 +152,12 @@ func (b *Broker) Connections() map[string][]uint64 {
 // Changes counts the times that a user has lost its password or permissions.
 func (b *Broker) Changes() uint64 { return b.users.changes.Load() }
 
-func (b *Broker) disconnect(name string) {
+func (b *Broker) disconnect(names ...string) {
 	b.users.changes.Add(1)
-	for _, id := range b.Connections()[name] {
-		_ = b.server.DisconnectClientByID(id) // an error means that it has already gone
+	connections := b.Connections()
+	for _, name := range names {
+		for _, id := range connections[name] {
+			_ = b.server.DisconnectClientByID(id) // an error means that it has already gone
+		}
 	}
 }

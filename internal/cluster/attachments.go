@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"slices"
@@ -20,7 +21,7 @@ func (h head) attaching(name string, b blob) head {
 }
 
 func (m *model) Attach(name string, snapshot *store.Snapshot) error {
-	b, err := m.uploadSnapshot(snapshot, nil)
+	b, err := m.uploadAttachment(name, snapshot)
 	if err != nil {
 		return err
 	}
@@ -41,6 +42,18 @@ func (m *model) Attachments() ([]string, error) {
 
 func (m *model) Detach(name string) error {
 	return m.supersede(m.head.attaching(name, blob{}), m.head.Attachments[name])
+}
+
+// attachmentMark stands between a blob's own name and its attachment's, which can so be found without a head.
+const attachmentMark = "_"
+
+func (m *model) uploadAttachment(name string, snapshot *store.Snapshot) (blob, error) {
+	unit, err := snapshot.Encode(1)
+	if err := errors.Join(err, m.mayWrite()); err != nil {
+		return blob{}, err
+	}
+	m.blobs++
+	return m.upload(blobName(m.lease.term, m.blobs)+attachmentMark+name, unit)
 }
 
 // uploadSnapshot takes the results of the call that read a snapshot.

@@ -111,9 +111,9 @@ func (r *partReader) Read(p []byte) (n int, err error) {
 	return n, nil
 }
 
-// purge removes a blob that no head names any more. If that fails, the next term sweeps it up.
+// purge removes a blob, unless the head still names it. If that fails, the next term sweeps it up.
 func (m *model) purge(name string) {
-	if stream, err := m.stream.open(m.ctx); err == nil && name != "" {
+	if stream, err := m.stream.open(m.ctx); err == nil && name != "" && !m.head.names(name) {
 		_ = stream.Purge(m.ctx, jetstream.WithPurgeSubject(m.partSubject(name, "*")))
 	}
 }

@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -96,18 +97,51 @@ func TestAWriteWhoseAnswerIsLostEndsTheTermAndCounts(t *testing.T) {
 	}
 }
 
-func TestDamageIsRefusedUntilARestore(t *testing.T) {
+// Purging stands for a power cut, which loses a message after JetStream has dropped the one that it replaced.
+func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, startServers(t, 1, "").url())
+	for _, c := range []struct {
+		size  int
+		lost  []string // SLOT is the term's
+		round uint64
+	}{{10, []string{"head"}, 7}, {100_000, []string{"head"}, 9}, {100_000, []string{"part.SLOTa.2"}, 8}, {100_000, []string{"part.SLOTa.2", "part.SLOTb.0"}, 7}} {
+		purge(t, conn, ">")
+		lease, _ := takeTerm(t, conn)
+		m := lease.Model()
+		must(t, errors.Join(m.Save(snapshotOf(7, c.size, 7), nil), m.Keep(), m.SaveRoster(nil), m.Save(snapshotOf(8, c.size, 8), nil), m.Save(snapshotOf(9, c.size, 9), nil),
+			m.AppendAlerts([]store.Alert{{ID: 1, JSON: []byte(`{"alert_id":1,"event":"training_paused"}`)}})))
+		lease.Release()
+		for _, lost := range c.lost {
+			purge(t, conn, strings.Replace(lost, "SLOT", fmt.Sprint(lease.Term(), "-"), 1))
+		}
+		if _, damage, err := cluster.New(conn).Model("m").Load(); err != nil || len(damage) != 1 {
+			t.Fatal(c, damage, err)
+		}
+		next, found := takeTerm(t, conn)
+		must(t, next.Model().Save(snapshotOf(10, c.size, 10), nil))
+		kept, err := next.Model().Recall(7)
+		if alerts, _ := next.Model().Alerts(); err != nil || found.Round != c.round || found.Vectors[store.ModelVector][c.size-1] != float64(c.round) || kept.Round != 7 || len(alerts) != 1 {
+			t.Fatal(c, found.Round, alerts, err)
+		}
+		next.Release()
+	}
+}
+
+func TestDamageToEveryCopyIsRefusedUntilARestore(t *testing.T) {
 	t.Parallel()
 	conn := connect(t, startServers(t, 1, "").url())
 	stream := cluster.New(conn)
-	for _, lost := range []string{"head", "part.*.2"} {
+	for _, lost := range [][]string{{"head", "part.*.1"}, {"part.*.2"}} {
 		lease, _ := takeTerm(t, conn)
 		must(t, errors.Join(lease.Model().Save(snapshotOf(7, 100_000, 1), nil), lease.Model().Keep()))
 		lease.Release()
 		var backup bytes.Buffer
 		must(t, store.Backup(&backup, stream, func(_ string, read func()) { read() }))
 
-		purge(t, conn, lost)
+		for _, subject := range lost {
+			purge(t, conn, subject)
+		}
 		if found, _, err := stream.Model("m").Load(); found != nil || err == nil || !strings.Contains(err.Error(), "restore a backup") {
 			t.Fatal(lost, err)
 		}

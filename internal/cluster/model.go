@@ -98,6 +98,9 @@ func (m *model) Load() (snapshot *store.Snapshot, _ []string, err error) {
 			return nil, nil, failed
 		}
 		if attempt > 0 && m.revision == before {
+			if earlier, failed := m.salvage(); earlier != nil || failed != nil {
+				return earlier, []string{fmt.Sprintf("%s: %v", m.Location(), err)}, failed
+			}
 			return nil, nil, fmt.Errorf("the state in %s cannot be used: %w; restore a backup, or purge them to train from the start", m.Location(), err)
 		}
 		if snapshot, err = m.read(data); err == nil || errors.Is(err, store.ErrUnreachable) || errors.Is(err, store.ErrNewerFormat) {

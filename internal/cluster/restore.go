@@ -89,7 +89,11 @@ func (m *model) replace(from store.Model) (err error) {
 		h.Checkpoints = append(h.Checkpoints, checkpoint{c.Round, c.Time.Unix(), kept})
 	}
 	for _, name := range attachments {
-		kept, err := m.uploadSnapshot(from.Attachment(name))
+		attached, err := from.Attachment(name)
+		if err != nil {
+			return err
+		}
+		kept, err := m.uploadAttachment(name, attached)
 		if err != nil {
 			return err
 		}

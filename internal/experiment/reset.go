@@ -50,11 +50,11 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source) (Switc
 	}
 	done.Experiment, done.Round = next.Experiment.ID(), next.Round
 
-	next.LastAlert, next.Unsent, next.Certificate = 0, nil, ""
+	next.LastAlert, next.Unsent, next.Unnotified, next.Certificate = 0, nil, 0, ""
 	if old == nil {
 		err = m.Create(next)
 	} else { // alerts belong to the model
-		next.LastAlert, next.Unsent, next.Certificate = old.LastAlert, old.Unsent, old.Certificate
+		next.LastAlert, next.Unsent, next.Unnotified, next.Certificate = old.LastAlert, old.Unsent, old.Unnotified, old.Certificate
 		err = retire(m, old, earlier)
 	}
 	for p, content := range parts {

@@ -3,9 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -19,6 +17,8 @@ type versioned[T any] struct {
 	Value  T      `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
 }
 
+var errDamaged = errors.New("damaged")
+
 func readJSON[T any](path string) (T, error) {
 	var file versioned[T]
 	data, err := os.ReadFile(path)
@@ -26,7 +26,7 @@ func readJSON[T any](path string) (T, error) {
 		return file.Value, err
 	}
 	if json.Unmarshal(data, &file) != nil || file.Format == 0 { // the decoder's error could quote a secret
-		return file.Value, fmt.Errorf("%s is damaged: restore it from a backup, or remove it", path)
+		return file.Value, fmt.Errorf("%s is %w: restore it from a backup, or remove it", path, errDamaged)
 	}
 	if err := CheckFormat(file.Format); err != nil {
 		return file.Value, fmt.Errorf("%s: %w", path, err)
@@ -65,44 +65,12 @@ func (f Folder) SaveAuthority(a Authority) error {
 	return writeJSON(f.path("authority.json"), a)
 }
 
-// Enrolments returns every enrolled user.
-func (f Folder) Enrolments() ([]transport.Enrolment, error) {
-	entries, err := readDir(f.path("clients"))
-	if err != nil {
-		return nil, err
-	}
-	var all []transport.Enrolment
-	for _, entry := range entries {
-		name, isJSON := strings.CutSuffix(entry.Name(), ".json")
-		if !isJSON || !transport.ValidName(name) { // such as the draft of a write that a crash cut short
-			continue
+// HandOverAccess gives the files that root has made in enrolling to the folder's owner.
+func (f Folder) HandOverAccess() (err error) {
+	for _, name := range append([]string{"lock", journalFile}, accessFiles...) {
+		if f.has(name) {
+			err = errors.Join(err, f.handOver(name))
 		}
-		e, err := readJSON[transport.Enrolment](f.enrolmentPath(name))
-		if errors.Is(err, fs.ErrNotExist) { // revoked during a backup
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		e.Name = name
-		all = append(all, e)
 	}
-	return all, nil
+	return err
 }
-
-// SaveEnrolment adds or replaces one enrolment, and syncs it.
-func (f Folder) SaveEnrolment(e transport.Enrolment) error {
-	if err := makeDir(f.path("clients")); err != nil {
-		return err
-	}
-	return writeJSON(f.enrolmentPath(e.Name), e)
-}
-
-// RemoveEnrolment deletes one enrolment, and syncs that.
-func (f Folder) RemoveEnrolment(name string) error {
-	if err := os.Remove(f.enrolmentPath(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return syncDir(f.path("clients"))
-}
-
-func (f Folder) enrolmentPath(name string) string { return f.path("clients", name+".json") }

@@ -75,18 +75,12 @@ func (a archive) addSnapshot(name string, modified time.Time, s *Snapshot) error
 }
 
 func (a archive) addAccess(f Folder) error {
-	enrolled, err := f.Enrolments()
+	journal, err := f.Enrolments()
+	if err == nil {
+		err = a.addBytes(journalFile, journal.encode())
+	}
 	if err != nil {
 		return err
-	}
-	// Even when it is empty, the folder says that nobody else is enrolled.
-	if err := a.WriteHeader(&tar.Header{Name: "clients/", Mode: 0o700, ModTime: time.Now()}); err != nil {
-		return err
-	}
-	for _, e := range enrolled {
-		if err := a.addBytes("clients/"+e.Name+".json", encodeJSON(e)); err != nil {
-			return err
-		}
 	}
 	if _, err := f.Authority(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err // or no restore would take the backup

@@ -37,24 +37,25 @@ func TestRestoreReplacesWhatTheBackupHoldsAndNothingElse(t *testing.T) {
 	from, _ := folderAtRound(t, 7)
 	m := from.Model("m")
 	_, _, err := m.Load()
-	check(t, errors.Join(err, m.Keep(), m.AppendAlerts(alertWithID(3)), from.SaveEnrolment(transport.Enrolment{Name: "new"}), from.SaveAuthority(Authority{"c", "k"})))
+	check(t, errors.Join(err, m.Keep(), m.AppendAlerts(alertWithID(3)), from.Record(enrolling("new")), from.SaveAuthority(Authority{"c", "k"})))
 	to, _ := folderAtRound(t, 20)
-	check(t, errors.Join(to.SaveEnrolment(transport.Enrolment{Name: "old"}), to.Model("other").Create(snapshotAt(2))))
+	check(t, errors.Join(to.Record(enrolling("old")), to.Model("other").Create(snapshotAt(2))))
 
 	before := contents(t, string(to))
-	if _, err := to.Restore(bytes.NewReader(backupOf(t, from)), false); err == nil || !strings.Contains(err.Error(), "clients, models/m") || !slices.Equal(before, contents(t, string(to))) {
+	if _, err := to.Restore(bytes.NewReader(backupOf(t, from)), false, ""); err == nil || !strings.Contains(err.Error(), "clients.jsonl, models/m") || !slices.Equal(before, contents(t, string(to))) {
 		t.Fatal(err)
 	}
-	_, err = to.Restore(bytes.NewReader(backupOf(t, from)), true)
+	_, err = to.Restore(bytes.NewReader(backupOf(t, from)), true, "")
 	check(t, errors.Join(err, to.CheckWhole()))
 	m = to.Model("m")
 	snapshot, damage, _ := m.Load()
 	kept, _ := m.Recall(7)
 	alerts, _ := m.Alerts()
-	enrolled, _ := to.Enrolments()
+	journal, _ := to.Enrolments()
+	enrolled := journal.Live()
 	ca, _ := to.Authority()
 	models, _ := to.Models()
-	if snapshot.Round != 7 || damage != nil || kept.Round != 7 || alerts[0].ID != 3 || len(enrolled) != 1 || enrolled[0].Name != "new" || ca.Key != "k" || len(models) != 2 {
+	if snapshot.Round != 7 || damage != nil || kept.Round != 7 || alerts[0].ID != 3 || len(enrolled) != 2 || enrolled[1].Name != "new" || ca.Key != "k" || len(models) != 2 {
 		t.Fatal(snapshot.Round, damage, enrolled, ca, models)
 	}
 }
@@ -88,7 +89,7 @@ func TestABadBackupChangesNothing(t *testing.T) {
 	}
 	before := contents(t, outer)
 	for i, backup := range append(bad, whole[:len(whole)-1]) {
-		if _, err := to.Restore(bytes.NewReader(backup), true); err == nil || !slices.Equal(before, contents(t, outer)) {
+		if _, err := to.Restore(bytes.NewReader(backup), true, ""); err == nil || !slices.Equal(before, contents(t, outer)) {
 			t.Fatalf("case %d: %v", i, err)
 		}
 	}
@@ -100,7 +101,7 @@ func TestWhatRootRestoresBelongsToTheFoldersOwner(t *testing.T) {
 	if os.Chown(to, 61234, 61234) != nil {
 		t.Skip("only root can give files away")
 	}
-	_, err := Folder(to).Restore(bytes.NewReader(backupOf(t, from)), false)
+	_, err := Folder(to).Restore(bytes.NewReader(backupOf(t, from)), false, "")
 	check(t, errors.Join(err, filepath.Walk(to, func(path string, info fs.FileInfo, err error) error {
 		if info.Sys().(*syscall.Stat_t).Uid != 61234 || path != to && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v, or another owner", path, info.Mode())
@@ -117,14 +118,36 @@ func TestARestoreThatCannotMoveAModelChangesNothing(t *testing.T) {
 		t.Skip(err)
 	}
 	defer os.RemoveAll(otherDisk)
-	check(t, errors.Join(os.Symlink(otherDisk, to.path("models")), to.Model("m").Create(snapshotAt(2)), to.SaveEnrolment(transport.Enrolment{Name: "old"})))
-	if err := os.Link(to.enrolmentPath("old"), to.path("models", "probe")); !errors.Is(err, syscall.EXDEV) {
+	check(t, errors.Join(os.Symlink(otherDisk, to.path("models")), to.Model("m").Create(snapshotAt(2)), to.Record(enrolling("old"))))
+	if err := os.Link(to.path(journalFile), to.path("models", "probe")); !errors.Is(err, syscall.EXDEV) {
 		t.Skip("there is no second file system")
 	}
 
 	before := append(contents(t, string(to)), contents(t, otherDisk)...)
-	_, err = to.Restore(bytes.NewReader(backupOf(t, from)), true)
+	_, err = to.Restore(bytes.NewReader(backupOf(t, from)), true, "")
 	if after := append(contents(t, string(to)), contents(t, otherDisk)...); !errors.Is(err, syscall.EXDEV) || !slices.Equal(before, after) {
 		t.Fatalf("%d of %d files are left after: %v", len(after), len(before), err)
+	}
+}
+
+func enrolling(name string) Change {
+	return Change{Event: "client_enrolled", Granted: []Grant{{transport.Enrolment{Name: name}, "1"}}}
+}
+
+func TestAChangeThatACrashCutShortNeverHappened(t *testing.T) {
+	f := Folder(t.TempDir())
+	first, second := encodeJSON(enrolling("a")), encodeJSON(enrolling("torn-and-longer-than-the-next"))
+	for cut := 0; cut < len(second); cut += 7 {
+		check(t, os.WriteFile(f.path(journalFile), slices.Concat(first, second[:cut]), 0o600))
+		before, err := f.Enrolments()
+		check(t, errors.Join(err, f.Record(enrolling("b"))))
+		after, err := f.Enrolments()
+		if err != nil || len(before) != 1 || len(after) != 2 || after.Live()[1].Name != "b" {
+			t.Fatal(cut, before, after, err)
+		}
+	}
+	check(t, os.WriteFile(f.path(journalFile), slices.Concat(second[5:], first), 0o600))
+	if _, err := f.Enrolments(); !errors.Is(err, errDamaged) {
+		t.Fatalf("a damaged line, which may be a revocation, gave %v", err)
 	}
 }

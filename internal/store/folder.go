@@ -3,7 +3,7 @@
 //	lock                    held by the one daemon that uses the folder
 //	admin.json              the credential with which commands reach that daemon
 //	authority.json, ca.pem  its certificate authority, once it has used TLS
-//	clients/NAME.json       one enrolment each
+//	clients.jsonl           every change to the enrolments
 //	models/NAME/slot-0..2   the model's three latest snapshots
 //	models/NAME/alerts*     its alert history
 //	models/NAME/roster      when each of its clients was last seen, and their rhythms

@@ -18,7 +18,7 @@ import (
 )
 
 // backupEntry matches all that a backup may hold, so that no entry can name a place outside the folder.
-var backupEntry = regexp.MustCompile(`^(admin\.json|authority\.json|ca\.pem|clients/([\w-]{1,64}\.json)?|` +
+var backupEntry = regexp.MustCompile(`^(admin\.json|authority\.json|ca\.pem|clients\.jsonl|clients/([\w-]{1,64}\.json)?|` +
 	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|attachments/[a-z]{1,16}-\d{1,9}|checkpoints/(0|[1-9]\d{0,18})))$`)
 
 // Unpack makes a new folder of a backup, and returns its models. It fails unless every part is whole.
@@ -129,29 +129,33 @@ func (f Folder) CheckWhole() error {
 	return nil
 }
 
-// Restore puts a backup's models, enrolments and CA in place of the folder's, and returns the models.
-// Any other model stays. Unless it may overwrite, it replaces nothing.
-func (f Folder) Restore(backup io.Reader, overwrite bool) (models []string, err error) {
+// Restore puts a backup's models in place of the folder's, and merges its enrolments with the folder's, on behalf of
+// an operator. Any other model stays. Unless it may overwrite, it replaces nothing.
+func (f Folder) Restore(backup io.Reader, overwrite bool, by string) (r Restored, err error) {
 	unlock, err := f.Lock()
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	staged := Folder(f.path(unpacking))
 	defer func() { err = errors.Join(err, os.RemoveAll(string(staged)), f.handOver("lock"), unlock()) }()
 	if err := os.RemoveAll(string(staged)); err != nil {
-		return nil, err
+		return r, err
 	}
-	if models, err = staged.Unpack(backup); err != nil {
-		return nil, err
+	models, err := staged.Unpack(backup)
+	if err == nil {
+		r, err = f.keepNewerAccess(staged, by)
 	}
-	parts := slices.DeleteFunc(append([]string{"clients"}, accessFiles...), func(name string) bool { return !staged.has(name) })
+	if r.Models = models; err != nil {
+		return r, err
+	}
+	parts := slices.DeleteFunc(append([]string{journalFile}, accessFiles...), func(name string) bool { return !staged.has(name) })
 	for _, name := range models {
 		parts = append(parts, filepath.Join("models", name))
 	}
 	if taken := slices.DeleteFunc(slices.Clone(parts), func(name string) bool { return !f.has(name) }); len(taken) > 0 && !overwrite {
-		return nil, fmt.Errorf("%s holds a state already: %w", f, Overwritten(taken))
+		return r, fmt.Errorf("%s holds a state already: %w", f, Overwritten(taken))
 	}
-	return models, f.swapIn(staged, parts)
+	return r, f.swapIn(staged, parts)
 }
 
 func (f Folder) has(name string) bool {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
@@ -29,6 +31,7 @@ type Snapshot struct {
 	Rounds      round.State      `cbor:"rounds"`
 	LastAlert   uint64           `cbor:"last_alert"`
 	Unsent      []Alert          `cbor:"unsent,omitempty"`
+	Unnotified  int              `cbor:"unnotified,omitempty"`  // how many of the latest alerts the hook lacks
 	Certificate alert.Event      `cbor:"certificate,omitempty"` // the alert about it that has not been cleared
 	Experiment  Experiment       `cbor:"experiment,omitempty"`
 
@@ -41,7 +44,7 @@ const ModelVector = optim.ModelKey
 // A unit is little-endian:
 //
 //	header    "RGDS", format u32, sequence u64, index bytes u64, unit bytes u64, CRC-32 of those 32 bytes
-//	index     CBOR: the snapshot, and the name and length of each vector
+//	index     CBOR: the snapshot, and the name and length of each vector; a large one is 0xff and an S2 block of that
 //	vectors   float64, in the index's order
 //	padding   zeros to a whole page, so that a slot's length seldom changes
 //	trailer   CRC-32C of all bytes before it
@@ -53,6 +56,10 @@ const (
 	unitMagic  = "RGDS"
 	headerSize = 32 + crc32.Size
 	pageSize   = 4096
+
+	// A fleet's index repeats the same keys for each client, and is most of what wears a gateway's flash.
+	compressAbove  = 16 << 10
+	compressedMark = 0xff // which starts no CBOR item
 )
 
 var (
@@ -89,6 +96,9 @@ func (s *Snapshot) Encode(sequence uint64) (Unit, error) {
 	var err error
 	if u.parts[1], err = cbor.Marshal(ix); err != nil {
 		return u, err
+	}
+	if len(u.parts[1]) > compressAbove {
+		u.parts[1] = append([]byte{compressedMark}, s2.Encode(nil, u.parts[1])...)
 	}
 	for _, part := range u.parts {
 		u.size += int64(len(part))
@@ -166,7 +176,7 @@ func ReadSnapshot(r io.Reader, available int64) (*Snapshot, error) {
 		return nil, err
 	}
 	var ix index
-	if indexDecoder.Unmarshal(encoded, &ix) != nil || ix.Snapshot == nil || len(ix.Names) != len(ix.Lengths) {
+	if indexDecoder.Unmarshal(decompressed(encoded), &ix) != nil || ix.Snapshot == nil || len(ix.Names) != len(ix.Lengths) {
 		return nil, errors.New("its index is damaged")
 	}
 
@@ -193,4 +203,26 @@ func ReadSnapshot(r io.Reader, available int64) (*Snapshot, error) {
 		return nil, errors.New("its checksum is wrong")
 	}
 	return ix.Snapshot, nil
+}
+
+// PeekUnitSize returns the length of the unit that r starts with, or 0 if it starts with something else.
+func PeekUnitSize(r *bufio.Reader) (int64, error) {
+	header, err := r.Peek(headerSize)
+	if err != nil || string(header[:len(unitMagic)]) != unitMagic {
+		return 0, err
+	}
+	return int64(binary.LittleEndian.Uint64(header[24:])), nil
+}
+
+// decompressed returns the CBOR of an index, or nil if that is damaged.
+func decompressed(encoded []byte) []byte {
+	block, isCompressed := bytes.CutPrefix(encoded, []byte{compressedMark})
+	if !isCompressed {
+		return encoded
+	}
+	if size, err := s2.DecodedLen(block); err != nil || size>>12 > len(block) { // the checksum has not been read yet
+		return nil
+	}
+	decoded, _ := s2.Decode(nil, block)
+	return decoded
 }

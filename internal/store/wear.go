@@ -3,8 +3,6 @@ package store
 import "time"
 
 const (
-	// DailyWrites is the rate, in bytes a day, that a flash card survives for years.
-	DailyWrites = 10e9
 	// SyncInterval is the longest that a write stays unsynced.
 	SyncInterval = time.Minute
 
@@ -22,18 +20,16 @@ type Wear struct {
 	unsynced  bool
 }
 
-// NewWear returns the meter of one of several models that share a disk.
-func NewWear(models int) (w Wear) {
-	w.Share(models)
+// NewWear returns the meter of a model that may write so many bytes a day.
+func NewWear(daily int64) (w Wear) {
+	w.Allow(daily)
 	return w
 }
 
-// Share changes the number of models that share the disk.
-func (w *Wear) Share(models int) {
-	w.perSecond = DailyWrites / (24 * time.Hour).Seconds() / float64(models)
-}
+// Allow changes the bytes a day.
+func (w *Wear) Allow(daily int64) { w.perSecond = float64(daily) / (24 * time.Hour).Seconds() }
 
-// CheckpointInterval spaces checkpoints of a size so that they add a tenth to [DailyWrites] at most.
+// CheckpointInterval spaces checkpoints of a size so that they add a tenth to the daily bytes at most.
 func (w *Wear) CheckpointInterval(size int64) time.Duration {
 	return max(SyncInterval, time.Duration(10*float64(size)/w.perSecond)*time.Second)
 }

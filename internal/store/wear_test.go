@@ -18,7 +18,7 @@ func TestSyncsFollowTheRateOfWrites(t *testing.T) {
 		{"a fast small model", 8 << 10, time.Millisecond, 60, 100},
 		{"a fast large model", 8 << 20, 100 * time.Millisecond, 60, 61},
 	} {
-		wear, syncs := NewWear(1), 0
+		wear, syncs := NewWear(10e9), 0
 		for now := c.every; now <= time.Hour; now += c.every {
 			if wear.ShouldSync(now, c.size, false) {
 				syncs++

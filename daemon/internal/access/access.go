@@ -54,8 +54,13 @@ type existing struct {
 	*logins
 }
 
-func (existing) Enrol(admin.ClientsRequest) (any, error) {
-	return nil, errors.New("with nats.url, users belong to that server; `robustgd permissions` prints what to give them")
+var errNoUsers = errors.New("with nats.url, users belong to that server; `robustgd permissions` prints what to give them")
+
+func (existing) Enrol(r admin.ClientsRequest) (any, error) {
+	if r.Action == admin.Changes {
+		return admin.ChangesPage{}, nil
+	}
+	return nil, errNoUsers
 }
 
 func (existing) Prepare(*config.Config) (func() error, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"net"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -32,7 +31,8 @@ type embedded struct {
 	adminPassword string
 
 	mu       sync.RWMutex
-	enrolled []transport.Enrolment // in the order of compareName
+	registry *registry
+	batch    batch
 }
 
 // startEmbedded starts the broker, and leaves the commands a credential for it.
@@ -42,15 +42,17 @@ func startEmbedded(cfg *config.Config, log *zap.Logger) (a *embedded, err error)
 		Listen: cfg.NATS.Listen, MQTT: cfg.NATS.MQTT, Anonymous: cfg.NATS.Anonymous,
 		References: cfg.References(), Limits: limits(cfg), Log: logs.Throttled(log),
 	}
-	if a.enrolled, err = a.folder.Enrolments(); err != nil {
+	if a.registry, err = openRegistry(a.folder); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(a.enrolled, func(x, y transport.Enrolment) int { return compareName(x, y.Name) })
+	for _, g := range a.registry.live {
+		options.Users = append(options.Users, g.Enrolment)
+	}
 
 	// The password outlives a restart, so that `alerts --follow` does. Nothing else depends on a damaged one.
 	stored, _ := a.folder.Admin()
 	a.adminPassword = cmp.Or(stored.Password, transport.NewPassword())
-	options.Users = append(slices.Clone(a.enrolled),
+	options.Users = append(options.Users,
 		transport.Enrolment{Name: admin.User, Role: transport.RoleAdmin, Hash: transport.HashPassword(a.adminPassword)})
 
 	id, err := newIdentity(cfg)
@@ -124,24 +126,35 @@ func (a *embedded) present(id *identity) error {
 
 // public returns credentials without a user, for other machines.
 func (a *embedded) public() transport.Credentials {
-	return a.directions(func(h hosts) string { return h.public })
+	return a.directions(publicHost)
 }
+
+func publicHost(h hosts) string { return h.public }
 
 func (a *embedded) Local() transport.Credentials {
 	return a.directions(func(h hosts) string { return h.local })
 }
 
-func (a *embedded) directions(pick func(hosts) string) (c transport.Credentials) {
+func (a *embedded) directions(pick func(hosts) string) transport.Credentials {
 	id := a.identity.Load()
+	var mqtt *net.TCPAddr
+	if id.cfg.NATS.MQTT != "" {
+		mqtt = a.MQTTAddr()
+	}
+	return id.directions(pick, a.Addr(), mqtt, a.http)
+}
+
+// directions returns credentials without a user. A listener that is off has no address.
+func (id *identity) directions(pick func(hosts) string, nats, mqtt, http *net.TCPAddr) (c transport.Credentials) {
 	natsScheme, mqttScheme := "nats://", "mqtt://"
 	if id.cfg.NATS.TLS {
 		natsScheme, mqttScheme, c.CA = "tls://", "mqtts://", id.ca
 	}
-	c.URL = JoinURL(natsScheme, pick(id.nats), a.Addr())
-	if id.cfg.NATS.MQTT != "" {
-		c.MQTT = JoinURL(mqttScheme, pick(id.mqtt), a.MQTTAddr())
+	c.URL = JoinURL(natsScheme, pick(id.nats), nats)
+	if mqtt != nil {
+		c.MQTT = JoinURL(mqttScheme, pick(id.mqtt), mqtt)
 	}
-	if a.http != nil {
+	if http != nil {
 		scheme := "http://"
 		if id.cfg.HTTP.TLS {
 			scheme = "https://"
@@ -149,7 +162,7 @@ func (a *embedded) directions(pick func(hosts) string) (c transport.Credentials)
 		if id.cfg.HTTP.TLS && !id.cfg.NATS.TLS {
 			c.HTTPCA = id.ca
 		}
-		c.HTTP = JoinURL(scheme, pick(id.http), a.http)
+		c.HTTP = JoinURL(scheme, pick(id.http), http)
 	}
 	return c
 }

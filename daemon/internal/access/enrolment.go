@@ -1,54 +1,92 @@
 package access
 
 import (
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/internal/admin"
-	"github.com/robustgd/robustgd/internal/broker"
 	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
-// compareName ignores case: names that differ only in it mislead an operator, and share a file on some disks.
-func compareName(e transport.Enrolment, name string) int {
-	return strings.Compare(strings.ToLower(e.Name), strings.ToLower(name))
+// Revoked answers a revocation.
+type Revoked struct {
+	Names []string `json:"-"`
 }
 
 // Enrol keeps the broker's users and the stored enrolments the same.
 func (a *embedded) Enrol(r admin.ClientsRequest) (any, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	at, taken := slices.BinarySearchFunc(a.enrolled, r.Name, compareName)
+	creds, users := a.public(), r.Users
 	switch {
 	case r.Action == admin.List:
-		if taken {
-			at++
+		return a.list(r.Name), nil
+	case r.Action == admin.Changes:
+		return a.changes(r.Skip)
+	case r.Action == admin.Directions:
+		creds.Role = a.registry.roleOf(r.Name)
+		return creds, nil
+	case len(users) == 0: // one user, whose password the daemon makes
+		creds.User, creds.Password = r.Name, transport.NewPassword()
+		users = []admin.Entry{{Enrolment: transport.Enrolment{Name: r.Name, Role: r.Role, Models: r.Models, Hash: transport.HashPassword(creds.Password)}}}
+	case r.Batch.Total > len(users):
+		var err error
+		if users, err = a.batch.add(r); users == nil {
+			return struct{}{}, err
 		}
-		return a.list(a.enrolled[at:]), nil
-	case r.Action == admin.Add && taken:
-		return nil, fmt.Errorf("%s is enrolled already; `robustgd client rotate %[1]s` gives it a new password", a.enrolled[at].Name)
-	case r.Action == admin.Add:
-		return a.add(at, transport.Enrolment{Name: r.Name, Role: r.Role, Models: r.Models})
-	case !taken || a.enrolled[at].Name != r.Name:
-		return nil, fmt.Errorf("%.64q is not enrolled; see `robustgd client list`", r.Name)
-	case r.Action == admin.Rotate:
-		return a.issue(&a.enrolled[at], "client_rotated", "has a new password")
-	case r.Action == admin.Revoke:
-		return struct{}{}, a.revoke(at)
-	default:
-		return nil, fmt.Errorf("there is no action %.32q", r.Action)
 	}
+	change, err := a.registry.plan(r.Action, users, r.Who(), a.identity.Load().cfg.ModelNames())
+	if err != nil {
+		return nil, err
+	}
+	if r.Action == admin.Revoke {
+		return a.revoke(change)
+	}
+	if err := a.registry.commit(change); err != nil {
+		return nil, err
+	}
+	for _, g := range change.Granted {
+		a.Broker.Enrol(g.Enrolment)
+	}
+	a.report(change)
+	creds.Role = a.registry.roleOf(r.Name)
+	return creds, nil
+}
+
+// batch gathers the users of a change that comes in several messages.
+type batch struct {
+	id    string
+	users []admin.Entry
+}
+
+// add returns the users once all have come.
+func (b *batch) add(r admin.ClientsRequest) ([]admin.Entry, error) {
+	if r.Batch.Offset == 0 {
+		*b = batch{id: r.Batch.ID}
+	}
+	switch {
+	case r.Batch.Total > admin.MaxBatch:
+		return nil, fmt.Errorf("one change takes up to %d users", admin.MaxBatch)
+	case r.Batch.ID != b.id || r.Batch.Offset != len(b.users):
+		return nil, errors.New("another change of many users began meanwhile, so this one was not made; try again")
+	}
+	if b.users = append(b.users, r.Users...); len(b.users) < r.Batch.Total {
+		return nil, nil
+	}
+	users := b.users
+	*b = batch{}
+	return users, nil
 }
 
 func (a *embedded) Enrolled(model string) []string {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
-	names := make([]string, 0, len(a.enrolled))
-	for _, e := range a.enrolled {
+	names := make([]string, 0, len(a.registry.live))
+	for _, e := range a.registry.live {
 		if e.Role == transport.RoleClient && e.Covers(model) {
 			names = append(names, e.Name)
 		}
@@ -56,74 +94,55 @@ func (a *embedded) Enrolled(model string) []string {
 	return names
 }
 
-func (a *embedded) add(at int, e transport.Enrolment) (transport.Credentials, error) {
-	if err := a.check(e); err != nil {
-		return transport.Credentials{}, err
+// revoke cuts the users off first, so that they are out even if the disk fails.
+func (a *embedded) revoke(c store.Change) (r Revoked, err error) {
+	for _, id := range c.Ended {
+		r.Names = append(r.Names, id.Name)
 	}
-	creds, err := a.issue(&e, "client_enrolled", "was enrolled")
-	if err == nil {
-		a.enrolled = slices.Insert(a.enrolled, at, e)
+	a.Revoke(r.Names...)
+	if err := a.registry.commit(c); err != nil {
+		return Revoked{}, fmt.Errorf("the revocation lasts only until the daemon restarts, so revoke again: %w", err)
 	}
-	return creds, err
+	a.report(c)
+	return r, nil
 }
 
-func (a *embedded) check(e transport.Enrolment) error {
-	switch {
-	case !transport.ValidName(e.Name):
-		return fmt.Errorf("the name %.80q is not %s", e.Name, transport.NameRule)
-	case compareName(e, admin.User) == 0 || compareName(e, broker.DaemonUser) == 0:
-		return fmt.Errorf("the name %s is the daemon's own", e.Name)
-	case !slices.Contains(transport.Roles, e.Role):
-		return fmt.Errorf("the role %.32q is none of %v", e.Role, transport.Roles)
-	}
-	models := a.identity.Load().cfg.ModelNames()
-	for _, model := range e.Models {
-		if !slices.Contains(models, model) {
-			return fmt.Errorf("there is no model %.64q; the daemon has %s", model, strings.Join(models, ", "))
+func (a *embedded) report(c store.Change) {
+	for _, note := range admin.Notes(store.Enrolments{c}) {
+		fields := []zap.Field{logs.Event(c.Event), zap.String("by", c.By), zap.Strings("clients", note.Clients)}
+		if len(note.Clients) == 1 {
+			fields[2] = zap.String("client", note.Clients[0])
 		}
+		if len(c.Granted) == 1 {
+			fields = append(fields, zap.String("role", string(c.Granted[0].Role)))
+		}
+		a.log.Info(note.Message, fields...)
 	}
-	return nil
 }
 
-// issue gives e a new password, which works only once it is synced.
-func (a *embedded) issue(e *transport.Enrolment, event, what string) (transport.Credentials, error) {
-	creds := a.public()
-	creds.User, creds.Password = e.Name, transport.NewPassword()
-	if e.Role == transport.RoleEvaluator {
-		creds.Role = e.Role
-	}
-	changed := *e
-	changed.Hash = transport.HashPassword(creds.Password)
-	if err := a.folder.SaveEnrolment(changed); err != nil {
-		return transport.Credentials{}, err
-	}
-	*e = changed
-	a.Broker.Enrol(changed)
-	a.report(changed, event, what)
-	return creds, nil
-}
-
-// revoke cuts the user off first, so that it is out even if the disk fails.
-func (a *embedded) revoke(at int) error {
-	e := a.enrolled[at]
-	a.Revoke(e.Name)
-	if err := a.folder.RemoveEnrolment(e.Name); err != nil {
-		return fmt.Errorf("%s is cut off only until the daemon restarts, so revoke it again: %w", e.Name, err)
-	}
-	a.enrolled = slices.Delete(a.enrolled, at, at+1)
-	a.report(e, "client_revoked", "was revoked")
-	return nil
-}
-
-func (a *embedded) report(e transport.Enrolment, event, what string) {
-	a.log.Info(e.Name+" "+what, logs.Event(event), zap.String("client", e.Name), zap.String("role", string(e.Role)))
-}
-
-func (a *embedded) list(from []transport.Enrolment) admin.ClientsPage {
+// list returns the page that follows a name.
+func (a *embedded) list(after string) admin.ClientsPage {
 	const pageSize = 2000
+	at, taken := a.registry.find(after)
+	if taken {
+		at++
+	}
+	from := a.registry.live[at:]
 	page, connections := admin.ClientsPage{More: len(from) > pageSize}, a.Connections()
 	for _, e := range from[:min(len(from), pageSize)] {
 		page.Clients = append(page.Clients, admin.Enrolled{Name: e.Name, Role: e.Role, Models: e.Models, Connected: len(connections[e.Name]) > 0})
 	}
 	return page
+}
+
+func (a *embedded) changes(skip int) (page admin.ChangesPage, err error) {
+	journal, err := a.folder.Enrolments()
+	notes, room := admin.Notes(journal), 500_000
+	for _, note := range notes[min(max(skip, 0), len(notes)):] {
+		if page.More = room < 0; page.More {
+			break
+		}
+		page.Notes, room = append(page.Notes, note), room-3*len(note.Message)-300
+	}
+	return page, err
 }

@@ -59,6 +59,10 @@ func answer[Request any](l *Link, msg *nats.Msg, round func() uint64, handle fun
 			return
 		}
 	}
+	if signed, ok := any(&request).(interface{ AskedBy(user string) }); ok {
+		user, _ := transport.InboxOwner(inbox)
+		signed.AskedBy(user)
+	}
 	result, err := handle(request)
 	if err == nil {
 		data, isBytes := result.([]byte)

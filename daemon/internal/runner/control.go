@@ -20,13 +20,15 @@ func (r *Runner) Control(request admin.ControlRequest) (result admin.ControlResu
 		if result, err = r.act(request); err != nil || !result.Changed {
 			return err
 		}
-		fields := []zap.Field{logs.Event("operator_action"), zap.String("action", string(request.Action))}
+		fields := []zap.Field{logs.Event("operator_action"), zap.String("action", string(request.Action)), zap.String("by", request.Who())}
 		if request.Client != "" {
 			fields = append(fields, zap.String("client", request.Client))
 		}
 		r.log.Info("an operator asked for "+string(request.Action), fields...)
 
+		r.outbox.operator = request.Who()
 		r.save()
+		r.outbox.operator = ""
 		if err := r.model.Failure(); err != nil {
 			return fmt.Errorf("this takes effect once the state can be written, and is lost if the daemon stops before: %w", err)
 		}
@@ -52,7 +54,9 @@ func (r *Runner) act(request admin.ControlRequest) (result admin.ControlResult, 
 		case admin.Release:
 			result.Changed = r.model.Release(request.Client)
 		case admin.Revoke:
-			result.Changed = r.model.Forget(request.Client)
+			for _, client := range request.Clients {
+				result.Changed = r.model.Forget(client) || result.Changed
+			}
 		case admin.ResetBudget:
 			result.Changed = r.model.ResetBudget()
 		default:
@@ -78,7 +82,8 @@ func (r *Runner) Check(m config.Model) error {
 func (r *Runner) Reconfigure(cfg *config.Config, m config.Model) error {
 	return r.onLoop(func() error {
 		r.saver.always = cfg.SyncAlways
-		r.saver.wear.Share(len(cfg.Models))
+		r.saver.wear.Allow(cfg.DailyWrites / int64(len(cfg.Models)))
+		r.outbox.hook.Configure(cfg.Notify)
 		r.checkpoints.resize(r.model.Learner(), checkpointSpace(cfg, m))
 		if r.model.Runs(m) {
 			return nil

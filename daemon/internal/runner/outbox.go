@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/robustgd/robustgd/daemon/internal/notify"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/logs"
@@ -25,6 +26,7 @@ const (
 
 // outbox takes an alert from being saved to the log, the history and the bus.
 // It stays in every snapshot until all three have it, so a crash can repeat an alert but not lose it.
+// A snapshot only counts those that the hook lacks, since the history has them.
 type outbox struct {
 	model string
 	store store.Model
@@ -33,6 +35,10 @@ type outbox struct {
 	lastID      uint64
 	writeFailed bool        // state_write_failed has not been cleared
 	certificate alert.Event // the same for an alert about the certificate
+
+	operator string // whose action is being saved
+	named    named
+	hook     notify.Queue
 
 	// The highest id that each destination has.
 	logged, stored, sent uint64
@@ -56,6 +62,9 @@ func (o *outbox) restore(snapshot *store.Snapshot) error {
 	if slices.ContainsFunc(o.pending, func(a store.Alert) bool { return a.Event == alert.StateWriteRecovered && a.ID > o.stored }) {
 		o.writeFailed = false
 	}
+	kept := append(history, after(o.pending, o.stored)...)
+	o.named.follow(kept)
+	o.hook.Add(after(kept, snapshot.LastAlert-min(snapshot.LastAlert, uint64(snapshot.Unnotified))))
 	return err
 }
 
@@ -69,6 +78,7 @@ func (o *outbox) enclose(s *store.Snapshot, alerts []alert.Alert) []store.Alert 
 	}
 	fresh := o.number(alerts...)
 	s.LastAlert, s.Unsent, s.Certificate = o.lastID+uint64(len(fresh)), append(o.unsent(), fresh...), o.certificate
+	s.Unnotified = o.hook.Owed(len(fresh))
 	return fresh
 }
 
@@ -96,16 +106,28 @@ func (o *outbox) number(alerts ...alert.Alert) (numbered []store.Alert) {
 	for i, a := range alerts {
 		id := o.lastID + 1 + uint64(i)
 		numbered = append(numbered, store.Alert{ID: id, Event: a.Event, JSON: jsonx.Marshal(admin.Alert{
-			Time: time.Now().UTC().Format(logs.TimeLayout), Level: a.Event.Level(), Alert: admin.Advise(a, o.model), ID: id, Model: o.model,
+			Time: time.Now().UTC().Format(logs.TimeLayout), Level: a.Event.Level(), Alert: admin.Advise(a, o.model), ID: id, Model: o.model, By: o.by(a.Event),
 		})})
 	}
 	return numbered
+}
+
+// by names the operator on the alerts that an action raises. The same save may carry others.
+func (o *outbox) by(event alert.Event) string {
+	switch event {
+	case alert.RolledBack, alert.TrainingPaused, alert.TrainingResumed, alert.ClientReleased, alert.ClientCleared, alert.BudgetRecovered:
+		return o.operator
+	default:
+		return ""
+	}
 }
 
 func (o *outbox) accept(numbered []store.Alert) {
 	if len(numbered) == 0 {
 		return
 	}
+	o.named.follow(numbered)
+	o.hook.Add(numbered)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.pending = append(o.pending, numbered...)

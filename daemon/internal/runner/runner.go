@@ -208,6 +208,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	defer cancel()
 	defer close(r.stopped)
 	beside.Go(func() { r.tier.run(ctx) })
+	beside.Go(func() { r.outbox.hook.Run(ctx, r.Leads, r.log) })
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()

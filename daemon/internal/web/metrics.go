@@ -19,13 +19,16 @@ import (
 
 // metrics answers a scrape with the models that the caller may see.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
-	all := samples{}
+	all, withClients := samples{}, r.URL.Query().Get("clients") == "true"
 	all.addDaemon(s.options.Version, s.options.Daemon.Link())
 	for _, r := range read(r.Context(), s.visible(r), (*watched).latestGauges) {
 		all.gauge("loop_busy_seconds", "How long the model's loop has kept scrapes waiting. Above 0, its other metrics are from before.",
 			r.waiting.Seconds(), labels{"model": r.model})
 		if r.value != nil {
 			all.addModel(r.model, r.value)
+		}
+		if r.value != nil && withClients {
+			all.addClients(r.model, r.value)
 		}
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
@@ -67,6 +70,7 @@ func (s samples) addModel(name string, g *runner.Gauges) {
 		s.counter("refusals_total", "Messages that were refused.", float64(n), with("code", string(code)))
 	}
 
+	s.gauge("notify_waiting", "Alerts that the hook has yet to take.", float64(g.Unnotified), model)
 	s.gauge("round", "The open round.", float64(g.Round), model)
 	s.gauge("round_gradients", "Gradients that the open round holds.", float64(g.Progress.Have), model)
 	s.gauge("round_gradients_needed", "Gradients without which no round closes.", float64(g.Progress.Need), model)
@@ -100,6 +104,14 @@ func (s samples) addModel(name string, g *runner.Gauges) {
 	}
 	for event, count := range g.Active {
 		s.gauge("alert_active", "1 from an alert until the one that clears it.", oneIf(count > 0), with("event", string(event)))
+	}
+}
+
+// addClients has one series for each event, however large the fleet.
+func (s samples) addClients(model string, g *runner.Gauges) {
+	for event, names := range g.Named {
+		s.gauge("alert_clients", "Clients that an active alert is about. The label names up to ten.", float64(g.Active[event]),
+			labels{"model": model, "event": string(event), "clients": strings.Join(names, ", ")})
 	}
 }
 

@@ -145,7 +145,7 @@ func TestTheManualAndTheRulesAgreeWithTheMetrics(t *testing.T) {
 	names := func(text string) []string {
 		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`robustgd_[a-z_]+`).FindAllString(text, -1))))
 	}
-	body := get(t, d, "/metrics").body
+	body := get(t, d, "/metrics?clients=true").body
 	served, rules := names(body), readFile(t, "../../../monitoring/robustgd.rules.yml")
 	if documented := names(readFile(t, "../../../docs/monitoring.md")); !slices.Equal(documented, served) {
 		t.Errorf("the manual has\n%v\nand the daemon serves\n%v", documented, served)

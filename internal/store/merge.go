@@ -1,0 +1,122 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Restored says what a restore did.
+type Restored struct {
+	Models []string `json:"models"`
+	// Kept are the users that keep a password which the backup lacks, and LeftOut the backup's that stay revoked.
+	Kept    []string `json:"kept,omitempty"`
+	LeftOut []string `json:"left_out,omitempty"`
+	// Uncertain says that the folder was new, another daemon's or damaged, so that it may lack a revocation.
+	Uncertain bool `json:"uncertain,omitzero"`
+}
+
+// keepNewerAccess brings an unpacked backup up to date with what the folder knows of passwords and keys.
+func (f Folder) keepNewerAccess(staged Folder, by string) (r Restored, err error) {
+	own, err := f.Enrolments()
+	damaged := errors.Is(err, errDamaged) && !errors.Is(err, ErrNewerFormat)
+	if err != nil && !damaged {
+		return r, err
+	}
+	backed, err := staged.Enrolments()
+	if err != nil {
+		return r, err
+	}
+	ownAdmin, adminErr := f.Admin()
+	backedAdmin, _ := staged.Admin()
+	known := own.grants()
+	sameDaemon := adminErr == nil && ownAdmin.Password == backedAdmin.Password
+	for id := range backed.grants() {
+		sameDaemon = sameDaemon || known[id]
+	}
+
+	// A daemon changes its password or its CA only when an operator has removed the old one.
+	var outdated []string
+	if adminErr == nil {
+		outdated = append(outdated, "admin.json")
+	}
+	if _, err := f.Authority(); err == nil && sameDaemon {
+		outdated = append(outdated, "authority.json", "ca.pem")
+	}
+	for _, name := range outdated {
+		if err := os.RemoveAll(staged.path(name)); err != nil {
+			return r, err
+		}
+	}
+	if own == nil && backed == nil && !damaged {
+		return r, nil
+	}
+	r.Uncertain = damaged || !sameDaemon || own == nil
+	merged := merge(own, backed, sameDaemon, by)
+	r.Kept, r.LeftOut = compare(merged.Live(), backed.Live())
+	return r, replaceFile(staged.path(journalFile), merged.encode())
+}
+
+func (j Enrolments) grants() map[GrantID]bool {
+	all := map[GrantID]bool{}
+	for _, c := range j {
+		for _, g := range c.Granted {
+			all[g.Key()] = true
+		}
+	}
+	return all
+}
+
+// merge returns the changes of both journals. Where each has a live password for a name, own's stays.
+func merge(own, backed Enrolments, sameDaemon bool, by string) Enrolments {
+	merged, lines := slices.Clone(own), map[string]bool{}
+	for _, c := range own {
+		lines[string(encodeJSON(c))] = true
+	}
+	restore := Change{Event: "backup_restored", Time: time.Now(), By: by}
+	isFormat1 := func(c Change) bool { return c.Event == "" }
+	// Format 1 kept no record of a revocation, so there the user's absence is the record.
+	absentIsRevoked, known := sameDaemon && slices.ContainsFunc(own, isFormat1), own.grants()
+	for _, c := range backed {
+		if lines[string(encodeJSON(c))] {
+			continue
+		}
+		merged = append(merged, c)
+		for _, g := range c.Granted {
+			if absentIsRevoked && isFormat1(c) && !known[g.Key()] {
+				restore.Ended = append(restore.Ended, g.Key())
+			}
+		}
+	}
+	taken := map[string]bool{}
+	for _, g := range append(merged, restore).Live() {
+		name := strings.ToLower(g.Name)
+		if taken[name] {
+			restore.Ended = append(restore.Ended, g.Key())
+		}
+		taken[name] = true
+	}
+	return append(merged, restore)
+}
+
+// compare returns the users whose live password the backup lacks, and the backup's users that have none.
+func compare(live, backed []Grant) (kept, leftOut []string) {
+	ids := map[string]string{}
+	for _, g := range backed {
+		ids[g.Name] = g.ID
+	}
+	for _, g := range live {
+		if ids[g.Name] != g.ID {
+			kept = append(kept, g.Name)
+		}
+		delete(ids, g.Name)
+	}
+	for name := range ids {
+		leftOut = append(leftOut, name)
+	}
+	slices.Sort(kept)
+	slices.Sort(leftOut)
+	return kept, leftOut
+}
