@@ -43,11 +43,11 @@ func TestAReloadAppliesOrNamesEveryKeyOfTheProcess(t *testing.T) {
 		_, waiting := base("").Reloaded(base(keys))
 		named = append(named, waiting...)
 	}
-	live, waiting := base("").Reloaded(base("sync = 'always'\ncheckpoint_space = '0'\nnats.advertise = ['gw']"))
-	if waiting != nil || !live.SyncAlways || live.CheckpointSpace != 0 || len(live.NATS.Advertise) != 1 {
+	live, waiting := base("").Reloaded(base("sync = 'always'\ncheckpoint_space = '0'\nnats.advertise = ['gw']\ndaily_writes = '1GB'\nnotify.url_file = 'hook'"))
+	if waiting != nil || !live.SyncAlways || live.CheckpointSpace != 0 || len(live.NATS.Advertise) != 1 || live.DailyWrites != 1e9 || !live.Notify.On() {
 		t.Fatalf("%+v, %v", live, waiting)
 	}
-	named = append(named, "sync", "checkpoint_space", "nats.advertise")
+	named = append(named, "sync", "checkpoint_space", "nats.advertise", "daily_writes", "notify.url", "notify.url_file")
 	for _, k := range knownKeys() {
 		if key := strings.Join(append(slices.Clone(k.table), k.name), "."); !isTable(k.valueType) && !strings.HasPrefix(key, "model.") && !slices.Contains(named, key) {
 			t.Errorf("a reload says nothing of %s", key)

@@ -21,6 +21,8 @@ contents:
   - {src: docs/*.md, dst: /usr/share/doc/robustgd/, file_info: {mode: 0o644}}
   - {src: "${STAGE}/out/NOTICES", dst: /usr/share/doc/robustgd/NOTICES, expand: true, file_info: {mode: 0o644}}
   - {src: systemd/nats-cluster.conf, dst: /usr/share/robustgd/nats-cluster.conf, file_info: {mode: 0o644}}
+  - {src: monitoring/alertmanager.yml, dst: /usr/share/robustgd/monitoring/alertmanager.yml, file_info: {mode: 0o644}}
+  - {src: monitoring/grafana.json, dst: /usr/share/robustgd/monitoring/grafana.json, file_info: {mode: 0o644}}
   - {src: monitoring/prometheus.yml, dst: /usr/share/robustgd/monitoring/prometheus.yml, file_info: {mode: 0o644}}
   - {src: monitoring/robustgd.rules.yml, dst: /usr/share/robustgd/monitoring/robustgd.rules.yml, file_info: {mode: 0o644}}
   - {src: "${STAGE}/bash", dst: /usr/share/bash-completion/completions/robustgd, expand: true}

@@ -106,7 +106,6 @@ func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
 		lost  []string // SLOT is the term's
 		round uint64
 	}{{10, []string{"head"}, 7}, {100_000, []string{"head"}, 9}, {100_000, []string{"part.SLOTa.2"}, 8}, {100_000, []string{"part.SLOTa.2", "part.SLOTb.0"}, 7}} {
-		purge(t, conn, ">")
 		lease, _ := takeTerm(t, conn)
 		m := lease.Model()
 		must(t, errors.Join(m.Save(snapshotOf(7, c.size, 7), nil), m.Keep(), m.SaveRoster(nil), m.Save(snapshotOf(8, c.size, 8), nil), m.Save(snapshotOf(9, c.size, 9), nil),
@@ -125,6 +124,7 @@ func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
 			t.Fatal(c, found.Round, alerts, err)
 		}
 		next.Release()
+		purge(t, conn, ">")
 	}
 }
 
