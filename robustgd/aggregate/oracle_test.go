@@ -188,7 +188,8 @@ func oracleAuto(x matrix, f int) []float64 {
 	for _, row := range x {
 		weight := 1.0
 		if norm := floats.Norm(row, 2); norm > fadeBeyond*level {
-			weight = math.Pow(fadeBeyond*level/norm, 2)
+			fade := fadeBeyond * level / norm
+			weight = fade * fade
 		}
 		floats.AddScaled(mean, weight, clip(row, level))
 		total += weight

@@ -71,7 +71,7 @@ func (t *trimmedMean) shares(dst []float64, round uint64) []float64 {
 // countKept adds 1 to kept for each of the values that survives the trim, unless all are equal. Equal values share their places.
 func (t *trimmedMean) countKept(kept, values []float64) {
 	n, trim := len(values), t.trimOf(len(values))
-	ranked := append(t.ranked[:0], values...)
+	ranked := t.ranked[:copy(t.ranked, values)]
 	high := selectNth(ranked, n-1-trim)
 	low := selectNth(ranked[:n-trim], trim)
 	var below, atLow, atHigh, above int
