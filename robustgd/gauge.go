@@ -107,7 +107,7 @@ func (p *pipeline) compressionError(b batch, weights []float64, liars int) (sum 
 
 // honestWeight is the least that is left of the weights without the liars'.
 func (g gauge) honestWeight(weights []float64, liars int) float64 {
-	lightest := append(g.scratch[:0], weights...)
+	lightest := g.scratch[:copy(g.scratch, weights)]
 	slices.Sort(lightest)
 	return floats.Sum(lightest[:len(weights)-liars])
 }

@@ -116,7 +116,7 @@ func (c *Codec) Append(dst []byte, values []float32, o Options) []byte {
 	lost := c.encode(dst[start+headerSize:bodyEnd], lossy, o.Seed, o.Goal)
 
 	const roundingMargin = 1.001
-	header := append(dst[start:start], c.id, 0, 0, 0)
+	header := le.AppendUint32(dst[start:start], uint32(c.id))
 	header = le.AppendUint32(header, uint32(len(values)))
 	header = le.AppendUint64(header, o.Seed)
 	le.AppendUint32(header, math.Float32bits(float32(min(roundingMargin*math.Sqrt(lost), math.MaxFloat32))))

@@ -26,7 +26,7 @@ const compressedSize = 130_001
 // member is a Go client that a test moves on round by round.
 type member struct {
 	*client.Round
-	next func() (*client.Round, error, bool) //nolint:revive // the order is iter.Pull2's
+	next func() (*client.Round, error, bool)
 }
 
 func joinOver(ctx context.Context, t *testing.T, over string, creds transport.Credentials) *member {
