@@ -66,3 +66,20 @@ def test_flower(run_example):
     np.testing.assert_allclose(load_file(folder / "model.safetensors")["0"], np.linspace(-1, 1, 20), atol=0.05)
     assert "non_finite" in output
     assert "'0' has shape [4, 5]" in output
+
+
+@pytest.mark.parametrize(
+    ("rounds", "ratio"),
+    [
+        pytest.param(2, 0.95, marks=pytest.mark.peft, id="short"),
+        pytest.param(None, 0.8, marks=pytest.mark.slow, id="full"),
+    ],
+)
+def test_lora(run_example, rounds, ratio):
+    folder, output = run_example("lora", rounds)
+    before, after = map(float, re.search(r"test perplexity: ([\d.]+) before, ([\d.]+) after", output).groups())
+    assert after < ratio * before
+    assert f"round {rounds or 10}: perplexity" in output
+    assert (folder / "adapter/adapter_model.safetensors").stat().st_size < 600_000
+    if rounds is None:
+        assert float(re.search(r"site-4 .* ([\d.]+)%", output)[1]) < 10  # the poisoner's share
