@@ -34,7 +34,7 @@ var formats = map[string]format{
 	".json":        {openJSON, writeJSON},
 }
 
-const convertFromTorch = `in PyTorch, save it with robustgd.torch.save(model, "start.safetensors") or safetensors.torch.save_file`
+const convertFromTorch = `in PyTorch, save it with safetensors.torch.save_file(model.state_dict(), "start.safetensors"), or robustgd.torch.save`
 
 // Inspect returns a file's layout without holding or checking its values.
 func Inspect(path string) (Layout, error) {
