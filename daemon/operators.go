@@ -93,6 +93,7 @@ func (d *daemon) takeMessages(scope string) error {
 		}),
 		natsbus.ServeModel(d.link, scope, transport.History, func(r *runner.Runner, request admin.HistoryRequest) (any, error) {
 			if request.FromRound != nil {
+				r.SecureHistory()
 				return r.Rounds(*request.FromRound, d.link.MaxPayload()/2)
 			}
 			return r.History(request.After, d.link.MaxPayload()/2)

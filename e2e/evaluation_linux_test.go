@@ -165,6 +165,19 @@ func TestASlowEvaluatorsBestModelIsKeptAndPatienceFinishes(t *testing.T) {
 	}
 }
 
+func TestAFastRunsHistoryIsThinnedAndSurvivesAKill(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, evaluated)
+	l.step(1500, "[1, -2]")
+	history := l.Command("history", "m", "--csv")
+	if rows := strings.Count(history, "\n"); rows < 500 || rows > 1001 || !strings.Contains(history, "\n1,") || !strings.Contains(history, "\n1500,") {
+		t.Fatal(history)
+	}
+	if l.kill(); l.Command("history", "m", "--csv") != history {
+		t.Error("a kill changed the history")
+	}
+}
+
 func (l *lab) request(creds transport.Credentials, method, path, body string) (int, string) {
 	r, _ := http.NewRequestWithContext(l.t.Context(), method, creds.HTTP+path, strings.NewReader(body))
 	r.SetBasicAuth(creds.User, creds.Password)

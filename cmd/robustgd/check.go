@@ -142,7 +142,7 @@ func checkAgainstState(ctx context.Context, cfg *config.Config, models []checked
 	}
 	all, done, err := admin.OpenStore(cfg)
 	if err != nil {
-		return nil //nolint:nilerr // a check needs no server
+		return nil // a check needs no server
 	}
 	defer done()
 	for i, m := range cfg.Models {

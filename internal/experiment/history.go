@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// MaxRows bounds a history. The latest RecentRows are never thinned.
-	MaxRows, RecentRows = 1000, 300
+	// MaxRows bounds a history.
+	MaxRows = 1000
+	// RecentRows counts the latest, which are never thinned.
+	RecentRows = 300
 	// stretches bounds the equal runs of rounds into which the older rows fall. Each keeps two rows at most.
 	stretches = 256
 
@@ -189,7 +191,23 @@ func (h *History) Journal() store.Journal { return h.journal }
 
 // WriteIfDue follows a save of the state.
 func (h *History) WriteIfDue(m store.Model, now time.Duration) error {
-	if h.bytes < journalBytes && !h.lossy || h.paidAt-now >= writeBurst*writeInterval {
+	if h.bytes < journalBytes && !h.lossy {
+		return nil
+	}
+	return h.writeWithin(writeBurst, m, now)
+}
+
+// Secure comes before the history is given to an operator, so that a kill does not take back what was shown.
+// It has a burst of its own.
+func (h *History) Secure(m store.Model, now time.Duration) error {
+	if !h.lossy {
+		return nil
+	}
+	return h.writeWithin(2*writeBurst, m, now)
+}
+
+func (h *History) writeWithin(burst int, m store.Model, now time.Duration) error {
+	if h.paidAt-now >= time.Duration(burst)*writeInterval {
 		return nil
 	}
 	h.paidAt = max(h.paidAt, now) + writeInterval

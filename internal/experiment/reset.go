@@ -66,18 +66,11 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source) (Switc
 		err = store.Overwrite(m, next)
 	}
 	if err == nil {
-		earlier, _ = setAside(m, done.Experiment)
-		if len(earlier) > 0 { // what is left over after a failure goes at the next reset
-			_ = prune(m, done.Experiment, newest(earlier, done.SetAside))
-		}
+		earlier = slices.DeleteFunc(earlier, func(id int) bool { return id == done.Experiment })
+		kept := append(earlier[max(0, len(earlier)-keptExperiments+1):], done.SetAside)
+		_ = prune(m, done.Experiment, kept) // what is left over goes at the next reset
 	}
 	return done, err
-}
-
-// newest returns the experiments to keep, among which is the one that was just set aside.
-func newest(earlier []int, latest int) []int {
-	others := slices.DeleteFunc(earlier, func(id int) bool { return id == latest })
-	return append(others[max(0, len(others)-keptExperiments+1):], latest)
 }
 
 // load returns the state to go on with, and the attachments that must be copied with it.
@@ -165,7 +158,7 @@ func setAside(m store.Model, current int) (ids []int, err error) {
 func prune(m store.Model, current int, earlier []int) error {
 	names, err := m.Attachments()
 	for _, name := range names {
-		if p, id := parseName(name); !slices.Contains(earlier, id) && (id != current || p == statePart) {
+		if _, id := parseName(name); id != current && !slices.Contains(earlier, id) {
 			err = errors.Join(err, m.Detach(name))
 		}
 	}

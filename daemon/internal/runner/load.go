@@ -50,6 +50,11 @@ func (r *Runner) load(m config.Model) error {
 	if err != nil {
 		return experiment.Unfit(m.Name, err)
 	}
+	if snapshot.Experiment.Init == "" { // the first format did not say, so only later changes can be noticed
+		if snapshot.Experiment.Init, err = experiment.Fingerprint(m); err != nil {
+			return err
+		}
+	}
 	if err := r.loadExperiment(snapshot); err != nil {
 		return err
 	}
