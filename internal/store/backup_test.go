@@ -42,7 +42,7 @@ func TestRestoreReplacesWhatTheBackupHoldsAndNothingElse(t *testing.T) {
 	check(t, errors.Join(to.Record(enrolling("old")), to.Model("other").Create(snapshotAt(2))))
 
 	before := contents(t, string(to))
-	if _, err := to.Restore(bytes.NewReader(backupOf(t, from)), false, ""); err == nil || !strings.Contains(err.Error(), "clients.jsonl, models/m") || !slices.Equal(before, contents(t, string(to))) {
+	if _, err := to.Restore(bytes.NewReader(backupOf(t, from)), false, ""); err == nil || !strings.Contains(err.Error(), "models/m, clients.jsonl") || !slices.Equal(before, contents(t, string(to))) {
 		t.Fatal(err)
 	}
 	_, err = to.Restore(bytes.NewReader(backupOf(t, from)), true, "")

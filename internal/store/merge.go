@@ -20,6 +20,9 @@ type Restored struct {
 
 // keepNewerAccess brings an unpacked backup up to date with what the folder knows of passwords and keys.
 func (f Folder) keepNewerAccess(staged Folder, by string) (r Restored, err error) {
+	if !staged.has(journalFile) && !staged.has(format1Clients) { // a backup of JetStream has no users
+		return r, nil
+	}
 	own, err := f.Enrolments()
 	damaged := errors.Is(err, errDamaged) && !errors.Is(err, ErrNewerFormat)
 	if err != nil && !damaged {

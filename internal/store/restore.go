@@ -148,9 +148,12 @@ func (f Folder) Restore(backup io.Reader, overwrite bool, by string) (r Restored
 	if r.Models = models; err != nil {
 		return r, err
 	}
-	parts := slices.DeleteFunc(append([]string{journalFile}, accessFiles...), func(name string) bool { return !staged.has(name) })
+	parts := slices.DeleteFunc(slices.Clone(accessFiles), func(name string) bool { return !staged.has(name) })
 	for _, name := range models {
 		parts = append(parts, filepath.Join("models", name))
+	}
+	if staged.has(journalFile) {
+		parts = append(parts, journalFile)
 	}
 	if taken := slices.DeleteFunc(slices.Clone(parts), func(name string) bool { return !f.has(name) }); len(taken) > 0 && !overwrite {
 		return r, fmt.Errorf("%s holds a state already: %w", f, Overwritten(taken))
@@ -167,7 +170,8 @@ func (f Folder) has(name string) bool {
 func (f Folder) swapIn(staged Folder, parts []string) error {
 	var moves []move
 	for i, name := range parts {
-		if f.has(name) {
+		// The journal comes last and is replaced in one step, so that no crash leaves the folder without its revocations.
+		if f.has(name) && name != journalFile {
 			moves = append(moves, move{f.path(name), staged.path(fmt.Sprint("replaced-", i))})
 		}
 		moves = append(moves, move{staged.path(name), f.path(name)})
