@@ -115,13 +115,16 @@ func (b *Broker) patrol(ctx context.Context) {
 	var h heap
 	var atLastCheck uint64
 	var orphans peers
+	var connections int
 	for pause := patrolEvery; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
-		if !h.grownSince(atLastCheck) && len(orphans) == 0 {
+		before := connections
+		connections = b.server.NumClients()
+		if !h.grownSince(atLastCheck) && len(orphans) == 0 && connections >= before {
 			continue
 		}
 		began := time.Now()
