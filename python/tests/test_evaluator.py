@@ -88,3 +88,18 @@ def test_a_waiting_client_follows_a_reset(serve):
         daemon.run("reset", "m")
         waiting.result(60)
         assert site.latest().params.tolist() == [-3, -3, -3]
+
+
+@pytest.mark.parametrize("compression", ["none", "4bit"])
+def test_patience_ends_every_loop_on_the_model_itself(serve, compression):
+    settings = {"evaluation.metric": "accuracy", "evaluation.patience": 3, "compression": compression}
+    daemon = serve(size=SIZE, optimizer=MOMENTUM, **settings)
+    with (
+        robustgd.connect("m", daemon.enrol("site")) as site,
+        robustgd.connect("m", daemon.enrol("judge", "--role", "evaluator")) as judge,
+    ):
+        training = in_background(train, site, 10**9)
+        for r in judge.rounds():
+            r.report(accuracy=-r.number)
+        np.testing.assert_array_equal(training.result(60).params, exported(daemon))
+    assert daemon.status()["evaluation"]["unimproved"] == 3
