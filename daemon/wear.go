@@ -23,7 +23,11 @@ func DailyWrites(cfg *config.Config) int64 {
 		return 0
 	}
 	// Beyond the rate, a minute has one sync, and Linux writes the other two slots back every half minute.
-	const savesADay = 5 * 24 * 60
+	// It does so sooner for a large state.
+	state, savesAMinute := StateBytes(cfg), int64(5)
+	if state > 1<<20 {
+		savesAMinute = 10
+	}
 	checkpoints := cfg.DailyWrites / 10
-	return max(cfg.DailyWrites, savesADay*StateBytes(cfg)) + checkpoints
+	return max(cfg.DailyWrites, savesAMinute*24*60*state) + checkpoints
 }

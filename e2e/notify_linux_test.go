@@ -52,7 +52,9 @@ func TestAlertsReachTheHookInOrderThroughAnOutageAndAKill(t *testing.T) {
 	for _, table := range []string{"[notify]\nurl = 'hooks.invalid/hush-hush'", "[notify]\nurl = 'http://[hush-hush'", "notify = 'http://hush-hush'",
 		"[notify]\nurl = http://hush-hush", "[notify]\nurl_file = 'http://hush-hush'"} {
 		must(t, os.WriteFile(d.Config.Path, []byte(table+"\n[model.m]\n"+oneValue), 0o600))
-		said += mustRefuse(t, d, "line", "check")
+		if refusal := mustRefuse(t, d, "line", "check"); strings.Contains(refusal, "hush-hush") {
+			t.Error(refusal)
+		}
 	}
 	if said += d.Log.String(); strings.Contains(said, "hush-hush") || strings.Contains(said, hook.Listener.Addr().String()) {
 		t.Errorf("the URL shows in %s", said)

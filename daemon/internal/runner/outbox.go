@@ -62,7 +62,7 @@ func (o *outbox) restore(snapshot *store.Snapshot) error {
 	if slices.ContainsFunc(o.pending, func(a store.Alert) bool { return a.Event == alert.StateWriteRecovered && a.ID > o.stored }) {
 		o.writeFailed = false
 	}
-	kept := append(history, after(o.pending, o.stored)...)
+	kept := slices.Concat(history, after(o.pending, o.stored))
 	o.named.follow(kept)
 	o.hook.Add(after(kept, snapshot.LastAlert-min(snapshot.LastAlert, uint64(snapshot.Unnotified))))
 	return err
