@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -84,6 +85,13 @@ func httpConnections(cfg *config.Config) int {
 
 // User implements [web.Daemon].
 func (d *daemon) User(name string) (transport.Enrolment, bool) { return d.server.User(name) }
+
+// Entrance implements [web.Daemon].
+func (d *daemon) Entrance() web.Entrance {
+	local, settings := d.server.Local(), d.cfg.Load().NATS
+	urls := slices.DeleteFunc([]string{local.URL, local.MQTT, local.HTTP}, func(url string) bool { return url == "" })
+	return web.Entrance{URLs: urls, Enrol: !settings.Anonymous && settings.URL == ""}
+}
 
 // Link implements [web.Daemon].
 func (d *daemon) Link() (l web.Link) {

@@ -15,14 +15,56 @@ import (
 // ClientsAtOnce is how many clients a reader looks at before it lets go of the model's lock.
 const ClientsAtOnce = 1000
 
-// Survey picks the clients of a status. It reads a large fleet a part at a time, so that rounds go on meanwhile.
-type Survey struct {
+// walk visits every client. It reads a large fleet a part at a time, so that rounds go on meanwhile.
+type walk struct {
 	collector *round.Collector
 	verdicts  map[string]robustgd.Verdict
 	shares    map[string]robustgd.Share
+	visit     func(round.Record)
 	next      int
-	urgent    least[listed]
-	missing   least[string]
+}
+
+// start must run between steps.
+func (w *walk) start(m *Model, visit func(round.Record)) {
+	*w = walk{collector: m.collector, verdicts: m.learner.Verdicts(), shares: m.learner.Shares(), visit: visit}
+	for name := range w.verdicts {
+		if m.collector.Find(name).Name == "" { // the collector has forgotten it
+			visit(round.Record{Name: name})
+		}
+	}
+	w.Advance()
+}
+
+// Advance reads the next clients, and reports whether there are more. It needs the model's lock, but may run beside a step.
+func (w *walk) Advance() (more bool) {
+	for end := min(w.next+ClientsAtOnce, w.collector.Known()); w.next < end; w.next++ {
+		w.visit(w.collector.RecordAt(w.next))
+	}
+	return w.next < w.collector.Known()
+}
+
+// status returns a client's entry, which is valid only under the model's lock until [detach] has had it.
+func (w *walk) status(r round.Record) admin.ClientStatus {
+	share := w.shares[r.Name]
+	return admin.ClientStatus{
+		Accepted: r.Accepted, Refused: r.Refused, Verdict: w.verdicts[r.Name],
+		Share: share.Share, Ignored: share.Ignored, LeftOut: r.LeftOut, Silent: r.Silent, Awaited: r.Awaited,
+	}
+}
+
+// detach completes the entry of a client that is kept. It allocates, which the others are spared.
+func detach(c *admin.ClientStatus, r round.Record) {
+	c.Refused = maps.Clone(c.Refused)
+	if !r.LastSeen.IsZero() {
+		c.LastSeen = new(r.LastSeen)
+	}
+}
+
+// Survey picks the clients of a status.
+type Survey struct {
+	walk
+	urgent  least[listed]
+	missing least[string]
 }
 
 // listed is a candidate for the clients of a status.
@@ -39,38 +81,21 @@ func byUrgency(a, b listed) int {
 }
 
 func (m *Model) newSurvey() *Survey {
-	s := &Survey{collector: m.collector, verdicts: m.learner.Verdicts(), shares: m.learner.Shares()}
+	s := &Survey{}
 	s.urgent.compare, s.missing.compare = byUrgency, strings.Compare
 	if name, missing := m.collector.MissingReference(); missing {
 		s.missing.add(name)
 	}
-	for name := range s.verdicts {
-		if m.collector.Find(name).Name == "" { // the collector has forgotten it
-			s.consider(round.Record{Name: name})
-		}
-	}
-	s.Advance()
+	s.start(m, s.consider)
 	return s
-}
-
-// Advance reads the next clients, and reports whether there are more. It needs the model's lock, but may run beside a step.
-func (s *Survey) Advance() (more bool) {
-	for end := min(s.next+ClientsAtOnce, s.collector.Known()); s.next < end; s.next++ {
-		s.consider(s.collector.RecordAt(s.next))
-	}
-	return s.next < s.collector.Known()
 }
 
 func (s *Survey) consider(r round.Record) {
 	if r.Missing {
 		s.missing.add(r.Name)
 	}
-	l := listed{r.Name, admin.ClientStatus{
-		Accepted: r.Accepted, Refused: r.Refused, Verdict: s.verdicts[r.Name],
-		Share: s.shares[r.Name].Share, Ignored: s.shares[r.Name].Ignored, LeftOut: r.LeftOut, Silent: r.Silent, Awaited: r.Awaited,
-	}}
-	if s.urgent.wants(l) {
-		l.Refused, l.LastSeen = maps.Clone(l.Refused), seenAt(r)
+	if l := (listed{r.Name, s.status(r)}); s.urgent.wants(l) {
+		detach(&l.ClientStatus, r)
 		s.urgent.add(l)
 	}
 }
@@ -91,13 +116,6 @@ func (s *Survey) Fill(status *admin.Status) {
 
 // LastSeen returns when a client's last message came, or the zero time.
 func (m *Model) LastSeen(client string) time.Time { return m.collector.Find(client).LastSeen }
-
-func seenAt(r round.Record) *time.Time {
-	if r.LastSeen.IsZero() {
-		return nil
-	}
-	return new(r.LastSeen)
-}
 
 // least keeps the [admin.MaxListed] least of the items that it is given.
 type least[T any] struct {

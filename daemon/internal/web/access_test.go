@@ -120,6 +120,12 @@ func TestBeyondLoopback(t *testing.T) {
 			}
 		}
 	})
+	t.Run("only their clients", func(t *testing.T) {
+		const path = "/clients.json?model=first"
+		if all, some, none := as(monitor, path), as(scoped, path), as(transport.Credentials{}, path); all.status != 200 || some.status != 404 || none.status != 401 {
+			t.Errorf("got %d, %d out of scope, and %d without a credential", all.status, some.status, none.status)
+		}
+	})
 	t.Run("not after a revocation", func(t *testing.T) {
 		conn := d.Admin()
 		defer conn.Close()

@@ -16,10 +16,15 @@ type watched struct {
 	Model
 	gauges latest[runner.Gauges]
 	panel  latest[panel]
+
+	searching chan struct{} // full while a search for clients runs
 }
 
 func watch(m Model) *watched {
-	return &watched{Model: m, gauges: latest[runner.Gauges]{fetch: m.Gauges}, panel: latest[panel]{fetch: panels(m), goodFor: panelGoodFor}}
+	return &watched{
+		Model: m, gauges: latest[runner.Gauges]{fetch: m.Gauges}, panel: latest[panel]{fetch: panels(m), goodFor: panelGoodFor},
+		searching: make(chan struct{}, 1),
+	}
 }
 
 func (m *watched) latestGauges() *latest[runner.Gauges] { return &m.gauges }

@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 	"go.uber.org/zap"
 
+	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/logs"
@@ -32,6 +33,7 @@ const (
 // Daemon is what the server reports on. No method waits for a step.
 type Daemon interface {
 	Link() Link
+	Entrance() Entrance
 	// User returns the enrolment of a name. Only a public server asks.
 	User(name string) (transport.Enrolment, bool)
 }
@@ -47,6 +49,12 @@ type Link struct {
 	SlowConsumers int64
 }
 
+// Entrance says how clients get in.
+type Entrance struct {
+	URLs  []string `json:"urls"`  // as seen from the daemon's machine; none if the NATS server is not the daemon's
+	Enrol bool     `json:"enrol"` // clients need credentials from the daemon
+}
+
 // Model is one model's loop. The methods that return an error may take as long as a step or a write.
 type Model interface {
 	Name() string
@@ -54,6 +62,7 @@ type Model interface {
 	Gauges() (runner.Gauges, error)
 	Series() (runner.Series, error)
 	Status() (admin.Status, error)
+	List(model.Query) (model.Listing, error)
 	Alerts() ([]store.Alert, error)
 }
 
@@ -168,6 +177,7 @@ func (s *Server) handler() http.Handler {
 	guarded := http.NewServeMux()
 	guarded.HandleFunc("GET /metrics", s.metrics)
 	guarded.Handle("GET /page.json", gzhttp.GzipHandler(http.HandlerFunc(s.pageData)))
+	guarded.Handle("GET /clients.json", gzhttp.GzipHandler(http.HandlerFunc(s.findClients)))
 	guarded.Handle("GET /", pageFiles())
 
 	all := http.NewServeMux()

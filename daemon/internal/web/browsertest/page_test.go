@@ -1,24 +1,20 @@
-// Package browsertest drives the page in Chromium. SCREENSHOTS=FOLDER keeps pictures of it.
 package browsertest
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
-	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -38,80 +34,6 @@ size = 2
 clients = 1
 optimizer.step = 0.1
 `
-
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func newBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) browser {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("a browser is slow to start")
-	}
-	path := testneed.Program(t, "chromium")
-	// The sandbox does not start as root or in a container, and the browser sees only the test's own page.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.StartTimeout(2*time.Minute))
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(options, extra...)...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(func() { closeTab(); stopBrowser() })
-	return browser{t, ctx}
-}
-
-func (b browser) do(actions ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	if err := chromedp.Do(b.ctx, actions...); err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-// value returns a script's result as text.
-func (b browser) value(script string) string {
-	b.t.Helper()
-	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-	if err != nil {
-		b.t.Fatal(script, err)
-	}
-	return text
-}
-
-func (b browser) expect(script, want string) {
-	b.t.Helper()
-	if got := b.value(script); got != want {
-		b.t.Errorf("%s is %q, want %q", script, got, want)
-	}
-}
-
-// await waits until the first element that matches selector shows text.
-func (b browser) await(selector, text string) {
-	b.t.Helper()
-	var got string
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(got, text); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.t.Fatalf("%s shows %q, want %q", selector, got, text)
-		}
-		got = b.value(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))
-	}
-}
-
-// look checks that the page fits a screen, and returns the colour behind it.
-func (b browser) look(name string, width int64, scheme string) string {
-	b.t.Helper()
-	b.do(chromedp.EmulateViewport(width, 800))
-	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
-	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media); err != nil {
-		b.t.Fatal(err)
-	}
-	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-	if folder := os.Getenv("SCREENSHOTS"); err == nil && folder != "" {
-		err = os.WriteFile(filepath.Join(folder, name+".png"), picture, 0o644)
-	}
-	if err != nil {
-		b.t.Fatal(err)
-	}
-	b.expect("[document.documentElement, ...document.querySelectorAll('.card, .scroll')].filter(e => e.scrollWidth > e.clientWidth).length", "0")
-	return b.value("getComputedStyle(document.body).backgroundColor")
-}
 
 // fleet sends what a run that converges would.
 type fleet struct {
@@ -164,28 +86,37 @@ func TestThePage(t *testing.T) {
 	f := &fleet{t: t, conn: conn, random: rand.New(rand.NewPCG(1, 2))}
 	address := d.Await("ready")["http"].(string)
 
-	b.do(chromedp.Navigate(address + "/#anomalies"))
-	b.await("#budget-chart", "No round has closed")
-	b.value(`(window.errors = [], addEventListener("error", e => errors.push(e.message)),
-		addEventListener("unhandledrejection", e => errors.push(e.reason)),
-		new ReportingObserver(r => errors.push(...r.map(x => x.body.effectiveDirective)), {types: ["csp-violation"], buffered: true}).observe())`)
-	b.look("new", 1280, "light")
+	b.open(address + "/#anomalies")
+	b.await("#verdict", "No client has connected yet")
 
-	t.Log("it follows training without a reload")
+	t.Log("it follows training without a reload, and a slow round is no news")
 	f.train(220, 1)
+	f.answer(sites[:5], 1)
 	b.await("#round", "Round 220")
-	b.await("#headline", "no active alert")
-	b.look("honest", 1280, "light")
+	b.await("#round", "Waiting for faro, graz")
+	daemontest.Eventually(t, "the round is slow", func() bool { return d.Status("anomalies").State == transport.StateWaiting })
+	b.await("#speed", "2\u00a0s")
+	b.await("#verdict", "Nothing is wrong")
+	b.await("#title", "training")
+	b.expect("document.querySelectorAll('.warn, .error').length", "0")
+	b.look("healthy", 1280, "light")
+	b.look("healthy-phone", 390, "dark")
+	f.answer(sites[5:], 1)
+	f.round++
+
+	t.Log("under attack, a phone's first screen says who it is and what to do")
 	f.train(360, -25)
 	f.answer(sites[:5], 1)
-	b.await("#round", "Waiting for faro, graz")
-	b.await("#headline", "budget exceeded")
+	b.await("#round", "Round 360")
+	b.await("#verdict h3", "exceeded the budget")
+	b.await("#verdict .chip", "faro")
+	b.await("#verdict", "robustgd client revoke faro")
+	b.look("attack-phone", 390, "light")
+	b.expect(`[...document.querySelectorAll("#verdict code")].find(e => e.textContent.includes("revoke")).getBoundingClientRect().bottom < 640`, "true")
 	b.await("#clients tbody", "faro suspect")
-	b.expect(`[...document.querySelectorAll("#clients tr > :nth-child(4)")].slice(0, 3).map(e => e.textContent).join().replace(/1\d(\.\d)?%/, "a sixth")`, "Share,0.01%,a sixth")
-	b.await("#alerts", "robustgd client revoke faro")
+	b.expect(`[...document.querySelectorAll("#clients tr > :nth-child(3)")].slice(0, 3).map(e => e.textContent).join().replace(/1\d(\.\d)?%/, "a sixth")`, "Share,0%,a sixth")
 	b.await("#bounds", "budget.scale is not set")
 	b.expect("document.querySelectorAll('.plot polyline').length", "4")
-	b.expect("/NaN|undefined|null|Infinity/.test(document.body.outerHTML)", "false")
 
 	t.Log("it fits each screen, in both schemes")
 	light, dark := b.look("desktop", 1280, "light"), b.look("desktop-dark", 1280, "dark")
@@ -199,15 +130,38 @@ func TestThePage(t *testing.T) {
 	t.Log("a chart reads out the point under the pointer, in either span")
 	pointLeft := `(p => p.dispatchEvent(new PointerEvent("pointermove", {clientX: 0})))(document.querySelector("#loss-chart .plot"))`
 	b.value(pointLeft)
-	b.await("#loss-chart .at", "round 1 · ")
+	b.await("#loss-chart .at", "round 1")
 	b.value("document.querySelector('[value=recent]').click()")
-	b.await("#loss-chart .at", "round 61 · ")
+	b.await("#loss-chart .at", "round 61")
+	b.value("document.querySelector('#loss-chart .plot').focus()")
+	b.press(kb.ArrowRight)
+	b.await("#loss-chart .at", "round 62")
 
 	t.Log("an update keeps the selection")
 	b.value("getSelection().selectAllChildren(document.querySelector('#clients .name'))")
 	f.answer(sites[5:], -25)
 	b.await("#round", "Round 361")
 	b.expect("getSelection()", "faro")
+
+	t.Log("the advice outlasts its alert's place in the list, but not its culprit")
+	operator := d.Admin()
+	defer operator.Close()
+	for range 16 {
+		for _, action := range []admin.Action{admin.Pause, admin.Resume} {
+			if _, err := operator.Control(t.Context(), "anomalies", admin.ControlRequest{Action: action}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	b.await("#alerts li:last-child", "training")
+	b.await("#verdict", "robustgd client revoke faro")
+	d.Enrol("faro", transport.RoleClient)
+	if _, err := operator.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "faro"}); err != nil {
+		t.Fatal(err)
+	}
+	b.await("#clients tbody", "aarhus")
+	b.lacks("main", "client revoke")
+	b.look("revoked", 1280, "light")
 
 	t.Log("what a client sends stays text")
 	const markup = "<img src=x>"
@@ -219,6 +173,7 @@ func TestThePage(t *testing.T) {
 	b.await("#round", "Round 1")
 	b.await("#clients", markup)
 	b.await("#alerts", markup)
+	b.await("#verdict", markup)
 	b.await("#loss-chart", "no loss")
 	b.expect("document.querySelectorAll('main img').length", "0")
 	b.look("long-names", 320, "light")
@@ -230,8 +185,7 @@ func TestThePage(t *testing.T) {
 
 	t.Log("it says when the daemon is away, and comes back with it")
 	d.Stop()
-	b.await("#notices", "The daemon does not answer")
-	b.look("offline", 1280, "dark")
+	b.await("#verdict", "The daemon does not answer")
 	d.Config.HTTP.Listen = strings.TrimPrefix(address, "http://")
 	d.Start()
 	b.await("#connection", "live")
@@ -247,7 +201,7 @@ func TestThePageWithAMonitorsCredential(t *testing.T) {
 	d.Config.HTTP = config.HTTP{Listen: "127.0.0.1:0", Public: true, TLS: true}
 	d.Start()
 	user := d.Enrol("watcher", transport.RoleMonitor, longName)
-	b.do(chromedp.Navigate(strings.Replace(d.Await("ready")["http"].(string), "//", "//"+user.User+":"+user.Password+"@", 1)))
-	b.await("#headline", longName)
+	b.open(strings.Replace(d.Await("ready")["http"].(string), "//", "//"+user.User+":"+user.Password+"@", 1))
+	b.await("#title", longName)
 	b.expect("document.body.innerText.includes('anomalies')", "false")
 }

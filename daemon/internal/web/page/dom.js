@@ -15,6 +15,8 @@ export function el(selector, ...children) {
   return fill(document.createElement(tag), classes.length ? { class: classes.join(" ") } : {}, children);
 }
 
+export const byId = (id) => document.getElementById(id);
+
 export const set = (element, attributes) => fill(element, attributes, []);
 
 export const svg = (tag, attributes, ...children) =>
@@ -28,8 +30,13 @@ export function show(parent, ...children) {
   wanted.forEach((node, i) => {
     const old = held[i];
     if (!old) parent.append(node);
-    else if (!old.cloneNode().isEqualNode(node.cloneNode())) old.replaceWith(node);
-    else if (!old.isEqualNode(node)) show(old, ...node.childNodes);
+    else if (old.isEqualNode(node)) return;
+    else if (old.nodeName !== node.nodeName || node instanceof Text) old.replaceWith(node);
+    else {
+      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of node.attributes) old.setAttribute(name, value);
+      show(old, ...node.childNodes);
+    }
   });
   for (const old of held.slice(wanted.length)) old.remove();
 }

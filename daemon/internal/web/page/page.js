@@ -1,80 +1,92 @@
 import { Chart } from "./chart.js";
-import { el, set, show } from "./dom.js";
-import { count, moment } from "./format.js";
-import * as parts from "./panel.js";
+import { ClientList } from "./clients.js";
+import { ask, noAnswer } from "./daemon.js";
+import { byId, el, set, show } from "./dom.js";
+import * as cards from "./panel.js";
+import { verdict } from "./verdict.js";
 
 const refreshMs = 1000;
-const giveUpMs = 10_000;
-const busySeconds = 3;
-// fetch refuses an address with a user and password in it, which a relative one would inherit.
-const source = new URL("page.json", location.origin + location.pathname);
+const overdueMs = 2000; // a daemon that runs answers within 0.75 s, however long a step takes
+const recentRounds = 300;
 
-const byId = (id) => document.getElementById(id);
 const charts = [
-  new Chart(byId("budget-chart"), [{ key: "budget", label: "budget ", kind: "limit" }, { key: "spent", label: "spent ", kind: "spent" }]),
+  new Chart(byId("budget-chart"), [{ key: "budget", label: "budget ", kind: "limit" }, { key: "spent", label: "spent ", kind: "spent" }], "There is no budget yet."),
   new Chart(byId("loss-chart"), [{ key: "loss", kind: "loss" }], "The clients send no loss with their gradients."),
   new Chart(byId("norm-chart"), [{ key: "gradient_norm", kind: "norm" }], "No step has been applied."),
 ];
+const metricChart = new Chart(byId("metric-chart"), [{ key: "value", kind: "metric" }], "None of these rounds was scored.");
+const clients = new ClientList();
 
 let data = null;
 let heardAt = null;
 let failure = null;
-let firstShown = null; // the model that needed a look when the page opened
+let firstShown = null; // the model that most needed a look when the page opened
 
-function notices(model) {
-  const notice = (level, text) => el(`p.notice.${level}`, text);
-  if (failure) return notice("error", [failure, heardAt && ` This is how things stood at ${moment(heardAt)}.`]);
-  const writeError = model?.panel?.status.write_error;
-  return [
-    !data.link_up && notice("error", "The daemon has no connection to the NATS server, so no client can reach it."),
-    writeError && notice("error", `A write to the disk is failing: ${writeError}`),
-    model?.busy_seconds > busySeconds && notice("warn", `A step or a save has been going on for ${count(Math.round(model.busy_seconds))} s. These figures are from before it.`),
-    !model && notice("warn", "There is no model to show: the daemon runs none now, or none that this credential covers."),
-  ];
+const levelOf = (model) => model.problems[0]?.level ?? "ok";
+
+function openModel() {
+  const models = data?.models ?? [];
+  const named = (name) => models.find((m) => m.name === name);
+  const at = (level) => models.find((m) => levelOf(m) === level);
+  firstShown ??= (at("error") ?? at("warn") ?? models[0])?.name;
+  return named(location.hash.slice(1)) ?? named(firstShown) ?? models[0];
 }
 
-function tab(model, chosen) {
-  const link = el(`a.${model.panel ? parts.gravest(model.panel) : "warn"}`, model.name);
-  return set(link, { href: `#${model.name}`, title: model.name, "aria-current": model === chosen });
+const tab = (model, open) =>
+  set(el(`a.${failure ? "quiet" : levelOf(model)}`, model.name), { href: `#${model.name}`, title: model.name, "aria-current": model === open });
+
+function drawCharts({ history, status: { steps, evaluation } }) {
+  byId("charts").hidden = !steps;
+  byId("span").hidden = history.length <= recentRounds;
+  const rows = byId("span").querySelector(":checked").value === "whole" ? history : history.slice(-recentRounds);
+  const best = evaluation?.best;
+  const metrics = [...new Set([best?.metric ?? [], Object.keys(evaluation?.metrics ?? {}).sort()].flat())];
+  byId("metric-chart").hidden = !metrics.length;
+  show(byId("metric"), metrics.map((name) => set(el("option", name), { value: name })));
+  const metric = byId("metric").value;
+  metricChart.update(rows.map(({ round, ts, metrics }) => ({ round, ts, value: metrics?.[metric] })), best?.metric === metric ? best : null);
+  for (const chart of charts) chart.update(rows);
 }
 
 function render() {
-  const models = data?.models ?? [];
-  const troubled = models.find((m) => m.panel?.active.length);
-  firstShown ??= troubled?.name ?? models[0]?.name;
-  const named = (name) => models.find((m) => m.name === name);
-  const model = named(location.hash.slice(1)) ?? named(firstShown) ?? models[0];
+  const model = openModel();
+  const details = model?.details;
   document.body.classList.toggle("stale", failure !== null);
   show(byId("connection"), failure ? el("span.error", "offline") : el("span.ok", "live"));
-  show(byId("notices"), notices(model));
-  show(byId("models"), models.length > 1 && models.map((m) => tab(m, model)));
+  show(byId("models"), data?.models.length > 1 && data.models.map((m) => tab(m, model)));
+  show(byId("title"), details && cards.title(details, model.problems).slice(0, failure ? 1 : 2));
+  show(byId("verdict"), verdict({ data, model, failure, heardAt }));
+  show(byId("spoken"), byId("verdict").querySelector("h3")?.textContent);
   show(byId("footer"), data && `robustgd ${data.version} · read-only`);
+  document.title = `${byId("verdict").querySelector(".error, .warn") ? "⚠ " : ""}${model ? `${model.name} · ` : ""}robustgd`;
 
-  const panel = model?.panel;
-  byId("model").hidden = !panel;
-  if (!panel) return;
-  document.title = `${failure || troubled ? "⚠ " : ""}${model.name} · robustgd`;
-  for (const part of ["headline", "spent", "round", "exposure", "bounds", "clients", "alerts"]) show(byId(part), parts[part](panel));
-
-  const { whole, recent } = panel.series;
-  byId("span").hidden = !whole.length;
-  const points = whole.length && byId("span").querySelector(":checked").value === "whole" ? whole : recent;
-  for (const chart of charts) chart.update(points);
+  byId("model").hidden = !details;
+  if (!details) return;
+  for (const id of ["round", "speed", "quality", "spent", "alerts", "exposure", "bounds", "about"]) show(byId(id), cards[id](details, model.problems, data.now));
+  drawCharts(details);
+  clients.update(model.name, details.listing, data.now);
 }
 
 async function refresh() {
+  const overdue = setTimeout(() => {
+    failure ??= noAnswer;
+    render();
+  }, overdueMs);
   try {
-    const response = await fetch(source, { signal: AbortSignal.timeout(giveUpMs) });
-    if (response.ok) [data, heardAt, failure] = [await response.json(), Date.now(), null];
-    else failure = `The daemon refuses this page (HTTP ${response.status}).`;
-  } catch {
-    failure = "The daemon does not answer.";
+    const fresh = await ask("page.json", { model: openModel()?.name ?? "" }, () => clearTimeout(overdue));
+    [data, heardAt, failure] = [fresh, Date.now(), null];
+  } catch (error) {
+    clearTimeout(overdue);
+    failure = error.message;
   }
-  // A browser draws no frames for a hidden page, which so asks for nothing.
-  setTimeout(() => requestAnimationFrame(refresh), refreshMs);
   render();
 }
 
-await refresh();
-addEventListener("hashchange", render);
-byId("span").addEventListener("change", render);
+async function keepFresh() {
+  // A browser draws no frames for a hidden page, which so asks for nothing.
+  await refresh().finally(() => setTimeout(() => requestAnimationFrame(keepFresh), refreshMs));
+}
+
+await keepFresh();
+addEventListener("hashchange", refresh);
+for (const id of ["span", "metric"]) byId(id).addEventListener("change", render);

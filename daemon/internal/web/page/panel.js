@@ -1,55 +1,74 @@
-// Each function here turns a model's panel into the nodes of one part of the page.
+// Each function here turns a model's details into the nodes of one card.
 
 import { el, set } from "./dom.js";
-import { count, figure, moment, plural, withCommands, words } from "./format.js";
+import { ago, count, duration, figure, moment, note, plural, withCommands, words } from "./format.js";
 
-const namesShown = 8;
+const paceRounds = 20;
 
-const chip = (level, ...text) => el(`span.chip.${level}`, text);
 const big = (value, unit) => el("p.big", value, unit && el("small", ` ${unit}`));
-const note = (...text) => el("p.note", text);
 const meter = (level, value, max, label) => set(el(`progress.${level}`), { value, max, "aria-label": label });
+const line = (...text) => el("p.note.line", text);
 
-// gravest returns the level of the worst active alert.
-export const gravest = ({ active }) => ["error", "warn"].find((level) => active.some((a) => a.level === level)) ?? "ok";
-
-export function headline({ status, active }) {
-  const describe = (a) => chip(a.level, words(a.event), a.count > 1 && ` × ${a.count}`);
-  return [
-    el("div.title", el("h2", status.model), el(`span.state.${status.state}`, status.state),
-      el("div.chips", active.length ? active.map(describe) : chip("ok", "no active alert"))),
-    note([plural(status.size, "value"), plural(status.steps, "step"),
-      status.upstream ? `gateway, uplink ${status.upstream.state}` : `step size ${figure(status.step_size)}`, status.protection].join(" · ")),
-  ];
+export function title({ status }, problems) {
+  // Every round waits for somebody. That is news only before the first step, or once it has raised an alert.
+  const routine = status.state === "waiting" && status.steps > 0 && !status.write_error && !problems.some((p) => p.event === "round_stalled");
+  return [el("h2", status.model), el("span.state", routine ? "training" : status.state)];
 }
 
-export function spent({ status, active }) {
-  const level = active.find((a) => a.event.startsWith("budget_"))?.level ?? "ok";
-  const share = status.budget ? (status.spent ?? Infinity) / status.budget : 0;
-  const amount = share >= 10 ? `${figure(share)} times` : `${Math.round(100 * share)}% of`;
-  return [
-    el("h3", "Spent"),
-    big(figure(status.spent), status.budget !== null && `of ${figure(status.budget)}`),
-    meter(level, Math.min(share, 1), 1, "Share of the budget that is spent"),
-    note(status.spent === 0 ? "No evidence of corruption, which does not prove a clean fleet." : `There is evidence of corruption worth ${amount} the budget.`),
-  ];
+export const about = ({ status }) => [plural(status.size, "value"), plural(status.steps, "step"),
+  status.upstream ? `gateway, uplink ${status.upstream.state}` : `step size ${figure(status.step_size)}`, status.protection].join(" · ");
+
+function pace(history) {
+  const rows = history.slice(-paceRounds).filter((row) => row.ts);
+  const times = rows.slice(1).map((row, i) => (Date.parse(row.ts) - Date.parse(rows[i].ts)) / 1000 / (row.round - rows[i].round));
+  const median = times.sort((a, b) => a - b)[times.length >> 1];
+  if (median === undefined) return null;
+  return median < 1 ? `${Number((1 / Math.max(median, 1e-3)).toPrecision(2))} rounds a second` : `A round every ${duration(median)}`;
 }
 
 function awaited({ state, have, need, waiting_for: names, write_error: writeError }) {
-  if (writeError && state === "waiting") return "Waiting for the disk.";
-  if (state === "paused") return "Paused: gradients are refused.";
-  if (state === "finished") return "Training has finished.";
-  const short = have < need && `Needs ${count(need - have)} more to close. `;
-  if (!names.length) return short || "Enough to close.";
-  return [short, "Waiting for ", el("span.names", names.slice(0, namesShown).join(", ")), names.length > namesShown && " and others", "."];
+  if (writeError && state === "waiting") return "Waiting for the disk";
+  if (state === "paused") return "Paused";
+  if (state === "finished") return "Finished";
+  if (names.length) return `Waiting for ${names.join(", ")}`;
+  return have < need ? `Needs ${count(need - have)} more to close` : "Enough to close";
 }
 
 export const round = ({ status }) => [
   el("h3", `Round ${count(status.round)}`),
-  big(count(status.have), `of ${plural(status.full, "gradient")}`),
+  big(count(status.have), `of ${count(status.full)} in`),
   meter("accent", status.have, status.full, "Gradients in the open round"),
-  note(awaited(status)),
+  line(awaited(status)),
 ];
+
+export const speed = ({ status, history, since_step: age }) => [
+  el("h3", status.steps ? "Since the last step" : "No step yet, after"),
+  big(duration(age)),
+  note(pace(history) ?? "The pace shows after two rounds."),
+];
+
+export function quality({ status: { evaluation, loss } }) {
+  const best = evaluation?.best;
+  const name = best?.metric ?? Object.keys(evaluation?.metrics ?? {}).sort()[0];
+  if (name === undefined) return [el("h3", "Loss"), big(figure(loss)), note("As the clients report it. No evaluator has scored the model.")];
+  return [
+    el("h3.line", name),
+    big(figure(evaluation.metrics[name]), name in evaluation.rounds && `at round ${count(evaluation.rounds[name])}`),
+    note(best ? `The best is ${figure(best.value)}, at round ${count(best.round)}.` : "No metric is set to pick a best model."),
+  ];
+}
+
+export function spent({ status }, problems) {
+  const level = problems.find((p) => p.event.startsWith("budget_"))?.level ?? "ok";
+  const share = status.budget ? (status.spent ?? Infinity) / status.budget : 0;
+  const amount = share >= 2 ? `${figure(share)} times` : `${Math.round(100 * share)}% of`;
+  return [
+    el("h3", "Corruption spent"),
+    big(figure(status.spent), status.budget !== null && `of ${figure(status.budget)}`),
+    meter(level, Math.min(share, 1), 1, "Share of the budget that is spent"),
+    note(status.spent === 0 ? "No evidence of any" : `${amount} the budget`),
+  ];
+}
 
 export const exposure = ({ status }) => [
   el("h3", "Exposure"),
@@ -73,43 +92,15 @@ export function bounds({ status: { bounds: b } }) {
   ];
 }
 
-function standing(client) {
-  if (client.quarantined) return chip("error", "quarantined");
-  if (client.suspect) return chip("warn", "suspect");
-  if (client.left_out) return chip("warn", "left out");
-  return client.ignored && chip("warn", "ignored");
-}
-
-export function clients({ status, order }) {
-  if (!order.length) return el("p.empty", "No client has been heard from.");
-  const rows = order.map((name) => {
-    const client = status.clients[name];
-    const refusals = Object.entries(client.refused);
-    const causes = [client.reason, refusals.length && `refused: ${refusals.map(([code, n]) => `${count(n)} ${code}`).join(", ")}`].filter(Boolean);
-    return el("tbody",
-      el("tr",
-        set(el("th", el("span.name", name), " ", standing(client)), { scope: "row" }),
-        el("td", count(client.accepted)),
-        el("td", count(refusals.reduce((sum, [, n]) => sum + n, 0))),
-        el("td", `${figure(Math.round(1e4 * client.share) / 100)}%`),
-        el("td", figure(client.spent))),
-      causes.map((cause) => el("tr", set(el("td.note", cause), { colspan: 5 }))));
-  });
-  const unlisted = status.known_clients - order.length;
-  return [
-    el("table", el("thead", el("tr", ["Name", "Accepted", "Refused", "Share", "Spent"].map((title) => el("th", title)))), rows),
-    unlisted > 0 && note(`And ${count(unlisted)} more, which need a look less.`),
-  ];
-}
-
-export function alerts({ alerts, alerts_error: error }) {
+export function alerts({ alerts, alerts_error: error }, problems, now) {
   if (error) return el("p.empty", `The alerts cannot be read: ${error}`);
   if (!alerts.length) return el("p.empty", "No alerts.");
-  const isLatestAdvice = (a) => alerts.findLast((other) => other.action === a.action) === a;
+  // An alert about a lasting state has its advice at the top of the page, for as long as that holds.
+  const advises = (a) => ["rolled_back", "clients_identical"].includes(a.event) && alerts.find((other) => other.event === a.event) === a;
   // A message can quote a client, so only the action may show a command.
-  return el("ol", alerts.toReversed().map((a) =>
+  return el("ol", alerts.map((a) =>
     el(`li.${a.level}`,
-      el("p.heading", el("b", words(a.event)), el("span.at", `round ${count(a.round)} · ${moment(a.ts)}`)),
+      el("p.heading", el("b", words(a.event)), set(el("span.at", `round ${count(a.round)} · ${ago(a.ts, now)}`), { title: moment(a.ts) })),
       el("p.message", a.msg),
-      a.level !== "info" && isLatestAdvice(a) && note(withCommands(a.action)))));
+      advises(a) && note(withCommands(a.action)))));
 }
