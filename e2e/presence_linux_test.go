@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,10 +100,10 @@ func TestDevicesThatDieTogetherAreOneAlertThroughAKill(t *testing.T) {
 	}
 }
 
-// BenchmarkHugeFleet times the commands with 100,000 clients enrolled and known, while one of them keeps rounds going.
+// BenchmarkHugeFleet times the commands and the page with 100,000 clients enrolled and known, while one of them keeps rounds going.
 func BenchmarkHugeFleet(b *testing.B) {
 	const fleet = 100_000
-	d := prepare(b, "anonymous = true", "size = 1\nclients = 1000\nmin_clients = 1\ntolerate = 0\naggregator = 'mean'\ntimeout = '1s'\noptimizer.step = 1")
+	d := prepare(b, "anonymous = true\n[http]\nlisten = '127.0.0.1:0'", "size = 1\nclients = 1000\nmin_clients = 1\ntolerate = 0\naggregator = 'mean'\ntimeout = '1s'\noptimizer.step = 1")
 	enrolments := filepath.Join(d.Config.StateDir, "clients")
 	must(b, os.MkdirAll(enrolments, 0o700))
 	for i := range fleet {
@@ -128,19 +131,36 @@ func BenchmarkHugeFleet(b *testing.B) {
 			play()
 		}
 	})
+	fetch := func(path, client string) {
+		response, err := http.Get(d.Await("ready")["http"].(string) + path)
+		must(b, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		must(b, err)
+		if !bytes.Contains(body, []byte(`"name":"`+client+`"`)) {
+			b.Errorf("%s lacks %s: %.300s", path, client, body)
+		}
+	}
 	for name, run := range map[string]func(){
+		"page":   func() { fetch("/page.json", "sensor-1") },
+		"search": func() { fetch("/clients.json?model=m&text=sensor-9", "sensor-9") },
 		"idle":   func() { time.Sleep(200 * time.Millisecond) },
 		"status": func() { d.Command("status") },
 		"list":   func() { d.Command("client", "list") },
 	} {
 		const times = 5
 		longest.Store(0)
-		began := time.Now()
+		var took time.Duration
 		for range times {
+			if name == "page" {
+				time.Sleep(600 * time.Millisecond) // or the daemon would answer with its last report
+			}
+			began := time.Now()
 			run()
+			took += time.Since(began)
 		}
 		if name != "idle" {
-			b.ReportMetric(time.Since(began).Seconds()*1e3/times, name+"-ms")
+			b.ReportMetric(took.Seconds()*1e3/times, name+"-ms")
 		}
 		b.ReportMetric(float64(longest.Load())/1e6, name+"-longest-round-ms")
 	}

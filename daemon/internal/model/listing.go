@@ -25,15 +25,16 @@ const (
 	Silent      Standing = "silent"
 	NeverHeard  Standing = "never_heard"
 	Fine        Standing = "fine"
+	Unseen      Standing = "unseen" // remembered with no last sighting, as after a revocation
 )
 
-var gravestFirst = []Standing{Quarantined, Suspect, Ignored, LeftOut, Silent, NeverHeard, Fine}
+var gravestFirst = []Standing{Quarantined, Suspect, Ignored, LeftOut, Silent, NeverHeard, Fine, Unseen}
 
-func standingOf(c admin.ClientStatus, neverHeard bool) Standing {
-	return gravestFirst[slices.Index([]bool{c.Quarantined, c.Suspect, c.Ignored, c.LeftOut, c.Silent, neverHeard, true}, true)]
+func standingOf(c admin.ClientStatus, neverHeard, seen bool) Standing {
+	return gravestFirst[slices.Index([]bool{c.Quarantined, c.Suspect, c.Ignored, c.LeftOut, c.Silent, neverHeard, seen, true}, true)]
 }
 
-// Place is where a client comes in a list: by standing, then by name. The zero value is before all.
+// Place is where a client comes in a list: by standing, then by name.
 type Place struct {
 	Standing Standing `json:"standing"`
 	Name     string   `json:"name"`
@@ -53,7 +54,19 @@ func stem(name string) string { return strings.TrimRightFunc(name, unicode.IsDig
 type Query struct {
 	Text  string   // a part of the name, in any case
 	Only  Standing // empty for all
-	After Place
+	After Place    // the last client of the page before, if any
+}
+
+// compare puts first the client whose whole name was asked for, however many names contain it.
+func (q Query) compare(a, b Place) int {
+	switch exactA, exactB := strings.EqualFold(a.Name, q.Text), strings.EqualFold(b.Name, q.Text); {
+	case exactA == exactB:
+		return a.compare(b)
+	case exactA:
+		return -1
+	default:
+		return 1
+	}
 }
 
 // Entry is one client in a [Listing].
@@ -66,7 +79,7 @@ type Entry struct {
 type Group struct {
 	Standing Standing `json:"standing"`
 	Count    int      `json:"count"`
-	First    []string `json:"first"` // up to [PageSize] names
+	Names    []string `json:"names"` // the first [PageSize]
 }
 
 // Listing is one page of the known and the enrolled clients.
@@ -96,7 +109,7 @@ type tally struct {
 func (m *Model) Search(q Query, neverHeard []string) *Search {
 	q.Text = strings.ToLower(strings.TrimSpace(q.Text))
 	s := &Search{query: q, neverHeard: neverHeard, groups: map[Standing]*tally{}}
-	s.page.compare = func(a, b Entry) int { return a.compare(b.Place) }
+	s.page.compare = func(a, b Entry) int { return q.compare(a.Place, b.Place) }
 	for _, standing := range gravestFirst {
 		s.groups[standing] = &tally{first: least[Place]{compare: Place.compare}}
 	}
@@ -116,7 +129,7 @@ func (s *Search) consider(r round.Record, neverHeard bool) {
 		return
 	}
 	status := s.status(r)
-	e := Entry{Place{standingOf(status, neverHeard), r.Name}, status}
+	e := Entry{Place{standingOf(status, neverHeard, !r.LastSeen.IsZero()), r.Name}, status}
 	group := s.groups[e.Standing]
 	group.count++
 	group.first.add(e.Place)
@@ -124,7 +137,7 @@ func (s *Search) consider(r round.Record, neverHeard bool) {
 		return
 	}
 	s.matches++
-	if e.compare(s.query.After) <= 0 {
+	if s.query.After != (Place{}) && s.query.compare(e.Place, s.query.After) <= 0 {
 		s.before++
 	} else if s.page.wants(e) {
 		detach(&e.ClientStatus, r)
@@ -142,7 +155,7 @@ func (s *Search) Finish() Listing {
 		if t := s.groups[standing]; t.count > 0 {
 			g := Group{Standing: standing, Count: t.count}
 			for _, place := range firstPage(t.first.sorted()) {
-				g.First = append(g.First, place.Name)
+				g.Names = append(g.Names, place.Name)
 			}
 			l.Groups = append(l.Groups, g)
 		}

@@ -114,28 +114,3 @@ func (r *Runner) Rounds(from uint64, room int64) (page admin.HistoryPage, err er
 	}
 	return page, err
 }
-
-// Point is a row of the history, for the page.
-type Point struct {
-	experiment.Row
-	Age float64 `json:"age"` // in seconds by the daemon's clock, which need not agree with the browser's
-}
-
-// Series is the history as the page draws it, oldest first.
-type Series struct {
-	Recent []Point `json:"recent"`
-	Whole  []Point `json:"whole"` // empty while Recent holds it all
-}
-
-// Series waits for a step that is under way.
-func (r *Runner) Series() (s Series, err error) {
-	rows, err := r.Rows()
-	points := make([]Point, len(rows))
-	for i, row := range rows {
-		points[i] = Point{row, max(0, time.Since(time.UnixMilli(int64(row.Time))).Round(time.Second).Seconds())}
-	}
-	if s.Recent = points[max(0, len(points)-experiment.RecentRows):]; len(points) > len(s.Recent) {
-		s.Whole = points
-	}
-	return s, err
-}

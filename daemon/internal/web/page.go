@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
-	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/jsonx"
 )
 
@@ -32,10 +32,11 @@ type panel struct {
 
 // details are sent only for the model that the page has open.
 type details struct {
-	Status    admin.Status   `json:"status"`
-	SinceStep float64        `json:"since_step"` // in seconds
-	Listing   model.Listing  `json:"listing"`
-	History   []runner.Point `json:"history"`
+	Status    admin.Status     `json:"status"`
+	SinceStep float64          `json:"since_step"` // in seconds
+	Stepped   bool             `json:"stepped"`    // or else SinceStep counts from the daemon's start
+	Listing   model.Listing    `json:"listing"`
+	History   []experiment.Row `json:"history"`
 
 	Alerts      []admin.Alert `json:"alerts"` // newest first
 	AlertsError string        `json:"alerts_error,omitzero"`
@@ -48,8 +49,8 @@ func panels(m Model) func() (panel, error) {
 		gauges, gaugesErr := m.Gauges()
 		status, statusErr := m.Status()
 		listing, listingErr := m.List(model.Query{})
-		series, historyErr := m.Series()
-		d := &details{Status: status, SinceStep: gauges.SinceStep.Seconds(), Listing: listing, History: series.Recent}
+		history, historyErr := m.Rows()
+		d := &details{Status: status, SinceStep: gauges.SinceStep.Seconds(), Stepped: gauges.Rounds > 0, Listing: listing, History: history}
 		if err := log.update(m, gauges.LastAlert); err != nil {
 			d.AlertsError = err.Error()
 		}

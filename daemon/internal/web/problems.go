@@ -88,7 +88,7 @@ func problems(active alert.Active, log *alertLog, status admin.Status, groups []
 		p := problem{Event: event, Level: event.Level()}
 		for _, g := range groups {
 			if slices.Contains(concerned[event], g.Standing) {
-				p.Clients, p.Count = append(p.Clients, g.First...), p.Count+g.Count
+				p.Clients, p.Count = append(p.Clients, g.Names...), p.Count+g.Count
 			}
 		}
 		if event == alert.RoundStalled && len(status.WaitingFor) > p.Count {

@@ -18,6 +18,7 @@ import (
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
@@ -60,7 +61,7 @@ type Model interface {
 	Name() string
 	CanSave() bool
 	Gauges() (runner.Gauges, error)
-	Series() (runner.Series, error)
+	Rows() ([]experiment.Row, error)
 	Status() (admin.Status, error)
 	List(model.Query) (model.Listing, error)
 	Alerts() ([]store.Alert, error)

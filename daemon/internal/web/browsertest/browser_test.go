@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/testneed"
@@ -113,7 +115,17 @@ func (b browser) open(address string) {
 // press sends keys to whatever has the focus.
 func (b browser) press(keys string) {
 	b.t.Helper()
-	b.do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		// One event carries the key and its text, as from a keyboard, or the page could not hold the text back.
+		events := kb.Encode(key)
+		down := *events[0]
+		down.Text = events[1].Text
+		for _, event := range []input.DispatchKeyEventParams{down, *events[len(events)-1]} {
+			if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, event); err != nil {
+				b.t.Fatal(err)
+			}
+		}
+	}
 }
 
 // lacks checks that an element does not show text.

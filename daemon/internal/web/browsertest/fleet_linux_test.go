@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp/kb"
 
@@ -27,6 +28,7 @@ func TestANewDaemonSaysWhatComesNextUntilItFreezes(t *testing.T) {
 	}
 	b.await("#verdict .chips", "cork\ndelft\nespoo")
 	b.lacks("#verdict", "bergen")
+	b.lacks("#verdict", "client add")
 	b.look("waiting", 1280, "dark")
 	b.look("waiting-phone", 390, "light")
 
@@ -45,26 +47,35 @@ func TestANewDaemonSaysWhatComesNextUntilItFreezes(t *testing.T) {
 }
 
 func TestAnyOfThousandsIsFoundByKeyboard(t *testing.T) {
-	const fleet, dead = 3000, 120
+	const fleet, regular, dead = 3000, 150, 120 // the first 150 keep a rhythm, and 120 of them then stop
 	b := newBrowser(t)
-	d := daemontest.Start(t, "nats.anonymous = true\nhttp.listen = '127.0.0.1:0'\n[model.m]\nsize = 1\nclients = 3000\nmin_clients = 1\n"+
+	d := daemontest.Start(t, "nats.anonymous = true\nhttp.listen = '127.0.0.1:0'\n[model.m]\nsize = 1\nclients = 150\nmin_clients = 1\n"+
 		"tolerate = 0\naggregator = 'mean'\ntimeout = '20ms'\nstall_after = '3s'\noptimizer.step = 1")
 	d.Enrol("unplugged", transport.RoleClient)
 	peer := daemontest.Dial(t, transport.Credentials{URL: d.URL()})
-	wake := func(from int) {
-		for i := from; i < fleet; i++ {
+	wake := func(from, to int) {
+		for i := from; i < to; i++ {
 			if err := peer.Publish(transport.Grad.ClientSubject("m", fmt.Sprint("sensor-", i)), []byte("[0]")); err != nil {
 				t.Fatal(err)
 			}
-			if i%500 == 499 {
-				peer.Ask("m.info.sensor-2999", nil) // lets the daemon catch up
-			}
 		}
+		peer.Ask(fmt.Sprint("m.info.sensor-", to-1), nil) // is answered after them
+		time.Sleep(10 * time.Millisecond)
 	}
-	wake(0)
+	for from := regular; from < fleet; from += regular {
+		wake(from, from+regular)
+	}
+	for range 30 {
+		wake(0, regular)
+	}
+	daemontest.Eventually(t, "the dead are silent", func() bool { wake(dead, regular); return d.Status("m").SilentClients >= dead })
 	b.open(d.Await("ready")["http"].(string))
+	b.await("#verdict", "clients are silent")
+	b.await("#verdict .chips", "sensor-0\nsensor-1\n")
 	b.await("#standings", "all 3,001")
-	b.await("#clients tbody", "unplugged never heard\tnever")
+	b.await("#clients tbody", "sensor-0 silent")
+	b.look("fleet", 1280, "light")
+	b.look("fleet-phone", 390, "dark")
 
 	b.press("/SOR-2718")
 	b.await("#standings", "all 1\n")
@@ -82,15 +93,19 @@ func TestAnyOfThousandsIsFoundByKeyboard(t *testing.T) {
 	}
 	b.await("#clients tbody:last-child", "sensor-2799")
 
-	t.Log("those that go quiet are named at the top, and their names lead to their rows")
-	for range 30 {
-		wake(0)
-	}
-	daemontest.Eventually(t, "the dead are silent", func() bool { wake(dead); return d.Status("m").SilentClients >= dead })
-	b.await("#verdict", "clients are silent")
-	b.value("document.querySelector('#verdict [data-find=\"\"]').click()")
+	t.Log("the top of the page leads to the list, which can show one standing")
+	b.value(`document.querySelector('#verdict [data-find=""]').click()`)
 	b.await("#standings", "all 3,001")
-	b.await("#clients", "sensor-0 silent")
-	b.look("fleet", 1280, "light")
-	b.look("fleet-phone", 390, "dark")
+	b.value("document.querySelector('[data-only=never_heard]').click()")
+	b.await("#clients tbody", "unplugged never heard\tnever")
+	b.value(`document.querySelector('[data-only=""]').click()`)
+
+	t.Log("a whole name comes first, before graver clients whose names contain it")
+	daemontest.Eventually(t, "one is back", func() bool {
+		peer.Say("m.grad.sensor-1", "[0]")
+		return !d.Status("m").Clients["sensor-1"].Silent
+	})
+	b.press("sensor-1")
+	b.await("#pager", "of 1,111")
+	b.expect("document.querySelector('#clients .name').textContent", "sensor-1")
 }

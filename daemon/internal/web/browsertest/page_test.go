@@ -20,6 +20,8 @@ import (
 
 const longName = "vibration-of-the-bearings-on-line-4-in-the-northern-plant-2027-b"
 
+const markup = "<img src=x>"
+
 const settings = `
 nats.anonymous = true
 http.listen = "127.0.0.1:0"
@@ -29,6 +31,7 @@ clients = 7
 min_clients = 7
 optimizer = {smoothness = 40, convexity = 0.01, noise = 0}
 budget.window = 100
+evaluation.metric = "accuracy"
 [model.` + longName + `]
 size = 2
 clients = 1
@@ -69,9 +72,22 @@ func (f *fleet) answer(clients []string, scale float64) {
 	}
 }
 
+// score reports an accuracy that peaks at round 200, and a figure whose name is markup.
+func (f *fleet) score() {
+	f.t.Helper()
+	accuracy := 0.94 - 0.5*math.Exp(-float64(f.round)/30) - 0.0001*math.Abs(float64(f.round-200))
+	report := fmt.Sprintf(`{"round":%d,"metrics":{"accuracy":%v,%q:7}}`, f.round, accuracy, markup)
+	if _, err := f.conn.Request(transport.Report.ClientSubject("anomalies", "judge"), []byte(report), time.Minute); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
 func (f *fleet) train(until int, scale float64) {
 	f.t.Helper()
 	for ; f.round < until; f.round++ {
+		if f.round%10 == 0 {
+			f.score()
+		}
 		f.answer(sites, scale)
 	}
 }
@@ -95,7 +111,10 @@ func TestThePage(t *testing.T) {
 	b.await("#round", "Round 220")
 	b.await("#round", "Waiting for faro, graz")
 	daemontest.Eventually(t, "the round is slow", func() bool { return d.Status("anomalies").State == transport.StateWaiting })
-	b.await("#speed", "2\u00a0s")
+	daemontest.Eventually(t, "the page has seen that", func() bool {
+		return b.value("parseInt(document.querySelector('#speed .big').innerText) >= 2") == "true"
+	})
+	b.await("#speed", "round")
 	b.await("#verdict", "Nothing is wrong")
 	b.await("#title", "training")
 	b.expect("document.querySelectorAll('.warn, .error').length", "0")
@@ -114,9 +133,15 @@ func TestThePage(t *testing.T) {
 	b.look("attack-phone", 390, "light")
 	b.expect(`[...document.querySelectorAll("#verdict code")].find(e => e.textContent.includes("revoke")).getBoundingClientRect().bottom < 640`, "true")
 	b.await("#clients tbody", "faro suspect")
-	b.expect(`[...document.querySelectorAll("#clients tr > :nth-child(3)")].slice(0, 3).map(e => e.textContent).join().replace(/1\d(\.\d)?%/, "a sixth")`, "Share,0%,a sixth")
+	b.expect(`[...document.querySelectorAll("#clients tr > :nth-child(3)")].slice(0, 3).map(e => e.textContent).join().replace(/1\d(\.\d)?%/, "a sixth").replace(/0(\.0\d)?%/, "none")`, "Share,none,a sixth")
 	b.await("#bounds", "budget.scale is not set")
-	b.expect("document.querySelectorAll('.plot polyline').length", "4")
+	b.expect("document.querySelectorAll('.plot polyline').length", "5")
+
+	t.Log("it shows an evaluator's figures, and marks the best model")
+	b.await("#quality", "Best: 0.939 at round 200")
+	b.expect("document.querySelectorAll('#metric-chart .best').length", "1")
+	b.await("#metric", markup)
+	b.expect("document.querySelectorAll('main img').length", "0")
 
 	t.Log("it fits each screen, in both schemes")
 	light, dark := b.look("desktop", 1280, "light"), b.look("desktop-dark", 1280, "dark")
@@ -164,7 +189,6 @@ func TestThePage(t *testing.T) {
 	b.look("revoked", 1280, "light")
 
 	t.Log("what a client sends stays text")
-	const markup = "<img src=x>"
 	b.value("document.querySelector('nav a:last-child').click()")
 	for range 5 {
 		f.send(longName, longName, `["`+markup+`",1]`)
@@ -181,6 +205,9 @@ func TestThePage(t *testing.T) {
 	t.Log("values that span decades get a logarithmic axis")
 	f.send(longName, "far-out", "[1e-30,0]")
 	b.await("#norm-chart", "log scale")
+	f.send(longName, "far-out", "[0,0]")
+	b.await("#norm-chart .at", "round 3")
+	b.expect(`(y => y.at(-1) > y.at(-2))([...document.querySelector("#norm-chart polyline").points].map(p => p.y))`, "true") // 0 is below the least
 	b.look("logarithmic", 1280, "dark")
 
 	t.Log("it says when the daemon is away, and comes back with it")

@@ -128,6 +128,6 @@ export class Chart {
     show(this.#legend,
       this.lines.map(({ key, label, kind }) => el(`span.key.${kind}`, label, el("b", figure(chosen[key])))),
       el("span.at", `round ${count(chosen.round)}`),
-      el("span.scale", pointing && chosen.ts ? moment(chosen.ts) : axis.log && "log scale"));
+      el("span.scale", pointing ? moment(chosen.ts) : axis.log && "log scale"));
   }
 }

@@ -4,9 +4,13 @@ import { ask } from "./daemon.js";
 import { byId, el, set, show } from "./dom.js";
 import { ago, chip, count, figure, note, words } from "./format.js";
 
-const levels = { quarantined: "error", suspect: "error", never_heard: "quiet", fine: "ok" };
+const levels = { quarantined: "error", never_heard: "quiet", fine: "ok", unseen: "quiet" };
 const levelOf = (standing) => levels[standing] ?? "warn";
-const meanings = { ignored: "the aggregator keeps almost none of its gradients", left_out: "its gradients come too late for their rounds" };
+const meanings = {
+  ignored: "the aggregator keeps almost none of its gradients",
+  left_out: "its gradients come too late for their rounds",
+  unseen: "revoked, or last heard before an upgrade or a restore",
+};
 
 const percent = (share) => `${figure(Math.round(1e4 * share) / 100)}%`;
 

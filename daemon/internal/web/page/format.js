@@ -27,7 +27,7 @@ export function duration(seconds) {
 
 // ago rounds the first seconds away, so that a busy fleet's times hold still.
 export function ago(timestamp, now) {
-  const seconds = (Date.parse(now) - Date.parse(timestamp)) / 1000;
+  const seconds = (now - Date.parse(timestamp)) / 1000;
   return seconds < 5 ? "now" : `${duration(seconds)} ago`;
 }
 

@@ -51,20 +51,21 @@ function drawCharts({ history, status: { steps, evaluation } }) {
 function render() {
   const model = openModel();
   const details = model?.details;
+  const now = data && Date.parse(data.now) + Date.now() - heardAt; // by the daemon's clock
   document.body.classList.toggle("stale", failure !== null);
   show(byId("connection"), failure ? el("span.error", "offline") : el("span.ok", "live"));
   show(byId("models"), data?.models.length > 1 && data.models.map((m) => tab(m, model)));
   show(byId("title"), details && cards.title(details, model.problems).slice(0, failure ? 1 : 2));
-  show(byId("verdict"), verdict({ data, model, failure, heardAt }));
+  show(byId("verdict"), verdict({ data, model, failure, heardAt, now }));
   show(byId("spoken"), byId("verdict").querySelector("h3")?.textContent);
   show(byId("footer"), data && `robustgd ${data.version} · read-only`);
   document.title = `${byId("verdict").querySelector(".error, .warn") ? "⚠ " : ""}${model ? `${model.name} · ` : ""}robustgd`;
 
   byId("model").hidden = !details;
   if (!details) return;
-  for (const id of ["round", "speed", "quality", "spent", "alerts", "exposure", "bounds", "about"]) show(byId(id), cards[id](details, model.problems, data.now));
+  for (const id of ["round", "speed", "quality", "spent", "alerts", "exposure", "bounds", "about"]) show(byId(id), cards[id](details, model.problems, now));
   drawCharts(details);
-  clients.update(model.name, details.listing, data.now);
+  clients.update(model.name, details.listing, now);
 }
 
 async function refresh() {
@@ -73,7 +74,9 @@ async function refresh() {
     render();
   }, overdueMs);
   try {
-    const fresh = await ask("page.json", { model: openModel()?.name ?? "" }, () => clearTimeout(overdue));
+    const model = openModel()?.name ?? "";
+    const fresh = await ask("page.json", { model }, () => clearTimeout(overdue));
+    if (model && model !== openModel()?.name) return; // the user has moved on
     [data, heardAt, failure] = [fresh, Date.now(), null];
   } catch (error) {
     clearTimeout(overdue);

@@ -19,11 +19,12 @@ export const about = ({ status }) => [plural(status.size, "value"), plural(statu
   status.upstream ? `gateway, uplink ${status.upstream.state}` : `step size ${figure(status.step_size)}`, status.protection].join(" · ");
 
 function pace(history) {
-  const rows = history.slice(-paceRounds).filter((row) => row.ts);
+  const rows = history.slice(-paceRounds);
   const times = rows.slice(1).map((row, i) => (Date.parse(row.ts) - Date.parse(rows[i].ts)) / 1000 / (row.round - rows[i].round));
   const median = times.sort((a, b) => a - b)[times.length >> 1];
   if (median === undefined) return null;
-  return median < 1 ? `${Number((1 / Math.max(median, 1e-3)).toPrecision(2))} rounds a second` : `A round every ${duration(median)}`;
+  if (median < 0.01) return "Over 100 rounds a second"; // the history has whole milliseconds
+  return median < 0.9 ? `${Number((1 / median).toPrecision(2))} rounds a second` : `A round every ${duration(median)}`;
 }
 
 function awaited({ state, have, need, waiting_for: names, write_error: writeError }) {
@@ -41,20 +42,20 @@ export const round = ({ status }) => [
   line(awaited(status)),
 ];
 
-export const speed = ({ status, history, since_step: age }) => [
-  el("h3", status.steps ? "Since the last step" : "No step yet, after"),
+export const speed = ({ history, stepped, since_step: age }) => [
+  el("h3", stepped ? "Since the last step" : "No step since the start"),
   big(duration(age)),
-  note(pace(history) ?? "The pace shows after two rounds."),
+  note(pace(history) ?? "No pace yet"),
 ];
 
 export function quality({ status: { evaluation, loss } }) {
   const best = evaluation?.best;
   const name = best?.metric ?? Object.keys(evaluation?.metrics ?? {}).sort()[0];
-  if (name === undefined) return [el("h3", "Loss"), big(figure(loss)), note("As the clients report it. No evaluator has scored the model.")];
+  if (name === undefined) return [el("h3", "Loss"), big(figure(loss)), note("As the clients report it")];
   return [
     el("h3.line", name),
     big(figure(evaluation.metrics[name]), name in evaluation.rounds && `at round ${count(evaluation.rounds[name])}`),
-    note(best ? `The best is ${figure(best.value)}, at round ${count(best.round)}.` : "No metric is set to pick a best model."),
+    note(best ? `Best: ${figure(best.value)} at round ${count(best.round)}` : "No best model is kept yet"),
   ];
 }
 

@@ -34,9 +34,9 @@ const step = ({ purpose, command }) => el("p.step", purpose, el("code", command)
 const card = (level, title, facts, advice) =>
   el(`section.card.problem.${level}`, el("div", el("h3", title), facts), advice && el("div", advice));
 
-const names = (first, total) => total > 0 && el("p.chips",
+const names = (first, total, rest = `${count(total - namesShown)} more`) => total > 0 && el("p.chips",
   first.slice(0, namesShown).map((name) => set(el("button.chip", name), { "data-find": name, title: "Find this client" })),
-  total > namesShown && set(el("button.chip", `and ${count(total - namesShown)} more`), { "data-find": "" }));
+  total > namesShown && set(el("button.chip", `and ${rest}`), { "data-find": "" }));
 
 function problemCards(problems, model, now) {
   const inspect = `robustgd status ${model}`;
@@ -44,36 +44,33 @@ function problemCards(problems, model, now) {
   return problems.map((p) => {
     const steps = p.steps.filter(({ command }) => !given.has(command) && given.add(command));
     return card(`${p.level}.past`, titleOf(p),
-      [names(p.clients, p.count), p.ts && note(`Raised ${ago(p.ts, now).replace("now", "just now")}: `, p.msg)],
+      [names(p.clients, p.count, p.event === "round_stalled" ? "others" : undefined), p.ts && note(`Raised ${ago(p.ts, now).replace("now", "just now")}: `, p.msg)],
       [p.advice && el("p", withCommands(p.advice)), (steps.length ? steps : [{ purpose: "For details", command: inspect }]).map(step)]);
   });
 }
 
-function connecting({ urls, enrol }, model) {
-  return [
-    enrol && step({ purpose: "To enrol a client", command: "robustgd client add NAME > NAME.json" }),
-    el("p", enrol ? "Start each client with its credentials file" : "Start each client", " and the model ", el("code", model), "."),
-    urls.length ? urls.map((url, i) => step({ purpose: i ? "or at" : "On the daemon's machine, connect at", command: url }))
-      : note("Clients connect to the NATS server that nats.url names."),
-  ];
+const neverHeard = (listing) => listing.groups.find((g) => g.standing === "never_heard") ?? { names: [], count: 0 };
+const missing = ({ names: first, count: n }) => n > 0 && [note(`Enrolled, but never heard: ${count(n)}`), names(first, n)];
+
+// startCard is for a model that has taken no step.
+function startCard({ status, listing }, { urls, enrol }) {
+  const facts = el("p", `It has ${count(status.have)} of the ${plural(status.need, "gradient")} that a round needs.`);
+  return card("accent.past", listing.matches ? "Waiting for the first round" : "No client has connected yet", [facts, missing(neverHeard(listing))], [
+    enrol && listing.matches < status.full && step({ purpose: "To enrol a client", command: "robustgd client add NAME > NAME.json" }),
+    el("p", "Start each client on the model ", el("code", status.model), enrol && ", with its credentials file", "."),
+    urls.map((url, i) => step({ purpose: i ? "or at" : "From the daemon's machine, connect at", command: url })),
+    !urls.length && note("Clients connect to the NATS server that nats.url names."),
+  ]);
 }
 
-// calmCard is for a model with no active alert.
-function calmCard({ status, listing }, entrance, alone) {
-  const unheard = listing.groups.find((g) => g.standing === "never_heard");
-  const missing = unheard && [note(`Enrolled, but never heard: ${count(unheard.count)}`), names(unheard.first, unheard.count)];
+// calmCard is for a model that has trained, and has no active alert.
+function calmCard({ status, listing }, othersAreFine) {
   if (status.state === "finished") {
     const command = `robustgd export ${status.model}${status.evaluation?.best ? " --best" : ""} --out model.safetensors`;
     return card("ok.past", "Training has finished", null, step({ purpose: "To save the model", command }));
   }
-  if (status.steps > 0) {
-    const heard = listing.matches - (unheard?.count ?? 0);
-    return card("ok.past", alone ? "Nothing is wrong" : "This model is fine", note(`No alert is active, and ${plural(heard, "client")} ${heard === 1 ? "is" : "are"} known.`),
-      missing && el("div.quiet", missing));
-  }
-  const title = listing.matches ? "Waiting for the first round" : "No client has connected yet";
-  const facts = [el("p", `${count(status.have)} of the ${plural(status.need, "gradient")} that it needs ${status.have === 1 ? "is" : "are"} in.`), missing];
-  return card("accent.past", title, facts, connecting(entrance, status.model));
+  const unheard = missing(neverHeard(listing));
+  return card("ok.past", othersAreFine ? "Nothing is wrong" : "This model is fine", note("No alert is active."), unheard && el("div.quiet", unheard));
 }
 
 const checkService = [
@@ -100,13 +97,15 @@ function elsewhere(models) {
     models.map((m) => el("p", set(el("a", m.name), { href: `#${m.name}` }), `: ${titleOf(m.problems[0])}`)));
 }
 
-export function verdict({ data, model, failure, heardAt }) {
-  const own = model && problemCards(model.problems, model.name, data.now);
+export function verdict({ data, model, failure, heardAt, now }) {
+  const own = model && problemCards(model.problems, model.name, now);
   if (failure) {
     const since = heardAt && note(`All below is how things stood at ${moment(heardAt)}.`);
     return [card("error", failure, [el("p", "It has stopped or frozen, or the way to it is cut."), since], checkService), own];
   }
   const trouble = [...daemonCards(data, model), ...(own ?? [])];
   const others = elsewhere(data.models.filter((m) => m !== model && m.problems.length));
-  return trouble.length ? [trouble, others] : [others, model.details && calmCard(model.details, data.entrance, !others)];
+  const details = model?.details;
+  const starting = details?.status.steps === 0 && startCard(details, data.entrance);
+  return [trouble, others, starting || (!trouble.length && details && calmCard(details, !others))];
 }
