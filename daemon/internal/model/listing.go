@@ -95,12 +95,13 @@ type Search struct {
 	walk
 	query           Query
 	neverHeard      []string
-	groups          map[Standing]*tally
+	groups          map[Standing]*members
 	page            least[Entry]
 	before, matches int
 }
 
-type tally struct {
+// members counts the clients of a standing, and keeps the first.
+type members struct {
 	count int
 	first least[Place]
 }
@@ -108,10 +109,10 @@ type tally struct {
 // Search begins one, between steps. neverHeard has the enrolled clients that have sent nothing, in order.
 func (m *Model) Search(q Query, neverHeard []string) *Search {
 	q.Text = strings.ToLower(strings.TrimSpace(q.Text))
-	s := &Search{query: q, neverHeard: neverHeard, groups: map[Standing]*tally{}}
+	s := &Search{query: q, neverHeard: neverHeard, groups: map[Standing]*members{}}
 	s.page.compare = func(a, b Entry) int { return q.compare(a.Place, b.Place) }
 	for _, standing := range gravestFirst {
-		s.groups[standing] = &tally{first: least[Place]{compare: Place.compare}}
+		s.groups[standing] = &members{first: least[Place]{compare: Place.compare}}
 	}
 	s.start(m, func(r round.Record) {
 		if r.LastSeen.IsZero() {

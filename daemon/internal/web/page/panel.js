@@ -101,7 +101,7 @@ export function alerts({ alerts, alerts_error: error }, problems, now) {
   // A message can quote a client, so only the action may show a command.
   return el("ol", alerts.map((a) =>
     el(`li.${a.level}`,
-      el("p.heading", el("b", words(a.event)), set(el("span.at", `round ${count(a.round)} · ${ago(a.ts, now)}`), { title: moment(a.ts) })),
+      el("p.heading", el("b", words(a.event)), set(el("span.at", a.by && `by ${a.by} · `, `round ${count(a.round)} · ${ago(a.ts, now)}`), { title: moment(a.ts) })),
       el("p.message", a.msg),
       advises(a) && note(withCommands(a.action)))));
 }

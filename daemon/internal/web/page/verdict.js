@@ -56,7 +56,7 @@ const missing = ({ names: first, count: n }) => n > 0 && [note(`Enrolled, but ne
 function startCard({ status, listing }, { urls, enrol }) {
   const facts = el("p", `It has ${count(status.have)} of the ${plural(status.need, "gradient")} that a round needs.`);
   return card("accent.past", listing.matches ? "Waiting for the first round" : "No client has connected yet", [facts, missing(neverHeard(listing))], [
-    enrol && listing.matches < status.full && step({ purpose: "To enrol a client", command: "robustgd client add NAME > NAME.json" }),
+    enrol && listing.matches < status.full && step({ purpose: "To enrol a client", command: "robustgd client add NAME --out NAME.json" }),
     el("p", "Start each client on the model ", el("code", status.model), enrol && ", with its credentials file", "."),
     urls.map((url, i) => step({ purpose: i ? "or at" : "From the daemon's machine, connect at", command: url })),
     !urls.length && note("Clients connect to the NATS server that nats.url names."),
