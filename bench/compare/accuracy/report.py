@@ -78,12 +78,14 @@ def peers(runs: Runs, seeds: int) -> str:
     def score(defence: str, attack: str) -> float:
         return mean(runs.accuracies(Cell(MAIN, defence, attack), seeds))
 
-    # What hurts one peer most tends to hurt the next, which ends the losers' runs early.
-    attacks = sorted(ATTACKS, key=lambda attack: score(RIVAL, attack))
-    scores = best_worst_case(PEERS, attacks, score)
-    ranked = sorted(scores.items(), key=lambda item: -min(item[1].values()))
-    rows = ([name, ("" if len(met) == len(attacks) else "≤ ") + worst(met)] for name, met in ranked)
-    return table(["Peer", "Worst case"], rows)
+    def column(among: Iterable[str]) -> dict[str, str]:
+        # What hurts one peer most tends to hurt the next, which ends the losers' runs early.
+        attacks = sorted(among, key=lambda attack: score(RIVAL, attack))
+        scores = best_worst_case(PEERS, attacks, score)
+        return {name: ("" if len(met) == len(attacks) else "≤ ") + worst(met) for name, met in scores.items()}
+
+    standard, adaptive = column(STANDARD), column(ADAPTIVE)
+    return table(["Peer", "Standard", "Adaptive"], ([name, standard[name], adaptive[name]] for name in PEERS))
 
 
 def cells(runs: Runs, seeds: int, fleet: str, defences: Sequence[str], attacks: Sequence[str]) -> str:
