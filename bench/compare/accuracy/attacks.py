@@ -170,7 +170,7 @@ def take_turns(view: View, t: float) -> Floats:
 
 def swing(view: View, t: float) -> Floats:
     """Push each way in turn, so that the habit stays innocent."""
-    return view.own + (-1) ** (view.round_number // 25 + 1) * t * view.backwards
+    return np.asarray(view.own + (-1) ** (view.round_number // 25 + 1) * t * view.backwards)
 
 
 def crowd_out(view: View, _: float) -> Floats:
