@@ -64,6 +64,7 @@ type History struct {
 	journal store.Journal
 	bytes   int           // of the journal's rows
 	lossy   bool          // the journal has been thinned
+	spacing time.Duration // in place of writeInterval, if it is longer
 	paidAt  time.Duration // when the writes so far will have been due, at one in each writeInterval
 }
 
@@ -206,11 +207,18 @@ func (h *History) Secure(m store.Model, now time.Duration) error {
 	return h.writeWithin(2*writeBurst, m, now)
 }
 
+// Allow spaces the writes so that they take about 3 % of so many bytes a day.
+func (h *History) Allow(daily int64) {
+	const wholeBytes = 50e3
+	h.spacing = time.Duration(float64(24*time.Hour) * wholeBytes / (0.03 * float64(daily)))
+}
+
 func (h *History) writeWithin(burst int, m store.Model, now time.Duration) error {
-	if h.paidAt-now >= time.Duration(burst)*writeInterval {
+	interval := max(writeInterval, h.spacing)
+	if h.paidAt-now >= time.Duration(burst)*interval {
 		return nil
 	}
-	h.paidAt = max(h.paidAt, now) + writeInterval
+	h.paidAt = max(h.paidAt, now) + interval
 	return h.write(m)
 }
 

@@ -82,7 +82,9 @@ func (r *Runner) Check(m config.Model) error {
 func (r *Runner) Reconfigure(cfg *config.Config, m config.Model) error {
 	return r.onLoop(func() error {
 		r.saver.always = cfg.SyncAlways
-		r.saver.wear.Allow(cfg.DailyWrites / int64(len(cfg.Models)))
+		daily := cfg.DailyWrites / int64(len(cfg.Models))
+		r.saver.wear.Allow(daily)
+		r.history.Allow(daily)
 		r.outbox.hook.Configure(cfg.Notify)
 		r.checkpoints.resize(r.model.Learner(), checkpointSpace(cfg, m))
 		if r.model.Runs(m) {
