@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -131,12 +133,15 @@ func BenchmarkHugeFleet(b *testing.B) {
 			play()
 		}
 	})
+	// fetch waits for a fresh answer: after 0.75 s the daemon gives the page its last one, and says that it is busy.
 	fetch := func(path, client string) {
-		response, err := http.Get(d.Await("ready")["http"].(string) + path)
-		must(b, err)
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		must(b, err)
+		var body []byte
+		for busy := regexp.MustCompile(`"busy_seconds":[0-9.]{2}`); body == nil || busy.Match(body); {
+			response, err := http.Get(d.Await("ready")["http"].(string) + path)
+			must(b, err)
+			body, err = io.ReadAll(response.Body)
+			must(b, errors.Join(err, response.Body.Close()))
+		}
 		if !bytes.Contains(body, []byte(`"name":"`+client+`"`)) {
 			b.Errorf("%s lacks %s: %.300s", path, client, body)
 		}

@@ -91,7 +91,7 @@ func problems(active alert.Active, log *alertLog, status admin.Status, groups []
 				p.Clients, p.Count = append(p.Clients, g.Names...), p.Count+g.Count
 			}
 		}
-		if event == alert.RoundStalled && len(status.WaitingFor) > p.Count {
+		if event == alert.RoundStalled && len(status.WaitingFor) > 0 {
 			p.Clients, p.Count = status.WaitingFor, len(status.WaitingFor)
 		}
 		if alerts := log.ofEvent[event]; len(alerts) > 0 {
@@ -100,8 +100,13 @@ func problems(active alert.Active, log *alertLog, status admin.Status, groups []
 		}
 		all = append(all, p)
 	}
-	slices.SortStableFunc(all, func(a, b problem) int { return cmp.Compare(a.Level, b.Level) }) // "error" before "warn"
+	slices.SortStableFunc(all, func(a, b problem) int { return cmp.Compare(a.rank(), b.rank()) })
 	return all
+}
+
+// rank puts first what risks the model, then what has stopped its training.
+func (p *problem) rank() int {
+	return slices.Index([]bool{p.Level == "error", p.Event == alert.RoundStalled || p.Event == alert.TrainingPaused, true}, true)
 }
 
 // instruction matches a sentence that [admin.Advise] has added to an action.

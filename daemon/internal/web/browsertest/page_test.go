@@ -222,6 +222,28 @@ func TestThePage(t *testing.T) {
 	b.expect("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.origin + '/')).length", "0")
 }
 
+func TestIgnoredAndMissingClientsAreNamed(t *testing.T) {
+	b := newBrowser(t)
+	d := daemontest.Start(t, "nats.anonymous = true\nhttp.listen = '127.0.0.1:0'\n[model.m]\nsize = 2\nclients = 7\nmin_clients = 7\n"+
+		"aggregator = 'trimmed-mean'\nstall_after = '1s'\noptimizer.step = 0.01")
+	peer, random := daemontest.Dial(t, transport.Credentials{URL: d.URL()}), rand.New(rand.NewPCG(3, 4))
+	answer := func(clients []string) {
+		for _, client := range clients {
+			offset := map[string]float64{"graz": 1.5}[client] // honest, but always the one that is trimmed
+			peer.Say("m.grad."+client, fmt.Sprintf("[%v,%v]", 1+offset+random.Float64(), 1+offset+random.Float64()))
+		}
+	}
+	for range 150 {
+		answer(sites)
+	}
+	answer(sites[2:])
+	b.open(d.Await("ready")["http"].(string))
+	b.await("#verdict", "1 client is ignored\n\ngraz")
+	b.await("#verdict", "Training has stalled\n\naarhus\nbergen")
+	b.await("#clients tbody", "graz ignored")
+	b.look("stalled", 1280, "light")
+}
+
 func TestThePageWithAMonitorsCredential(t *testing.T) {
 	b := newBrowser(t, chromedp.IgnoreCertErrors) // the test's CA is in no trust store
 	d := daemontest.New(t, strings.Replace(settings, "nats.anonymous = true", "", 1))

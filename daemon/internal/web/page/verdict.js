@@ -107,5 +107,6 @@ export function verdict({ data, model, failure, heardAt, now }) {
   const others = elsewhere(data.models.filter((m) => m !== model && m.problems.length));
   const details = model?.details;
   const starting = details?.status.steps === 0 && startCard(details, data.entrance);
-  return [trouble, others, starting || (!trouble.length && details && calmCard(details, !others))];
+  if (trouble.length || starting) return [trouble, others, starting];
+  return [others, details ? calmCard(details, !others) : card("quiet", "Waiting for the daemon's report")];
 }
