@@ -148,6 +148,7 @@ func (h *History) Blend(coefficients []float64) Floats {
 
 // Remember makes the round part of each client's past, with each gradient scaled by its clip.
 func (h *History) Remember(clips []float64) {
+	h.creditNewcomers()
 	for i := range h.samples {
 		if s := &h.samples[i]; !s.Excluded {
 			h.follow(s, clips[i])

@@ -1,6 +1,9 @@
 package history
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A client's gradients, summed along the steps, tell how far its loss has fallen. Honest losses fall together, more or less.
 
@@ -61,6 +64,22 @@ func (h *History) measureProgress(known []*Record) progress {
 		p.certainty = ramp(p.heed, progressing, 2*progressing)
 	}
 	return p
+}
+
+// creditNewcomers starts a client that has no past at the round's median gain. It did not see the early steps, in
+// which losses fall most, and would otherwise seem to be behind for a thousand rounds.
+func (h *History) creditNewcomers() {
+	if !slices.ContainsFunc(h.samples, func(s Sample) bool { return s.Count == 0 }) {
+		return
+	}
+	middle := (len(h.samples) - 1) / 2
+	gain := ranked(h, h.samples, middle, func(s Sample) float64 { return s.Gain })
+	path := ranked(h, h.samples, middle, func(s Sample) float64 { return s.Path })
+	for _, s := range h.samples {
+		if s.Count == 0 && !s.Excluded {
+			s.Gain, s.Path = gain, path
+		}
+	}
 }
 
 // scaledGain is the client's gain, as if its gradients were no shorter than the median one's.

@@ -63,3 +63,21 @@ func TestASuddenChangeAndANewNameCountForLess(t *testing.T) {
 		}
 	}
 }
+
+func TestAClientWithNoPastIsNotBehindThoseWhoSawTheEarlySteps(t *testing.T) {
+	s := Settings{Size: 50, Clients: 6, Tolerate: 1, Seed: 5}
+	f, h := newFleet(s), New(s)
+	for i := range f.targets {
+		f.targets[i] = f.targets[0]
+	}
+	everyone := f.targets
+	f.targets = everyone[:5]
+	f.run(100, h)
+	f.targets = everyone
+	for _, client := range []string{"c0005", "c0000"} { // one joins late, and one is released
+		h.Forget(client)
+		if f.run(100, h); h.Find(client).Distrust > 0.1 {
+			t.Errorf("after 100 gradients like the others', %s has the distrust %.2f", client, h.Find(client).Distrust)
+		}
+	}
+}
