@@ -146,6 +146,12 @@ def test_another_web_server_is_named_as_such(web_server, transport, status):
         robustgd.connect("m", url=f"{transport}://{web_server(Page)}", timeout=DEADLINE)
 
 
+def test_plain_http_to_an_https_listener_says_so(serve, join):
+    daemon = serve(https=True)
+    with pytest.raises(robustgd.Error, match="begin the url with https://"):
+        join(daemon, url=f"http://127.0.0.1:{daemon.port}")
+
+
 def test_the_timeout_holds_when_a_server_says_nothing(transport):
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(TimeoutError, match="did not answer"):
         robustgd.connect("m", url=f"{transport}s://127.0.0.1:{mute.getsockname()[1]}", timeout=0.2)

@@ -237,6 +237,18 @@ def test_a_bad_gradient_raises_and_can_be_mended(serve, join, gradient, loss, me
     assert list(next(rounds).params) == [-1, -2, -3]
 
 
+def test_two_of_three_go_on_when_the_third_ends_on_nan(serve, join):
+    daemon = serve(clients=3, aggregator="auto", timeout="50ms")
+    r = next(join(daemon, "broken").rounds())
+    for _ in range(2):
+        with pytest.raises(robustgd.Refused, match="non_finite: value 1"):
+            r.send([1, math.nan, 1])
+    for name in "ab":
+        next(join(daemon, name).rounds()).send([1, 2, 3])
+    eventually(lambda: daemon.status()["round"] == 1)
+    assert daemon.status()["clients"]["broken"]["refused"] == {"non_finite": 1}
+
+
 def test_the_daemons_own_refusal_is_raised(serve, join):
     daemon = serve(optimizer={"method": "sapd", "smoothness": 1.0, "convexity": 0.1})
     r = next(join(daemon).rounds())

@@ -138,6 +138,37 @@ func TestBadGradientsAreErrorsAndCanBeFixed(t *testing.T) {
 	}
 }
 
+func TestTwoOfThreeGoOnWhenTheThirdEndsOnNaN(t *testing.T) {
+	onEachTransport(t, func(t *testing.T, url func(transport.Credentials) string) {
+		d := daemontest.Start(t, withHTTP+"[model.m]\nsize = 2\nclients = 3\nrounds = 2\ntimeout = '50ms'\noptimizer.step = 1")
+		creds := d.Enrol("broken", transport.RoleClient)
+		creds.URL = url(creds)
+		for round, err := range join(t, creds).Rounds(bounded(t)) {
+			check(t, err)
+			for range 2 {
+				if err := round.Send(bounded(t), []float32{1, float32(math.NaN())}); !errors.Is(err, refusal.NonFinite) {
+					t.Errorf("got %v, want non_finite", err)
+				}
+			}
+			break
+		}
+		a, b := enrolAndJoin(t, d, "a").train(), enrolAndJoin(t, d, "b").train()
+		check(t, errors.Join(<-a, <-b))
+		if got := d.Status("m").Clients["broken"].Refused[refusal.NonFinite]; got != 1 {
+			t.Errorf("the daemon has heard of %d gradients that were not finite, want one for the round", got)
+		}
+	})
+}
+
+func TestPlainHTTPToAnHTTPSListenerSaysSo(t *testing.T) {
+	t.Parallel()
+	creds := daemontest.Start(t, withHTTP+"http.tls = true\n"+model(3, 1, "")).Enrol("a", transport.RoleClient)
+	_, err := client.Connect(bounded(t), "m", creds, &client.Options{URL: strings.Replace(creds.HTTP, "https", "http", 1)})
+	if err == nil || !strings.Contains(err.Error(), "begin the URL with https://") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestWhatOnlyTheUserCanFixIsAnError(t *testing.T) {
 	onEachTransport(t, func(t *testing.T, url func(transport.Credentials) string) {
 		config := withHTTP + "http.tls = true\nnats.tls = true\n" + model(3, 1, "") + "[model.other]\nsize = 1\nclients = 1\noptimizer.step = 1"

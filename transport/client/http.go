@@ -86,6 +86,12 @@ func (l *httpLink) info(ctx context.Context) (transport.ModelInfo, error) {
 	return l.readInfo(reply.json)
 }
 
+func (l *httpLink) sendInvalid(ctx context.Context, message []byte) {
+	if reply, err := l.do(ctx, httpRequest{target: "grad" + l.query, body: [][]byte{message}}); err == nil {
+		reply.discardFrame()
+	}
+}
+
 func (l *httpLink) report(ctx context.Context, figures []byte) ([]byte, error) {
 	reply, err := l.do(ctx, httpRequest{target: "report" + l.query, body: [][]byte{figures}})
 	if err != nil {

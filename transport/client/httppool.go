@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -113,6 +114,9 @@ func (p *httpPool) finish(ctx context.Context, conn *httpConn) (httpReply, error
 		return httpReply{}, errLost
 	case status == http.StatusNoContent:
 		data = nil
+	case bytes.Contains(data, []byte("HTTP request to an HTTPS server")): // net/http's words
+		p.fail(fmt.Errorf("%s speaks HTTPS: begin the URL with https://", conn.server.url.Host))
+		return httpReply{}, p.stopped(ctx)
 	case !isDaemons(data):
 		return httpReply{}, p.failed(ctx, "cannot reach the daemon behind its proxy; still trying", &statusError{conn.server.url.String(), status})
 	case status == http.StatusForbidden:

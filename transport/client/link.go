@@ -20,6 +20,8 @@ type link interface {
 	// send uploads what the daemon does not hold yet of a gradient. While the session is trusted it need not wait
 	// for the verdict, and await then returns a refusal.
 	send(ctx context.Context, g *gradient) error
+	// sendInvalid sends a message that the daemon will refuse as a gradient, and tries only once.
+	sendInvalid(ctx context.Context, message []byte)
 	// report sends an evaluator's figures, and returns the daemon's answer.
 	report(ctx context.Context, figures []byte) ([]byte, error)
 	// await waits for news of another round.

@@ -78,6 +78,10 @@ func (l *natsLink) info(ctx context.Context) (transport.ModelInfo, error) {
 	return info, err
 }
 
+func (l *natsLink) sendInvalid(ctx context.Context, message []byte) {
+	_, _ = l.request(ctx, l.gradSubject, message)
+}
+
 func (l *natsLink) report(ctx context.Context, figures []byte) ([]byte, error) {
 	return l.request(ctx, l.reportSubject, figures)
 }

@@ -21,7 +21,8 @@ type Round struct {
 	// Examples may be set before Send, to say how many the gradient was computed on. 0 makes no claim.
 	Examples int
 
-	client *Client // nil once the loop has gone on
+	client    *Client // nil once the loop has gone on
+	nonFinite bool    // an answer was not finite, and the daemon has been told
 }
 
 // Send answers the round. It copies the gradient, and returns once that is on its way or no longer wanted, so it
@@ -33,7 +34,7 @@ func (r *Round) Send(ctx context.Context, gradient []float32) error {
 // SendWithLoss is like Send, and reports the loss at the round's parameters. The optimizer "sapd" needs it.
 func (r *Round) SendWithLoss(ctx context.Context, gradient []float32, loss float64) error {
 	if !(math.Abs(loss) <= math.MaxFloat32) {
-		return refusal.New(refusal.NonFinite, "the loss is %v, which is no finite float32", loss)
+		return r.refuseNonFinite(ctx, "the loss is %v, which is no finite float32", loss)
 	}
 	return r.send(ctx, gradient, float32(loss))
 }
@@ -53,12 +54,22 @@ func (r *Round) send(ctx context.Context, values []float32, loss float32) error 
 		return refusal.New(refusal.Malformed, "Examples is %d, but must be from 0 to %d", r.Examples, uint32(math.MaxUint32))
 	}
 	if i := simd.FirstNonFinite(values); i >= 0 {
-		return refusal.New(refusal.NonFinite, "value %d of the gradient is %v", i, values[i])
+		return r.refuseNonFinite(ctx, "value %d of the gradient is %v", i, values[i])
 	}
 	c.answer = gradient{ready: true, whole: transport.Frame{
 		Round: c.at.round, Total: len(values), Loss: loss, Examples: uint32(r.Examples), Values: append(c.answer.whole.Values[:0], values...),
 	}}
 	return c.deliver(ctx)
+}
+
+// refuseNonFinite returns the error for an answer that is not finite. It sends one NaN in the answer's place, since
+// a small fleet goes on without a faulty client, but waits for one that is merely absent.
+func (r *Round) refuseNonFinite(ctx context.Context, format string, args ...any) error {
+	if c := r.client; c != nil && !c.evaluates && !c.answer.ready && !r.nonFinite {
+		r.nonFinite = true
+		c.link.sendInvalid(ctx, []byte("[NaN]"))
+	}
+	return refusal.New(refusal.NonFinite, format, args...)
 }
 
 // Watch is for the time that a slow gradient takes, and must have returned before the round is answered. It calls

@@ -13,7 +13,7 @@ from typing import SupportsFloat, SupportsIndex
 
 import numpy as np
 
-from .errors import Closed, Error, Refused
+from .errors import Closed, Error, Interrupted, Refused
 from .frame import MAX_EXAMPLES
 from .messages import INVALID, Info, OtherLineage, Overtaken
 from .parameters import Gradient, Parameters
@@ -43,6 +43,7 @@ class Turn:
     offer_again: bool = False  # if it is still unanswered
     retrying: bool = False  # the caller has asked for it again
     upload: Upload | None = None
+    non_finite: bool = False  # an answer was not finite, and the daemon has been told
     overtaken: bool = False  # the daemon refused the gradient, being at another round
     awaited: int | None = None
     """The round whose end the link is watching for. None means that only the daemon can say what to do next."""
@@ -105,10 +106,13 @@ class Session:
             )
             return
         values = parameters.flatten(gradient)
-        parameters.check_finite(values)
-        turn.upload = Upload(
-            remote.name, parameters.number, turn.lineage, values, _checked_loss(loss), _checked_examples(examples)
-        )
+        try:
+            parameters.check_finite(values)
+            loss = _checked_loss(loss)
+        except Refused:
+            await self._tell_non_finite(turn)
+            raise
+        turn.upload = Upload(remote.name, parameters.number, turn.lineage, values, loss, _checked_examples(examples))
         await self._deliver(turn, turn.upload, confirm=not self._trusted or turn is not self._turn)
         self._sent_at = time.monotonic()
 
@@ -117,6 +121,13 @@ class Session:
             f"{self._remote.name} is no evaluator: use credentials from `robustgd client add NAME --role evaluator`, "
             "or connect with evaluator=True"
         )
+
+    async def _tell_non_finite(self, turn: Turn) -> None:
+        """Send one NaN, since a small fleet goes on without a faulty client, but waits for one that is only absent."""
+        if not turn.non_finite:
+            turn.non_finite = True
+            with contextlib.suppress(Refused, Interrupted):
+                await self._link.send_nothing(self._remote.name, b"[NaN]")
 
     async def _advance(self) -> Published:
         remote, turn = self._remote, self._turn

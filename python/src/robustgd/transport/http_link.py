@@ -105,8 +105,9 @@ class HTTPLink:
             if last:
                 return True
 
-    async def send_nothing(self, client: str) -> None:
-        as_json(await self._pool.answer(await self._pool.request(self._target("grad", client), [b"[]"]), _PATIENCE))
+    async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
+        connection = await self._pool.request(self._target("grad", client), [stand_in])
+        as_json(await self._pool.answer(connection, _PATIENCE))
 
     async def report(self, figures: bytes) -> dict[str, Any]:
         connection = await self._pool.request(self._target("report", self._name), [figures])

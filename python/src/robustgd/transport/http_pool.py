@@ -43,6 +43,8 @@ class Pool:
             self.fail(connection, error)
         status, body = connection.response.status, bytes(connection.response.body)
         self.release(connection)
+        if status == 400 and b"HTTP request to an HTTPS server" in body:  # the words of Go's net/http
+            raise Error(f"{self._servers.address} speaks HTTPS: begin the url with https://")
         return self._interpret(status, messages.parse(body))
 
     def release(self, connection: Connection) -> None:

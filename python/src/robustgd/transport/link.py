@@ -59,8 +59,8 @@ class Link(Protocol):
         though perhaps only a round later.
         """
 
-    async def send_nothing(self, client: str) -> None:
-        """Send a gradient of no values, so that the daemon's refusal goes on the client's record."""
+    async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
+        """Send an invalid stand-in for a gradient, so that the daemon's refusal goes on the client's record."""
 
     async def report(self, figures: bytes) -> dict[str, Any]:
         """Send an evaluator's report, and return the acknowledgement."""

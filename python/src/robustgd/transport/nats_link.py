@@ -113,8 +113,8 @@ class NatsLink:
         await self._pipeline(exchange, subject, _batches(upload, count, stride), weight, upload.note_answer)
         return True
 
-    async def send_nothing(self, client: str) -> None:
-        as_json(await self._ask("grad", client, b"[]"))
+    async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
+        as_json(await self._ask("grad", client, stand_in))
 
     async def report(self, figures: bytes) -> dict[str, Any]:
         return as_json(await self._ask("report", self._name, figures))
