@@ -122,8 +122,10 @@ func (w weighting) caveat(clients, liars int) string {
 	switch {
 	case w.claimed && 3*liars >= clients:
 		return fmt.Sprintf(" Claimed sizes have no effect: with equal weights, %d of %d clients already hold a third.", liars, clients)
+	case w.claimed && liars == 1:
+		return " Claimed sizes count, capped so that no client can hold more than a third."
 	case w.claimed:
-		return fmt.Sprintf(" Claimed sizes count, capped so that no %d can hold more than a third.", liars)
+		return fmt.Sprintf(" Claimed sizes count, capped so that no %d together can hold more than a third.", liars)
 	case w.listed == nil:
 		return ""
 	}

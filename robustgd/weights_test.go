@@ -106,7 +106,8 @@ func TestProtectionSaysWhatWeightsCost(t *testing.T) {
 		{6, map[string]float64{"big": 10_000, "b": 3000, "c": 1000, "d": 100}, "does not withstand big: "},
 		{10, map[string]float64{"a": 3, "b": 3, "c": 1}, "does not withstand a, b together"},
 		{10, map[string]float64{"a": 2, "b": 2, "c": 1}, "whatever they send.$"},
-		{6, nil, "no 1 can hold more than a third"},
+		{6, nil, "no client can hold more than a third"},
+		{10, nil, "no 2 together can hold more than a third"},
 		{3, nil, "Claimed sizes have no effect"},
 	} {
 		s := model(1, c.clients)
