@@ -16,6 +16,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/transport"
 )
 
 func TestMetricsFollowTraining(t *testing.T) {
@@ -139,9 +140,11 @@ func readFile(t *testing.T, path string) string {
 
 func TestTheManualAndTheRulesAgreeWithTheMetrics(t *testing.T) {
 	d := daemontest.Start(t, anonymous+onLoopback+
-		"[model.m]\nsize = 2\nclients = 5\nmin_clients = 5\noptimizer = {smoothness = 1, convexity = 0.1, noise = 0}\n")
+		"[model.m]\nsize = 2\nclients = 5\nmin_clients = 5\noptimizer = {smoothness = 1, convexity = 0.1, noise = 0}\nevaluation.metric = 'accuracy'\n")
 	newFleet(t, d).round(honest)
 	awaitLines(t, d, `steps_total{model="m"} 1`)
+	daemontest.Dial(t, transport.Credentials{URL: d.URL()}).Say("m.report.judge", `{"round":1,"metrics":{"accuracy":0.5}}`)
+	daemontest.Eventually(t, "the model is scored", func() bool { return d.Status("m").Evaluation.Best != nil })
 	names := func(text string) []string {
 		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`robustgd_[a-z_]+`).FindAllString(text, -1))))
 	}
