@@ -165,6 +165,22 @@ func TestASlowEvaluatorsBestModelIsKeptAndPatienceFinishes(t *testing.T) {
 	}
 }
 
+func TestPatienceWaitsForTheSearchForAStep(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, strings.Replace(evaluated, `method = "agd", step = 0.1, beta = 0.9`, `step = "auto"`, 1))
+	next := l.evaluate(l.Enrol("judge", transport.RoleEvaluator), "")
+	for _, steps := range []int{0, 1, 1, 28, 1, 1} {
+		if s := l.Status("m"); s.State == transport.StateFinished {
+			t.Fatalf("patience ran out at round %d", s.Round)
+		}
+		l.step(steps, "[1, -2]")
+		l.report(next(), map[string]float64{"accuracy": 0.5})
+	}
+	if s := l.Command("status", "m"); !strings.Contains(s, "finished, round 32") || !strings.Contains(s, "patience 2 of 2 used") {
+		t.Error(s)
+	}
+}
+
 func TestAFastRunsHistoryIsThinnedAndSurvivesAKill(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, evaluated)

@@ -134,7 +134,7 @@ func printEvaluation(w io.Writer, e *admin.Evaluation) {
 		fmt.Fprintf(w, "  best\tnone yet: it takes an evaluator's report of %s\n", e.Metric)
 	case best == nil:
 	case e.Patience > 0:
-		fmt.Fprintf(w, "  best\t%s %s, at round %d; %d scored rounds since, and %d finish training\n", best.Metric, figure(best.Value), best.Round, e.Unimproved, e.Patience)
+		fmt.Fprintf(w, "  best\t%s %s, at round %d; patience %d of %d used\n", best.Metric, figure(best.Value), best.Round, e.Unimproved, e.Patience)
 	default:
 		fmt.Fprintf(w, "  best\t%s %s, at round %d\n", best.Metric, figure(best.Value), best.Round)
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
+// searchRounds is how long step = "auto" may take to find a step that moves the model. They cost no patience.
+const searchRounds = 30
+
 var errGatewayEvaluated = refusal.New(refusal.Malformed, "a gateway has no model of its own; evaluate on its upstream")
 
 // lend answers an evaluator's request for the model itself, of which it keeps a copy until the report comes.
@@ -121,6 +124,7 @@ func (m *Model) Record(now time.Duration, report transport.Figures, v Verdict) {
 	case m.outOfPatience(): // a late report does not start training again
 	case v.Score != nil:
 		e.Unimproved = 0
+	case report.Round <= searchRounds && m.config.Plan.Optimizer.TunesItself():
 	case scored && (!ever || report.Round > last):
 		e.Unimproved++
 	}
