@@ -74,9 +74,21 @@ func makeFixture(t *testing.T, dir string) {
 	}
 	s.readFrom(t, d)
 	d.Command("backup", "--out", filepath.Join(dir, "backup.tar.gz"))
+	writeExpected(t, filepath.Join(dir, "expected.json"), s)
+	makeExperimentFixture(t, dir)
+}
+
+func readExpected[T any](t *testing.T, path string) (want T) {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, json.Unmarshal(data, &want))
+	return want
+}
+
+func writeExpected(t *testing.T, path string, s any) {
 	expected, err := json.Marshal(s, jsontext.Multiline(true), json.Deterministic(true))
 	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "expected.json"), expected, 0o644))
+	must(t, os.WriteFile(path, expected, 0o644))
 }
 
 func TestTheStateOfEveryFormatOpensWhole(t *testing.T) {
@@ -85,10 +97,7 @@ func TestTheStateOfEveryFormatOpensWhole(t *testing.T) {
 	}
 	for format := 1; format <= store.Format; format++ {
 		dir := fmt.Sprint("testdata/format-", format)
-		data, err := os.ReadFile(filepath.Join(dir, "expected.json"))
-		must(t, err)
-		var want stored
-		must(t, json.Unmarshal(data, &want))
+		want := readExpected[stored](t, filepath.Join(dir, "expected.json"))
 
 		d := prepare(t, "tls = true", fixtureModel)
 		d.Command("restore", filepath.Join(dir, "backup.tar.gz"))

@@ -80,7 +80,7 @@ type Checkpoint struct {
 }
 
 // Format is the version of what is stored, in files or in JetStream.
-const Format = 1
+const Format = 2
 
 // ErrNewerFormat is never a reason to fall back to an older copy, which would silently undo a later version's work.
 var ErrNewerFormat = errors.New("it was written by a newer robustgd; upgrade this one")
