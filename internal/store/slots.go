@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 const slotCount = 3
@@ -24,6 +25,7 @@ type Slots struct {
 	newest    int
 	synced    int
 	held      Checkpoint // what the newest holds
+	encoder   encoder
 	buffer    *bufio.Writer
 }
 
@@ -35,11 +37,14 @@ type file interface {
 	Sync() error
 }
 
-func openFile(path string, flag int) (file, error) { return os.OpenFile(path, flag, 0o600) }
+// openFile passes O_NONBLOCK, which means nothing to a file, since Go would spend four system calls on setting and clearing it.
+func openFile(path string, flag int) (file, error) {
+	return os.OpenFile(path, flag|syscall.O_NONBLOCK, 0o600)
+}
 
 // Slots returns the snapshot files of a model. Call Load before anything else.
 func (f Folder) Slots(model string) *Slots {
-	return &Slots{dir: f.path("models", model), open: openFile, buffer: bufio.NewWriterSize(nil, 32<<10)}
+	return &Slots{dir: f.path("models", model), open: openFile, buffer: bufio.NewWriterSize(nil, 64<<10)}
 }
 
 // Location says where the snapshots are, for messages.
@@ -159,7 +164,7 @@ func (s *Slots) Save(snapshot *Snapshot, shouldSync func(size int64) bool) error
 		}
 	}
 	sequence := s.sequences[s.newest] + 1
-	unit, err := snapshot.Encode(sequence)
+	unit, err := s.encoder.encode(snapshot, sequence)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/klauspost/compress/s2"
@@ -58,8 +59,13 @@ const (
 	pageSize   = 4096
 
 	// A fleet's index repeats the same keys for each client, and is most of what wears a gateway's flash.
+	// That of a few clients is mostly their sketches, which do not shrink.
 	compressAbove  = 16 << 10
+	fewClients     = 16
 	compressedMark = 0xff // which starts no CBOR item
+
+	// worthAThread is the size of a unit whose checksum repays waking a thread.
+	worthAThread = 1 << 20
 )
 
 var (
@@ -86,19 +92,29 @@ type Unit struct {
 }
 
 // Encode prepares the snapshot for writing. Of several units, the one with the highest sequence is the newest.
-func (s *Snapshot) Encode(sequence uint64) (Unit, error) {
+func (s *Snapshot) Encode(sequence uint64) (Unit, error) { return new(encoder).encode(s, sequence) }
+
+// encoder reuses its memory, so a unit is valid until it encodes the next.
+type encoder struct {
+	index      bytes.Buffer
+	compressed []byte
+}
+
+func (e *encoder) encode(s *Snapshot, sequence uint64) (Unit, error) {
 	ix := index{Snapshot: s, Names: slices.Sorted(maps.Keys(s.Vectors))}
 	u := Unit{parts: make([][]byte, 2, 3+len(ix.Names)), size: headerSize + crc32.Size}
 	for _, name := range ix.Names {
 		ix.Lengths = append(ix.Lengths, uint64(len(s.Vectors[name])))
 		u.parts = append(u.parts, simd.Bytes(s.Vectors[name]))
 	}
-	var err error
-	if u.parts[1], err = cbor.Marshal(ix); err != nil {
+	e.index.Reset()
+	if err := cbor.MarshalToBuffer(ix, &e.index); err != nil {
 		return u, err
 	}
-	if len(u.parts[1]) > compressAbove {
-		u.parts[1] = append([]byte{compressedMark}, s2.Encode(nil, u.parts[1])...)
+	if u.parts[1] = e.index.Bytes(); e.index.Len() > compressAbove && max(len(s.Rounds.Clients), len(s.Engine.History.Records)) > fewClients {
+		e.compressed = append(slices.Grow(e.compressed[:0], 1+s2.MaxEncodedLen(e.index.Len())), compressedMark)
+		block := s2.Encode(e.compressed[1:cap(e.compressed)], e.index.Bytes())
+		u.parts[1] = e.compressed[:1+len(block)]
 	}
 	for _, part := range u.parts {
 		u.size += int64(len(part))
@@ -129,19 +145,30 @@ func (u Unit) Size() int64 { return u.size }
 
 // WriteTo implements [io.WriterTo].
 func (u Unit) WriteTo(w io.Writer) (written int64, err error) {
-	const cacheSized = 256 << 10 // the write then copies what the checksum has just read
 	var sum uint32
+	var summing sync.WaitGroup
+	defer summing.Wait()
+	if u.size < worthAThread {
+		sum = u.checksum()
+	} else { // the whole fleet waits for a save, so the other cores are idle
+		summing.Go(func() { sum = u.checksum() })
+	}
 	for _, part := range u.parts {
-		for piece := range slices.Chunk(part, cacheSized) {
-			sum = crc32.Update(sum, castagnoli, piece)
-			n, err := w.Write(piece)
-			if written += int64(n); err != nil {
-				return written, err
-			}
+		n, err := w.Write(part)
+		if written += int64(n); err != nil {
+			return written, err
 		}
 	}
+	summing.Wait()
 	n, err := w.Write(binary.LittleEndian.AppendUint32(nil, sum))
 	return written + int64(n), err
+}
+
+func (u Unit) checksum() (sum uint32) {
+	for _, part := range u.parts {
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	return sum
 }
 
 func readHeader(r io.Reader, available int64) (header, error) {
