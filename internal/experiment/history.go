@@ -24,6 +24,8 @@ const (
 	journalBytes = 2048
 	// The whole history is written once in writeInterval, after a burst of writeBurst.
 	writeInterval, writeBurst = 15 * time.Second, 24
+	// burstInterval spaces the writes of that burst. Each is synced, which takes as long as many small rounds.
+	burstInterval = time.Second
 )
 
 // Row is how a model stood when a round opened. What is not known is NaN.
@@ -66,6 +68,7 @@ type History struct {
 	lossy   bool          // the journal has been thinned
 	spacing time.Duration // in place of writeInterval, if it is longer
 	paidAt  time.Duration // when the writes so far will have been due, at one in each writeInterval
+	restsTo time.Duration // no write follows a save before then
 }
 
 // LoadHistory returns the history that leads to a snapshot. If its attachment cannot be read, that error comes
@@ -192,9 +195,10 @@ func (h *History) Journal() store.Journal { return h.journal }
 
 // WriteIfDue follows a save of the state.
 func (h *History) WriteIfDue(m store.Model, now time.Duration) error {
-	if h.bytes < journalBytes && !h.lossy {
+	if h.bytes < journalBytes && !h.lossy || now < h.restsTo {
 		return nil
 	}
+	h.restsTo = now + burstInterval
 	return h.writeWithin(writeBurst, m, now)
 }
 

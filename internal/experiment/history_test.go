@@ -59,6 +59,12 @@ func TestAKillLosesNothingAtAnOrdinaryPace(t *testing.T) {
 	}
 }
 
+func TestFastRoundsWaitForOneWriteASecond(t *testing.T) {
+	if _, m := play(t, 2500, time.Millisecond); m.writes != 3 {
+		t.Errorf("%d writes in 2.5 s", m.writes)
+	}
+}
+
 func TestAFastRunIsBoundedAndHidesNeitherAnEpisodeNorTheBest(t *testing.T) {
 	const rounds = 100_000
 	h, m := play(t, rounds, time.Millisecond)
