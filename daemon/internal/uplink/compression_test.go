@@ -47,6 +47,55 @@ func only(over string, creds transport.Credentials) transport.Credentials {
 	return creds
 }
 
+// The guard's probes go to and fro between the good model and the suspect one, which no difference connects.
+func TestEveryTierHoldsThePublishedPointThroughADivergence(t *testing.T) {
+	for _, over := range []string{"nats", "http"} {
+		t.Run(over, func(t *testing.T) {
+			t.Parallel()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			model := fmt.Sprintf("http = {listen = '127.0.0.1:0', tls = false}\n[model.m]\nsize = %d\naggregator = 'mean'\ncompression = '4bit'\n", compressedSize)
+			cloud, creds := daemontest.Start(t, model+"clients = 2\nmin_clients = 2\noptimizer.step = 51"), filepath.Join(t.TempDir(), "gw.json")
+			must(t, os.WriteFile(creds, jsonx.Marshal(only(over, cloud.Enrol("gw", transport.RoleClient))), 0o600))
+			gateway := daemontest.Start(t, model+fmt.Sprintf("clients = 2\nupstream.creds = %q", creds))
+			reader := cloud.Enrol("reader", transport.RoleMonitor)
+			members := []*member{
+				joinOver(ctx, t, over, cloud.Enrol("a", transport.RoleClient)),
+				joinOver(ctx, t, over, gateway.Enrol("b", transport.RoleClient)), joinOver(ctx, t, over, gateway.Enrol("c", transport.RoleClient)),
+			}
+
+			var probes int
+			var loss float64
+			for round := range uint64(12) {
+				var err error
+				for _, m := range members {
+					m.Round, err, _ = m.next()
+					must(t, err)
+				}
+				published, err, _ := joinOver(ctx, t, "http", reader).next()
+				must(t, err)
+				if round > 0 && slices.Max(published.Params) == 0 {
+					probes++
+				}
+				for _, m := range members {
+					if m.Number != round || !slices.Equal(m.Params, published.Params) {
+						t.Fatalf("a client's round %d is not the cloud's round %d", m.Number, published.Number)
+					}
+					loss = 0
+					for j := range m.Params {
+						m.Params[j] -= float32(math.Sin(float64(j)))
+						loss += float64(m.Params[j]*m.Params[j]) / compressedSize
+					}
+					must(t, m.SendWithLoss(ctx, m.Params, loss))
+				}
+			}
+			if probes < 2 || loss > 0.1 || members[0].Difference == nil || members[1].Difference == nil {
+				t.Errorf("the start came again %d times and the loss is %v, or differences have not come back", probes, loss)
+			}
+		})
+	}
+}
+
 func TestEveryTierHoldsExactlyThePublishedPoint(t *testing.T) {
 	for _, over := range []string{"nats", "http"} {
 		t.Run(over, func(t *testing.T) {
