@@ -14,6 +14,7 @@ from ..frame import Bytes
 # Keepalive probes find a dead peer, and keep the connection in a firewall's table while the caller computes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 _WRITE_SIZE = 1 << 18
+_GATHERS = hasattr(socket.socket, "sendmsg")  # not on Windows
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # for one socket, epoll only adds calls
 
 
@@ -98,6 +99,7 @@ class _BlockingSocket:
     def __init__(self) -> None:
         self._socket, self._selector = socket.socket(), _Selector()
         self._aborted = False
+        self._more = False  # the last read filled its buffer, so the next is unlikely to have to wait
 
     async def connect(self, host: str, port: int, timeout: float) -> None:
         """This is socket.create_connection, but for `abort` reaching the socket meanwhile."""
@@ -121,21 +123,28 @@ class _BlockingSocket:
         return not self._selector.select(0)
 
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
-        for part in parts:
-            while part:
-                try:
-                    sent = self._socket.send(part)
-                except BlockingIOError:
-                    self._wait_to_write(timeout)
-                else:
-                    part = memoryview(part)[sent:] if sent < len(part) else b""
+        """Parts go in one call where that is possible, since each packet of its own would wake the server."""
+        self._more, rest = False, list(parts)
+        while rest:
+            try:
+                sent = self._socket.sendmsg(rest) if _GATHERS and len(rest) > 1 else self._socket.send(rest[0])
+            except BlockingIOError:
+                self._wait_to_write(timeout)
+                continue
+            while rest and sent >= len(rest[0]):
+                sent -= len(rest.pop(0))
+            if sent:
+                rest[0] = memoryview(rest[0])[sent:]
 
     async def receive(self, buffer: memoryview, timeout: float) -> int:
-        while self._selector.select(timeout):
+        while self._more or self._selector.select(timeout):
             try:
-                return self._socket.recv_into(buffer)
+                count = self._socket.recv_into(buffer)
             except BlockingIOError:
-                continue
+                self._more = False
+            else:
+                self._more = count == len(buffer)
+                return count
         raise TimeoutError
 
     def _wait_to_write(self, timeout: float) -> None:
