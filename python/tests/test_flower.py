@@ -86,6 +86,41 @@ def test_with_honest_nodes_it_is_fedavg(relay):
     np.testing.assert_array_equal(safetensors.numpy.load_file(daemon.export(".safetensors"))["w"], np.full((2, 3), 9))
 
 
+def test_with_compression_nodes_train_on_exactly_the_published_point(relay):
+    daemon, strategy = relay(clients=2, min_clients=2, compression="4bit")
+    monitor, target = daemon.enrol("reader", "--role", "monitor"), np.random.default_rng(0).standard_normal(70_000)
+    app, rounds = ClientApp(), []
+
+    @app.train()
+    def train(message, context):
+        arrays = {name: array.numpy() for name, array in message.content["arrays"].items()}
+        with robustgd.connect("m", monitor) as reader:
+            published = reader.latest()
+        for name, values in published.tensors.items():
+            np.testing.assert_array_equal(arrays[name], values)
+        rounds.append(published.number)
+        if len(rounds) == 5:
+            daemon.kill()
+            daemon.start()
+        content = {"arrays": record(**arrays | {"b": target}), "metrics": MetricRecord({"num-examples": 1})}
+        return Message(RecordDict(content), reply_to=message)
+
+    strategy.fraction_evaluate = 0
+    result = strategy.start(LocalGrid([app, app]), initial(), num_rounds=5).arrays["b"].numpy()
+    assert rounds == sorted(2 * list(range(5)))
+    assert 0 < np.abs(result - target).max() < 0.1
+    model = safetensors.numpy.load_file(daemon.export(".safetensors"))["b"]
+    np.testing.assert_array_equal(result.astype(np.float32), model.astype(np.float32))
+
+
+def test_a_reply_may_have_another_type_or_order(relay):
+    _, strategy = relay(clients=2, min_clients=2)
+    ramp = np.arange(6, dtype=np.float32).reshape(2, 3)
+    forms = np.asfortranarray(ramp), ramp.astype(np.int32)  # both as long as what was sent
+    grid = LocalGrid([node(spoil=lambda arrays, w=w: arrays | {"w": w}) for w in forms])
+    np.testing.assert_array_equal(strategy.start(grid, initial(), num_rounds=1).arrays["w"].numpy(), ramp)
+
+
 def test_bad_replies_are_refused_and_go_on_record(relay):
     faults = [
         ("non_finite", lambda a: a | {"w": a["w"] * math.nan}),

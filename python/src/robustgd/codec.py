@@ -7,6 +7,8 @@ from typing import Protocol
 import numpy as np
 import numpy.typing as npt
 
+from .frame import FLOAT32_MAX
+
 Floats = npt.NDArray[np.float32]
 Run = tuple[int, int]
 """The offset and the length of consecutive values."""
@@ -15,7 +17,6 @@ MAX_VALUES = 1 << 16
 
 _HEADER = struct.Struct("<IIQf")
 _RUN = struct.Struct("<II")
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Codec(Protocol):
@@ -137,7 +138,7 @@ def encode(codec: Codec, values: Floats, seed: int, exact: Sequence[Run] = ()) -
         runs += [_RUN.pack(offset, length), values[offset : offset + length].astype("<f4").tobytes()]
         lossy[offset : offset + length] = 0  # or they would set the scale of their neighbours
     body, lost = codec.encode(lossy, seed)
-    error = min(1.001 * lost**0.5, _FLOAT32_MAX)  # with a margin for rounding
+    error = min(1.001 * lost**0.5, FLOAT32_MAX)  # with a margin for rounding
     return b"".join([_HEADER.pack(codec.number, len(values), seed, error), body, *runs])
 
 
@@ -147,7 +148,7 @@ def decode(payload: memoryview) -> Floats:
         raise ValueError("compressed values are too short for their header")
     number, count, seed, error = _HEADER.unpack_from(payload)
     codec = next((codec for codec in CODECS.values() if codec.number == number), None)
-    if codec is None or not 1 <= count <= MAX_VALUES or not 0 <= error <= _FLOAT32_MAX:
+    if codec is None or not 1 <= count <= MAX_VALUES or not 0 <= error <= FLOAT32_MAX:
         raise ValueError(f"no codec reads a header with the number {number}, {count} values and an error of {error}")
     at = _HEADER.size + codec.size(count)
     if len(payload) < at:

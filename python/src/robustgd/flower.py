@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from logging import INFO, WARNING
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -19,11 +19,12 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, Re
 from flwr.common.logger import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg, Result
+from numpy.typing import NDArray
 
 from .credentials import Source
 from .errors import AccessError, Error, LayoutError, Refused
 from .evaluator import report
-from .frame import MAX_EXAMPLES, Vector
+from .frame import FLOAT32_MAX, MAX_EXAMPLES, Vector
 from .parameters import Parameters, check_shapes
 from .relay import Relay, Update
 from .remote import Published, Remote
@@ -35,6 +36,20 @@ __all__ = ["RobustGD", "save"]
 def save(arrays: ArrayRecord, path: str | os.PathLike[str]) -> None:
     """Write an app's initial arrays as the .safetensors file for the daemon's `init`."""
     safetensors.numpy.save_file({name: np.asarray(a.numpy(), order="C") for name, a in arrays.items()}, os.fspath(path))
+
+
+class _Reply(NamedTuple):
+    """What a node returned. RecordDict sorts its records anew on each access, which takes longer than a small update."""
+
+    content: RecordDict
+    arrays: list[ArrayRecord]
+    metrics: list[MetricRecord]
+
+    @classmethod
+    def of(cls, content: RecordDict) -> "_Reply":
+        records = list(content.values())
+        arrays = [record for record in records if isinstance(record, ArrayRecord)]
+        return cls(content, arrays, [record for record in records if isinstance(record, MetricRecord)])
 
 
 class RobustGD(FedAvg):
@@ -106,37 +121,32 @@ class RobustGD(FedAvg):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        contents = self._contents(replies, is_train=True)
-        if not contents:
+        by_node = self._by_node(replies, is_train=True)
+        if not by_node:
             return None, None
         if self._round is None:
             raise Error("aggregate_train needs configure_train to have chosen the round")
         base, sent = self._round
-        start = {name: sent[name].numpy() for name in base.tensors}
+        start = _Start(base, sent)
         updates = {
-            node: Update(
-                partial(_difference, base, start, set(sent), node, content),
-                self._loss(content),
-                self._examples(content),
-            )
-            for node, content in contents.items()
+            node: Update(partial(start.less, node, reply), self._loss(reply), self._examples(reply))
+            for node, reply in by_node.items()
         }
         runner, relay = self._connected()
-        refused = runner.run(relay.step(base, updates))
+        refused, (newest, _, finished) = runner.run(relay.step(base, updates))
         for node, why in refused.items():
             log(WARNING, "robustgd refused the update of %s: %s", node, why)
-        accepted = [content for node, content in contents.items() if node not in refused]
-        newest, finished = self._latest()
+        accepted = [reply for node, reply in by_node.items() if node not in refused]
         if any(why.code == "stale" for why in refused.values()):
             advice = "Set the daemon's `clients` to at least %d, and its `timeout` to more than the hand-over takes"
-            log(WARNING, f"robustgd closed the round before it had every update. {advice}", len(contents))
+            log(WARNING, f"robustgd closed the round before it had every update. {advice}", len(by_node))
         elif newest.same_as(base) and not finished:
             advice = "Sample more nodes, or lower the daemon's `clients` and `min_clients`"
             log(WARNING, f"robustgd took no step from %d valid updates. {advice}", len(accepted))
         return _with_weights(sent, newest), self._metrics(accepted, self.train_metrics_aggr_fn)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
-        return self._metrics(self._contents(replies, is_train=False).values(), self.evaluate_metrics_aggr_fn)
+        return self._metrics(self._by_node(replies, is_train=False).values(), self.evaluate_metrics_aggr_fn)
 
     def _connected(self) -> tuple[Runner, Relay]:
         if self._session is None:
@@ -148,25 +158,25 @@ class RobustGD(FedAvg):
         runner, relay = self._connected()
         return runner.run(relay.latest())
 
-    def _contents(self, replies: Iterable[Message], is_train: bool) -> dict[str, RecordDict]:
+    def _by_node(self, replies: Iterable[Message], is_train: bool) -> dict[str, _Reply]:
         # FedAvg's validation would end the run over one node's reply.
         valid, _ = self._check_and_log_replies(replies, is_train, validate=False)
-        return {f"node-{reply.metadata.src_node_id}": reply.content for reply in valid}
+        return {f"node-{reply.metadata.src_node_id}": _Reply.of(reply.content) for reply in valid}
 
-    def _loss(self, content: RecordDict) -> float:
-        loss = _metric(content, self._loss_key)
-        return loss if abs(loss) <= np.finfo(np.float32).max else math.nan
+    def _loss(self, reply: _Reply) -> float:
+        loss = _metric(reply, self._loss_key)
+        return loss if abs(loss) <= FLOAT32_MAX else math.nan
 
-    def _examples(self, content: RecordDict) -> int:
+    def _examples(self, reply: _Reply) -> int:
         """Return the nearest claim that a frame can hold, or 0 for none."""
-        count = _metric(content, self.weighted_by_key)
+        count = _metric(reply, self.weighted_by_key)
         return round(min(max(count, 1), MAX_EXAMPLES)) if count >= 0 else 0
 
     def _metrics(
-        self, contents: Iterable[RecordDict], combine: Callable[[list[RecordDict], str], MetricRecord]
+        self, replies: Iterable[_Reply], combine: Callable[[list[RecordDict], str], MetricRecord]
     ) -> MetricRecord | None:
         """Combine the metrics of the nodes that report them in the commonest sound form."""
-        forms = [(form, content) for content in contents if (form := _form_of_metrics(content, self.weighted_by_key))]
+        forms = [(form, reply.content) for reply in replies if (form := _form_of_metrics(reply, self.weighted_by_key))]
         if not forms:
             return None
         [(commonest, _)] = Counter(form for form, _ in forms).most_common(1)
@@ -217,42 +227,61 @@ def _with_weights(arrays: ArrayRecord, parameters: Parameters) -> ArrayRecord:
         raise LayoutError(f"{error}. robustgd.flower.save(initial_arrays, path) writes a file that does") from None
     weights = parameters.tensors
     return ArrayRecord(
-        {name: Array(weights[name].astype(array.dtype)) if name in floats else array for name, array in arrays.items()}
+        {name: Array(weights[name].astype(a.dtype, copy=False)) if name in floats else a for name, a in arrays.items()}
     )
 
 
-def _difference(
-    base: Parameters, start: dict[str, Any], sent: set[str], node: str, content: RecordDict
-) -> Vector | None:
-    """Return the weights that a node was sent less those it returned, or None if it returned something else."""
-    try:
-        if len(content.array_records) != 1:
-            raise LayoutError(f"it holds {len(content.array_records)} ArrayRecords, not one")
-        [record] = content.array_records.values()
-        trained = {name: array.numpy() for name, array in record.items() if name in start or name not in sent}
-        check_shapes({name: array.shape for name, array in trained.items()}, base.shapes)
-        difference = np.empty_like(base.params)
-        with np.errstate(all="ignore"):
-            for tensor in base.layout:
-                before, after = start[tensor.name], trained[tensor.name]
-                np.subtract(before, after, out=tensor.view(difference), dtype=np.result_type(before, after, np.float32))
-        return difference
-    except Exception as error:  # NumPy's loader has no one exception for bytes that are no array
-        log(WARNING, "The reply of %s is unusable: %.300r", node, error)
-        return None
+class _Start:
+    """The weights that the nodes were sent."""
+
+    def __init__(self, base: Parameters, sent: ArrayRecord) -> None:
+        self._base, self._shapes = base, base.shapes
+        self._floats = {name: sent[name] for name in self._shapes}
+        self._integers = set(sent) - set(self._floats)
+        self._weights = {name: _values(array, array) for name, array in self._floats.items()}
+
+    def less(self, node: str, reply: _Reply) -> Vector | None:
+        """Return these weights less those that a node returned, or None if it returned something else."""
+        try:
+            if len(reply.arrays) != 1:
+                raise LayoutError(f"it holds {len(reply.arrays)} ArrayRecords, not one")
+            returned = reply.arrays[0].items()
+            trained = {name: _values(a, self._floats.get(name)) for name, a in returned if name not in self._integers}
+            if (shapes := {name: array.shape for name, array in trained.items()}) != self._shapes:
+                check_shapes(shapes, self._shapes)
+            difference = np.empty_like(self._base.params)
+            with np.errstate(all="ignore"):
+                for tensor in self._base.layout:
+                    before, after = self._weights[tensor.name], trained[tensor.name]
+                    wide_enough = np.result_type(before, after, np.float32)
+                    np.subtract(before, after, out=tensor.view(difference), dtype=wide_enough)
+            return difference
+        except Exception as error:  # NumPy's loader has no one exception for bytes that are no array
+            log(WARNING, "The reply of %s is unusable: %.300r", node, error)
+            return None
 
 
-def _metric(content: RecordDict, key: str) -> float:
+def _values(array: Array, sent: Array | None) -> NDArray[Any]:
+    """Return `array.numpy()`. If it has the header of the array that was sent, it need not be parsed or copied."""
+    if sent and (array.stype, len(array.data)) == (sent.stype, len(sent.data)):
+        count = math.prod(sent.shape)
+        header = sent.data[: len(sent.data) - count * np.dtype(sent.dtype).itemsize]
+        if array.data.startswith(header):
+            return np.frombuffer(array.data, sent.dtype, count, len(header)).reshape(sent.shape)
+    return array.numpy()
+
+
+def _metric(reply: _Reply, key: str) -> float:
     """Return the number that a reply reports under `key`, or NaN."""
-    values = (record.get(key) for record in content.metric_records.values())
+    values = (record.get(key) for record in reply.metrics)
     return next((value for value in values if isinstance(value, int | float)), math.nan)
 
 
-def _form_of_metrics(content: RecordDict, weight_key: str) -> frozenset[tuple[str, tuple[int, ...]]] | None:
+def _form_of_metrics(reply: _Reply, weight_key: str) -> frozenset[tuple[str, tuple[int, ...]]] | None:
     """Return the names and lengths of a reply's metrics, or None if they cannot be averaged."""
-    if len(content.metric_records) != 1:
+    if len(reply.metrics) != 1:
         return None
-    [record] = content.metric_records.values()
+    [record] = reply.metrics
     weight = record.get(weight_key)
     if not isinstance(weight, int | float) or weight <= 0:
         return None

@@ -14,6 +14,7 @@ Bytes = bytes | bytearray | memoryview
 
 MAGIC = b"RGD1"
 FLOAT32 = np.dtype("<f4")
+FLOAT32_MAX = float(np.finfo(FLOAT32).max)
 
 _HEADER = struct.Struct("<4sBBHQIIfI")
 _U32 = struct.Struct("<I")

@@ -10,7 +10,7 @@ from .errors import Interrupted, Refused
 from .frame import Vector
 from .messages import INVALID, OtherLineage
 from .parameters import Parameters
-from .remote import Remote
+from .remote import Published, Remote
 from .retry import backoff
 from .transport.link import NoNews
 from .upload import Upload
@@ -40,21 +40,24 @@ class Relay:
         parameters, _, finished = await self._remote.persist(self._remote.latest)
         return parameters, finished
 
-    async def step(self, base: Parameters, updates: Mapping[str, Update]) -> dict[str, Refused]:
-        """Hand over a round's updates, and wait for the step if they suffice for one. Return who was refused."""
+    async def step(self, base: Parameters, updates: Mapping[str, Update]) -> tuple[dict[str, Refused], Published]:
+        """Hand over a round's updates, and wait for the step if they suffice for one.
+
+        Return who was refused, and the newest parameters.
+        """
         refused: dict[str, Refused] = {}
-        await self._remote.persist(partial(self._step, base, updates, refused))
+        newest = await self._remote.persist(partial(self._step, base, updates, refused))
         await self.link.unwatch()
         self._streaks = Counter({name: self._streaks[name] + 1 for name in updates if name not in refused})
-        return refused
+        return refused, newest
 
-    async def _step(self, base: Parameters, updates: Mapping[str, Update], refused: dict[str, Refused]) -> None:
-        parameters, lineage, _ = await self._remote.latest()
+    async def _step(self, base: Parameters, updates: Mapping[str, Update], refused: dict[str, Refused]) -> Published:
+        parameters, lineage, _ = published = await self._remote.latest()
         if parameters is not base and not parameters.same_as(base):
             self._remote.report(
                 f"the daemon has left the parameters of round {base.number}, which the clients trained on"
             )
-            return
+            return published
         try:
             # The daemon closes a round once the clients of the last one are in, so newcomers must go before them.
             for name in sorted(updates, key=self._streaks.__getitem__):
@@ -62,7 +65,7 @@ class Relay:
                     refused.pop(name, None)
                     if why := await self._hand_over(name, base.number, lineage, updates[name]):
                         refused[name] = why
-            await self._await_step(base.number, lineage)
+            return await self._await_step(base.number, lineage)
         except OtherLineage:
             raise Interrupted("the daemon has restarted") from None
 
@@ -78,7 +81,7 @@ class Relay:
             return None if why.code == "duplicate" else why
         return None
 
-    async def _await_step(self, number: int, lineage: str) -> None:
+    async def _await_step(self, number: int, lineage: str) -> Published:
         remote, delays = self._remote, backoff(1, 15)
         while True:
             await self.link.watch(lineage)
@@ -86,11 +89,11 @@ class Relay:
             if info.lineage != lineage:
                 raise Interrupted("the daemon has restarted")
             if info.round != number or info.finished:
-                return
+                await self.link.unwatch()
+                return await remote.parameters(info)
             if info.have < info.need:
                 remote.report(f"round {info.round} has {info.have} of {info.need} updates, so there is no step")
-                return
+                return await remote.parameters(info)
             remote.report_wait(info)
             if not isinstance(news := await self.link.next_round(number, lineage, next(delays)), NoNews):
-                await remote.download(news)
-                return
+                return await remote.download(news)

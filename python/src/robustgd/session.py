@@ -11,10 +11,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import SupportsFloat, SupportsIndex
 
-import numpy as np
-
 from .errors import Closed, Error, Interrupted, Refused
-from .frame import MAX_EXAMPLES
+from .frame import FLOAT32_MAX, MAX_EXAMPLES
 from .messages import INVALID, Info, OtherLineage, Overtaken
 from .parameters import Gradient, Parameters
 from .remote import Published, Remote
@@ -29,8 +27,6 @@ _QUARANTINE_DELAYS = 0.25, 10
 # Parameters that came while the caller was away after `send` may be rounds old, and only `info` can tell. Not asking
 # risks one stale gradient, never a wrong one.
 _ASK_AFTER_ABSENCE = 0.1
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -257,7 +253,7 @@ def no_answer(timeout: float | None) -> TimeoutError:
 def _checked_loss(loss: SupportsFloat | None) -> float:
     if loss is None:
         return math.nan
-    if not abs(float(loss)) <= _FLOAT32_MAX:
+    if not abs(float(loss)) <= FLOAT32_MAX:
         raise Refused("non_finite", f"the loss is {loss}, which is no finite float32")
     return float(loss)
 
