@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from .credentials import Source
 from .errors import AccessError, Error, LayoutError, Refused
 from .evaluator import report
+from .flower_bundle import refuse_bundled_credentials
 from .frame import FLOAT32_MAX, MAX_EXAMPLES, Vector
 from .parameters import Parameters, check_shapes
 from .relay import Relay, Update
@@ -39,7 +40,7 @@ def save(arrays: ArrayRecord, path: str | os.PathLike[str]) -> None:
 
 
 class _Reply(NamedTuple):
-    """What a node returned. RecordDict sorts its records anew on each access, which takes longer than a small update."""
+    """What a node returned. RecordDict sorts its records on each access, which takes longer than a small update."""
 
     content: RecordDict
     arrays: list[ArrayRecord]
@@ -88,6 +89,7 @@ class RobustGD(FedAvg):
         `initial_arrays` gives the names, order and types, and the integer arrays. `evaluate_fn` and the result get the
         model itself, not the point that the nodes train on, and the figures of `evaluate_fn` go to the daemon.
         """
+        refuse_bundled_credentials(grid)
         try:
             arrays = _with_weights(initial_arrays, self._latest()[0])
             call = inspect.signature(super().start).bind(grid, arrays, *args, **kwargs)
