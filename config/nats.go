@@ -22,11 +22,19 @@ type NATS struct {
 	TLS       bool     // the listeners use TLS, or the connection to URL must
 
 	User, PasswordFile, Creds string
+	HandshakeFirst            bool  // the server at URL greets only after the TLS handshake
+	MaxPayload                int64 // of the servers beyond the one at URL; 0 if none is smaller
 
 	// With Listen, Cert and Key are the operator's own server certificate, and CA is what clients
 	// should trust. With URL they are the client's.
 	CA, Cert, Key string
 }
+
+// MinPayload is the least [NATS.MaxPayload].
+const MinPayload = 4096
+
+// Payload returns the size of the largest message, given the limit of the server at URL.
+func (n NATS) Payload(limit int64) int64 { return min(limit, cmp.Or(n.MaxPayload, limit)) }
 
 type natsTable struct {
 	Listen       string   `toml:"listen"`
@@ -41,6 +49,9 @@ type natsTable struct {
 	CA           string   `toml:"ca"`
 	Cert         string   `toml:"cert"`
 	Key          string   `toml:"key"`
+
+	HandshakeFirst bool  `toml:"handshake_first"`
+	MaxPayload     int64 `toml:"max_payload"`
 }
 
 // resolve quotes no address in its errors, since one with a password may be under the wrong key.
@@ -48,6 +59,7 @@ func (t natsTable) resolve(home folder, written *place) (NATS, error) {
 	n := NATS{
 		Listen: t.Listen, URL: t.URL, MQTT: t.MQTT, Anonymous: t.Anonymous, Advertise: t.Advertise,
 		User: t.User, PasswordFile: t.PasswordFile, Creds: t.Creds, CA: t.CA, Cert: t.Cert, Key: t.Key,
+		HandshakeFirst: t.HandshakeFirst, MaxPayload: t.MaxPayload,
 	}
 	var err error
 	if t.URL == "" {
@@ -70,6 +82,9 @@ func (t natsTable) resolve(home folder, written *place) (NATS, error) {
 func (n *NATS) resolveEmbedded(useTLS *bool, written *place) error {
 	if key := firstOf(written, "user", "password_file", "creds"); key != "" {
 		return setting.Errorf(key, `applies only with url; the embedded broker's users come from "robustgd client add"`)
+	}
+	if key := firstOf(written, "handshake_first", "max_payload"); key != "" {
+		return setting.Errorf(key, "applies only with url")
 	}
 	loopback, err := n.checkListener("listen", n.Listen, 4222)
 	if err != nil {
@@ -115,7 +130,10 @@ func (n *NATS) resolveExternal(useTLS *bool, written *place) error {
 	if key := firstOf(written, "anonymous", "advertise", "mqtt"); key != "" {
 		return setting.Errorf(key, "applies only to the embedded broker, and url names an existing one")
 	}
-	login, impliesTLS := firstOf(written, "user", "password_file"), n.CA != "" || n.Cert != ""
+	if written.has("max_payload") && n.MaxPayload < MinPayload {
+		return setting.Errorf("max_payload", "is in bytes, and must be at least %d, not %d", MinPayload, n.MaxPayload)
+	}
+	login, impliesTLS := firstOf(written, "user", "password_file"), n.CA != "" || n.Cert != "" || n.HandshakeFirst
 	if login != "" && n.Creds != "" {
 		return setting.Errorf("creds", "and %s exclude each other: keep one way to log in", login)
 	}
@@ -131,7 +149,7 @@ func (n *NATS) resolveExternal(useTLS *bool, written *place) error {
 		impliesTLS = impliesTLS || u.Scheme == "tls" || u.Scheme == "wss"
 	}
 	if n.TLS = setting.Or(useTLS, impliesTLS); !n.TLS && impliesTLS {
-		return setting.Errorf("tls", "is false, but url, ca or cert asks for TLS: remove one of them")
+		return setting.Errorf("tls", "is false, but url, ca or cert asks for TLS, or handshake_first does: remove one of them")
 	}
 	return together(written, "user", "password_file")
 }

@@ -31,6 +31,8 @@ func (c *Config) Reloaded(next *Config) (live *Config, waiting []string) {
 		{"nats.ca", was.CA == now.CA},
 		{"nats.cert", was.Cert == now.Cert},
 		{"nats.key", was.Key == now.Key},
+		{"nats.handshake_first", was.HandshakeFirst == now.HandshakeFirst},
+		{"nats.max_payload", was.MaxPayload == now.MaxPayload},
 		{"http.listen", c.HTTP.Listen == next.HTTP.Listen},
 		{"http.tls", c.HTTP.TLS == next.HTTP.TLS},
 	} {

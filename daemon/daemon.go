@@ -133,13 +133,24 @@ func (d *daemon) serve(ctx context.Context) {
 	}
 }
 
+// How often the daemon checks what its NATS server permits, while it is not ready and while it is.
+const recheckUnready, recheckReady = 2 * time.Second, 15 * time.Second
+
 // watchLink announces the open rounds each time that the link comes up, and says so, until ctx ends.
 func (d *daemon) watchLink(ctx context.Context) {
 	var reconnects uint64
-	for wasUp, first, ready := false, true, d.hooks.Ready; ; first = false {
+	var said string // why the daemon is not ready
+	checkedAt := time.Now()
+	d.link.Recheck(d.cfg.Load().ModelNames())
+	for wasUp, ready := false, d.hooks.Ready; ; {
 		before := reconnects
 		_, reconnects = d.link.State()
-		up := d.link.Up()
+		connected := d.link.Up()
+		trouble, pause := d.link.Denied(), recheckUnready
+		if !connected {
+			trouble = errNoConnection
+		}
+		up := trouble == nil
 		if up && (!wasUp || reconnects != before) {
 			for _, r := range d.models.running() {
 				r.Announce()
@@ -148,24 +159,33 @@ func (d *daemon) watchLink(ctx context.Context) {
 		}
 		switch {
 		case up && !wasUp:
+			said = ""
 			d.sayReady()
 			if ready != nil {
 				ready()
 				ready = nil
 			}
-		case !up && (wasUp || first):
-			d.log.Warn("not ready: there is no connection to the NATS server; trying until there is", logs.Event("not_ready"))
+		case !up && trouble.Error() != said:
+			said = trouble.Error()
+			d.log.Warn("not ready: "+said+"; trying again", logs.Event("not_ready"))
 			notifyStatus("not ready: waiting for the NATS server")
 		}
-		wasUp = up
+		if wasUp = up; up {
+			pause = recheckReady
+		}
 
 		select {
 		case <-ctx.Done():
 			return
 		case <-d.link.Changed():
+		case <-time.After(pause - time.Since(checkedAt)):
+			checkedAt = time.Now()
+			d.link.Recheck(d.cfg.Load().ModelNames())
 		}
 	}
 }
+
+var errNoConnection = errors.New("there is no connection to the NATS server")
 
 // sayReady tells where programs on this machine find the daemon. The URLs hold no password.
 func (d *daemon) sayReady() {

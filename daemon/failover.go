@@ -13,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
@@ -39,7 +40,7 @@ type elected struct {
 
 func (e *elected) begin(ctx context.Context) error {
 	d := e.d
-	e.stream = cluster.New(d.link.Conn())
+	e.stream = admin.Stream(d.link.Conn(), d.cfg.Load())
 	e.member = cluster.NewMember(e.stream, func(err error) {
 		d.noise.Warn(fmt.Sprintf("JetStream: %.300v", err), logs.Event("nats_error"))
 	})

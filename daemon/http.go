@@ -96,13 +96,13 @@ func (d *daemon) Entrance() web.Entrance {
 // Link implements [web.Daemon].
 func (d *daemon) Link() (l web.Link) {
 	l.Up, l.Reconnects = d.link.State()
-	l.Dropped = d.link.Dropped()
+	l.Dropped, l.Denied = d.link.Dropped(), d.link.Denied()
 	l.Connections, l.SlowConsumers, l.Embedded = d.server.Counts()
 	if !d.begun.Load() {
 		l.Up = false
 		return l
 	}
 	connected, failures := d.leadership.health()
-	l.Up, l.LeadFailures = l.Up && connected, failures
+	l.Up, l.LeadFailures = l.Up && connected && l.Denied == nil, failures
 	return l
 }

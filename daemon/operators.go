@@ -30,7 +30,7 @@ func (d *daemon) serveOperators() error {
 			})
 		}),
 		natsbus.Serve(d.link, transport.DownloadSubject, func(_ string, r admin.Download) (any, error) {
-			piece, err := d.downloads.Piece(r, d.link.MaxPayload())
+			piece, err := d.downloads.Piece(r, r.MaxBytes)
 			if errors.Is(err, natsbus.ErrNoDownload) && d.leadership.id() != "" {
 				err = natsbus.ErrNotMine
 			}
@@ -94,9 +94,9 @@ func (d *daemon) takeMessages(scope string) error {
 		natsbus.ServeModel(d.link, scope, transport.History, func(r *runner.Runner, request admin.HistoryRequest) (any, error) {
 			if request.FromRound != nil {
 				r.SecureHistory()
-				return r.Rounds(*request.FromRound, d.link.MaxPayload()/2)
+				return r.Rounds(*request.FromRound, request.MaxBytes/2)
 			}
-			return r.History(request.After, d.link.MaxPayload()/2)
+			return r.History(request.After, request.MaxBytes/2)
 		}),
 		natsbus.ServeModel(d.link, scope, transport.Control, func(r *runner.Runner, request admin.ControlRequest) (any, error) {
 			if request.Action == admin.Reset {

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/store"
@@ -28,12 +29,16 @@ const requestTimeout = time.Minute
 // takeoverTimeout leaves room for JetStream to elect a leader first.
 const takeoverTimeout = 15 * time.Second
 
+// watchEvery spaces the checks that the daemon is still there, while a request waits.
+const watchEvery = 500 * time.Millisecond
+
 var errNoDaemon = errors.New("the NATS server is up, but no daemon is connected to it")
 
 // Conn is a connection to a daemon.
 type Conn struct {
-	nats   *nats.Conn
-	models []string // if they are known without asking
+	nats     *nats.Conn
+	settings config.NATS // if the way to an existing server is from a config
+	models   []string    // if they are known without asking
 	// denied ends when the server forbids something. It reports that apart from the request, which would only time out.
 	denied context.Context
 }
@@ -51,7 +56,7 @@ func connect(url string, options []nats.Option) (*Conn, error) {
 		if errors.Is(err, nats.ErrAuthorization) {
 			return nil, fmt.Errorf("the NATS server refuses this user or password, which may have been revoked or rotated: %w", err)
 		}
-		return nil, fmt.Errorf("connecting to the daemon's NATS server: %w", err)
+		return nil, fmt.Errorf("connecting to the daemon's NATS server: %w", ExplainSilence(err))
 	}
 	return &Conn{nats: nc, denied: denied}, nil
 }
@@ -70,22 +75,22 @@ func (c *Conn) request(ctx context.Context, subject string, body any) ([]byte, e
 	defer abandon(nil)
 	go c.watchDaemon(ctx, subject, c.nats.Stats().Reconnects, abandon)
 
-	reply, err := c.nats.RequestWithContext(ctx, subject, jsonx.Marshal(body))
+	reply, err := c.exchange(ctx, subject, jsonx.Marshal(body))
 	switch {
 	case c.denied.Err() != nil:
 		return nil, context.Cause(c.denied)
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, errNoDaemon
-	case err != nil && errors.Is(context.Cause(ctx), errDaemonGone):
+	case errors.Is(err, errDaemonGone):
 		return nil, errDaemonGone
 	case err != nil:
 		return nil, fmt.Errorf("waiting for the daemon's answer: %w", err)
 	}
 	var answer transport.Answer
-	if json.Unmarshal(reply.Data, &answer) == nil && answer.Code != "" {
+	if json.Unmarshal(reply, &answer) == nil && answer.Code != "" {
 		return nil, refused{answer}
 	}
-	return reply.Data, nil
+	return reply, nil
 }
 
 // refused is the daemon's refusal, in its own words.
@@ -101,15 +106,14 @@ func IsUnknownModel(err error) bool {
 
 // watchDaemon abandons a request once the connection has broken, or nobody listens on its subject any more.
 func (c *Conn) watchDaemon(ctx context.Context, subject string, reconnects uint64, abandon func(error)) {
-	const every = 500 * time.Millisecond
-	for ticks := time.Tick(every); ; {
+	for ticks := time.Tick(watchEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 		}
 		// A daemon refuses this as malformed, and the server says at once if there is none.
-		_, err := c.nats.Request(subject, []byte("?"), every)
+		_, err := c.nats.Request(subject, []byte("?"), watchEvery)
 		if errors.Is(err, nats.ErrNoResponders) || !c.nats.IsConnected() || c.nats.Stats().Reconnects != reconnects {
 			abandon(errDaemonGone)
 		}

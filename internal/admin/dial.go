@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 
@@ -45,7 +46,7 @@ func dialExternal(cfg *config.Config, extra []nats.Option) (*Conn, error) {
 	}
 	conn, err := connect(cfg.NATS.URL, append(options, extra...))
 	if err == nil {
-		conn.models = cfg.ModelNames()
+		conn.models, conn.settings = cfg.ModelNames(), cfg.NATS
 	}
 	return conn, err
 }
@@ -75,6 +76,14 @@ func DialAs(creds transport.Credentials, extra ...nats.Option) (*Conn, error) {
 	return connect(creds.URL, append(options, extra...))
 }
 
+// ExplainSilence adds the usual cause to the error of a server that accepts a connection and then says nothing.
+func ExplainSilence(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "read" && op.Timeout() {
+		return fmt.Errorf("the server sent no greeting; if it begins with TLS, set handshake_first: %w", op.Err)
+	}
+	return err
+}
+
 // ExternalOptions returns how the daemon, and the commands beside it, log in to an existing NATS server.
 func ExternalOptions(n config.NATS) ([]nats.Option, error) {
 	var options []nats.Option
@@ -91,6 +100,9 @@ func ExternalOptions(n config.NATS) ([]nats.Option, error) {
 	}
 	if n.TLS {
 		options = append(options, nats.Secure())
+	}
+	if n.HandshakeFirst {
+		options = append(options, nats.TLSHandshakeFirst())
 	}
 	if n.CA != "" {
 		options = append(options, nats.RootCAs(n.CA))

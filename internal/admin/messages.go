@@ -25,8 +25,17 @@ type Alert struct {
 	By    string `json:"by,omitzero"` // the operator whose action raised it
 }
 
+// Limit is part of a request whose answer is cut to fit one message.
+type Limit struct {
+	MaxBytes int64 `json:"-"`
+}
+
+// LimitTo is for the daemon, which knows the limits at both ends.
+func (l *Limit) LimitTo(bytes int64) { l.MaxBytes = bytes }
+
 // HistoryRequest asks for the stored alerts whose id is above After. With FromRound it asks for the history of rounds.
 type HistoryRequest struct {
+	Limit
 	After     uint64  `json:"after"`
 	FromRound *uint64 `json:"from_round,omitzero"`
 }
@@ -113,6 +122,7 @@ type Enrolled struct {
 // Download names bytes that are too many for one message. Sent to [transport.DownloadSubject], it asks for the
 // next piece of them, which must start at Offset. The answer is [PieceMark] and the piece; an empty piece is the end.
 type Download struct {
+	Limit
 	ID     string `json:"id"`
 	Size   int64  `json:"size,omitzero"` // if it is known beforehand
 	Offset int64  `json:"offset,omitzero"`

@@ -6,12 +6,25 @@ import (
 	"errors"
 	"io"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
+
+// Stream returns the JetStream store of a config.
+func Stream(conn *nats.Conn, cfg *config.Config) *cluster.Stream {
+	// Beside its checkpoints, a model has a few whole states, its alerts and its history.
+	const perValue, perModel = 512, 128 << 20
+	limits := cluster.Limits{Payload: cfg.NATS.MaxPayload}
+	for _, m := range cfg.Models {
+		limits.Bytes += cfg.CheckpointSpace + perValue*int64(m.Size) + perModel
+	}
+	return cluster.New(conn, limits)
+}
 
 // OpenStore returns where a config's models are, for when no daemon runs. Call done afterwards.
 func OpenStore(cfg *config.Config) (s store.Store, done func(), err error) {
@@ -23,7 +36,7 @@ func OpenStore(cfg *config.Config) (s store.Store, done func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return cluster.New(conn.nats), conn.Close, nil
+	return Stream(conn.nats, cfg), conn.Close, nil
 }
 
 // Restore puts a backup where a config's models are. No daemon may be running.
@@ -39,7 +52,7 @@ func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrit
 	if _, err := conn.request(ctx, transport.ModelsSubject, struct{}{}); !errors.Is(err, errNoDaemon) {
 		return r, cmp.Or(err, errors.New("a daemon is running: stop all of them first, standbys too"))
 	}
-	r.Models, err = cluster.New(conn.nats).Restore(ctx, backup, overwrite)
+	r.Models, err = Stream(conn.nats, cfg).Restore(ctx, backup, overwrite)
 	return r, err
 }
 

@@ -16,7 +16,7 @@ import (
 // reserves the end date for certificates that do not expire. The server's key is made anew at each start,
 // and never leaves memory.
 var (
-	validFrom  = time.Date(1969, 12, 31, 0, 0, 0, 0, time.UTC)
+	validFrom  = time.Unix(0, 0).UTC() // rustls refuses any earlier date
 	validUntil = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
 )
 
@@ -50,6 +50,11 @@ func IssueCertificate(caCertPEM, caKeyPEM []byte, hosts []string) (tls.Certifica
 		} else {
 			template.DNSNames = append(template.DNSNames, host)
 		}
+	}
+	// mbedTLS 2.28 looks for an address only among the DNS names. They come last, since a strict client
+	// may stop at the first name that is no host name.
+	for _, ip := range template.IPAddresses {
+		template.DNSNames = append(template.DNSNames, ip.String())
 	}
 	return issue(template, &ca)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
@@ -39,7 +40,9 @@ func (m *model) partSubject(name string, n any) string {
 }
 
 // partSize leaves room for headers and for the rest of a head.
-func (m *model) partSize() int64 { return min(m.stream.conn.MaxPayload()/2, largestPart) }
+func (m *model) partSize() int64 {
+	return min(m.stream.conn.MaxPayload()/2, cmp.Or(m.stream.limits.Payload/2, largestPart), largestPart)
+}
 
 // upload returns once JetStream has committed every part.
 func (m *model) upload(name string, content io.WriterTo) (blob, error) {

@@ -24,7 +24,7 @@ func snapshotOf(round uint64, size int, value float64) *store.Snapshot {
 // takeTerm leads model m as a daemon does, and returns what it found.
 func takeTerm(t *testing.T, conn *nats.Conn) (*cluster.Lease, *store.Snapshot) {
 	t.Helper()
-	stream := cluster.New(conn)
+	stream := cluster.New(conn, cluster.Limits{})
 	daemontest.Eventually(t, "JetStream is up", func() bool { _, err := stream.Prepare(t.Context(), false); return err == nil })
 	lease, err := cluster.NewMember(stream, func(error) {}).Await(t.Context(), "m", func() {})
 	must(t, err)
@@ -114,7 +114,7 @@ func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
 		for _, lost := range c.lost {
 			purge(t, conn, strings.Replace(lost, "SLOT", fmt.Sprint(lease.Term(), "-"), 1))
 		}
-		if _, damage, err := cluster.New(conn).Model("m").Load(); err != nil || len(damage) != 1 {
+		if _, damage, err := cluster.New(conn, cluster.Limits{}).Model("m").Load(); err != nil || len(damage) != 1 {
 			t.Fatal(c, damage, err)
 		}
 		next, found := takeTerm(t, conn)
@@ -131,7 +131,7 @@ func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
 func TestDamageToEveryCopyIsRefusedUntilARestore(t *testing.T) {
 	t.Parallel()
 	conn := connect(t, startServers(t, 1, "").url())
-	stream := cluster.New(conn)
+	stream := cluster.New(conn, cluster.Limits{})
 	for _, lost := range [][]string{{"head", "part.*.1"}, {"part.*.2"}} {
 		lease, _ := takeTerm(t, conn)
 		must(t, errors.Join(lease.Model().Save(snapshotOf(7, 100_000, 1), nil), lease.Model().Keep()))

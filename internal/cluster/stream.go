@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -29,6 +31,13 @@ const (
 	unavailable  jetstream.ErrorCode = 10008
 	notClustered jetstream.ErrorCode = 10074
 	offline      jetstream.ErrorCode = 10118
+	accountFull  jetstream.ErrorCode = 10002
+	storageFull  jetstream.ErrorCode = 10047
+	sizeRequired jetstream.ErrorCode = 10113
+	sizeTooLarge jetstream.ErrorCode = 10122
+
+	// smallestStream is the least that is worth asking an account for.
+	smallestStream = 16 << 20
 )
 
 var (
@@ -50,15 +59,22 @@ func Permissions() transport.Permissions {
 // Stream is a [store.Store] whose models can only be read. A [Lease] has one that can be written.
 type Stream struct {
 	conn   *nats.Conn
+	limits Limits
 	js     jetstream.JetStream
 	opened atomic.Pointer[jetstream.Stream]
 }
 
+// Limits fit a [Stream] to the servers around it.
+type Limits struct {
+	Payload int64 // of a message, if a server on the way has a lower one than the connection's
+	Bytes   int64 // what a new stream reserves, if its account demands a size
+}
+
 // New asks nothing of the server yet.
-func New(conn *nats.Conn) *Stream {
+func New(conn *nats.Conn, limits Limits) *Stream {
 	// A request that takes longer than a lease lasts is of no use. The options are valid.
 	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(leaseTime))
-	return &Stream{conn: conn, js: js}
+	return &Stream{conn: conn, limits: limits, js: js}
 }
 
 // Prepare creates the stream unless it exists, and returns how many copies a cluster keeps, or 0 on a lone server.
@@ -70,12 +86,12 @@ func (s *Stream) Prepare(ctx context.Context, makeDo bool) (copies int, err erro
 			Name: StreamName, Description: "The state of robustgd's models", Subjects: []string{prefix + ">"},
 			MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, Replicas: Replicas,
 		}
-		stream, err = s.js.CreateStream(ctx, config)
+		stream, err = s.create(ctx, config)
 		if hasCode(err, noPeers) && !makeDo {
 			return 0, ErrFewServers
 		} else if hasCode(err, noPeers, notClustered) {
 			config.Replicas = 1
-			stream, err = s.js.CreateStream(ctx, config)
+			stream, err = s.create(ctx, config)
 		}
 	}
 	if err != nil {
@@ -86,6 +102,9 @@ func (s *Stream) Prepare(ctx context.Context, makeDo bool) (copies int, err erro
 	if config.MaxMsgsPerSubject != 1 || config.MaxAge != 0 || config.Discard != jetstream.DiscardNew ||
 		config.Retention != jetstream.LimitsPolicy || config.Storage != jetstream.FileStorage {
 		return 0, fmt.Errorf("the stream %s could lose state: it must be on files, keep one message a subject for ever, and discard new messages when full", StreamName)
+	}
+	if config.NoAck || config.Sealed {
+		return 0, fmt.Errorf("the stream %s must take writes and acknowledge them, so it can be neither sealed nor no_ack", StreamName)
 	}
 	s.opened.Store(&stream)
 	if copies = config.Replicas; s.conn.ConnectedClusterName() == "" && copies == 1 {
@@ -99,6 +118,18 @@ func (s *Stream) Prepare(ctx context.Context, makeDo bool) (copies int, err erro
 	return copies, nil
 }
 
+// create gives the stream a size only if the account demands one, and halves that until the account has room.
+func (s *Stream) create(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
+	stream, err := s.js.CreateStream(ctx, config)
+	for config.MaxBytes = s.limits.Bytes; config.MaxBytes >= smallestStream; config.MaxBytes /= 2 {
+		if !hasCode(err, sizeRequired, sizeTooLarge, accountFull, storageFull) {
+			break
+		}
+		stream, err = s.js.CreateStream(ctx, config)
+	}
+	return stream, err
+}
+
 func (s *Stream) open(ctx context.Context) (jetstream.Stream, error) {
 	if stream := s.opened.Load(); stream != nil {
 		return *stream, nil
@@ -110,19 +141,31 @@ func (s *Stream) open(ctx context.Context) (jetstream.Stream, error) {
 	return stream, explain(err)
 }
 
-// get returns a subject's message and its revision, which is 0 if there is none.
+// get returns a subject's message and its revision, which is 0 if there is none. It always asks the stream's leader.
+// On a stream with allow_direct, nats.go would ask any replica, and one may be behind.
 func (s *Stream) get(ctx context.Context, subject string) (data []byte, revision uint64, err error) {
-	stream, err := s.open(ctx)
+	ctx, cancel := context.WithTimeout(ctx, leaseTime)
+	defer cancel()
+	reply, err := s.conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+StreamName, jsonx.Marshal(map[string]string{"last_by_subj": subject}))
 	if err != nil {
-		return nil, 0, err
-	}
-	msg, err := stream.GetLastMsgForSubject(ctx, subject)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, 0, nil
-	} else if err != nil {
 		return nil, 0, explain(err)
 	}
-	return msg.Data, msg.Sequence, nil
+	var answer struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message *struct {
+			Data     []byte `json:"data"`
+			Sequence uint64 `json:"seq"`
+		} `json:"message"`
+	}
+	switch err := json.Unmarshal(reply.Data, &answer); {
+	case err != nil, answer.Error == nil && answer.Message == nil:
+		return nil, 0, explain(jetstream.ErrInvalidJetStreamResponse)
+	case answer.Error == nil:
+		return answer.Message.Data, answer.Message.Sequence, nil
+	case answer.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
+		return nil, 0, nil
+	}
+	return nil, 0, explain(answer.Error)
 }
 
 // swap replaces the message of a revision, and returns the new revision.

@@ -40,7 +40,7 @@ var userInfo = regexp.MustCompile(`[^/,]*@`)
 
 func newLogins(n config.NATS) *logins {
 	return &logins{
-		url: userInfo.ReplaceAllString(n.URL, ""), settings: config.NATS{TLS: n.TLS, CA: n.CA},
+		url: userInfo.ReplaceAllString(n.URL, ""), settings: config.NATS{TLS: n.TLS, CA: n.CA, HandshakeFirst: n.HandshakeFirst},
 		attempts: rate.NewLimiter(100, 1000), grants: map[grant]time.Time{},
 	}
 }
@@ -78,7 +78,7 @@ func (l *logins) try(user, password, subject string) error {
 		return err
 	}
 	nc, err := nats.Connect(l.url, append(options, nats.Name("robustgd HTTP login"), nats.UserInfo(user, password), nats.NoReconnect(),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
+		nats.Timeout(transport.ConnectTimeout), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
 	if err == nil {
 		defer nc.Close()
 		// The server reports a subject that is forbidden before it answers the flush.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -35,6 +36,9 @@ type Link struct {
 	changed chan struct{}
 	// publishing has the broker check its queues between any two messages, and not once for a whole burst.
 	publishing sync.Mutex
+
+	denials     denials
+	recheckedAt time.Time
 
 	mu     sync.Mutex
 	lanes  map[transport.Kind]*nats.Conn // what clients send through an existing server
@@ -57,6 +61,7 @@ func Connect(server Server, models runner.Directory, log *zap.Logger, fail func(
 	l = &Link{
 		server: server, models: models, strays: rate.NewLimiter(1000, 1000),
 		changed: make(chan struct{}, 1), lanes: map[transport.Kind]*nats.Conn{}, intake: map[string]subscription{},
+		denials: denials{seen: map[denial]time.Time{}},
 	}
 	if l.url, l.options, err = server.dialling(); err != nil {
 		return nil, err
@@ -72,10 +77,20 @@ func Connect(server Server, models runner.Directory, log *zap.Logger, fail func(
 	l.options = append(append(l.options, transport.Persistent()...),
 		nats.Name("robustgd"), nats.NoEcho(), nats.NoCallbacksAfterClientClose(),
 		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(20*time.Second), nats.FlusherTimeout(flushTimeout),
+		nats.Timeout(flushTimeout), // for a greeting; nats.go holds up every use of the connection meanwhile
 		nats.ConnectHandler(signal), nats.ReconnectHandler(signal),
-		nats.DisconnectErrHandler(func(nc *nats.Conn, err error) { trouble(err); signal(nc) }),
+		nats.DisconnectErrHandler(func(nc *nats.Conn, err error) {
+			l.denials.remove(func(d denial) bool { return d.conn == nc })
+			trouble(err)
+			signal(nc)
+		}),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { trouble(err) }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { trouble(err) }),
+		nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) {
+			trouble(err)
+			if d, ok := denialOf(nc, err); ok && l.denials.add(d) {
+				signal(nc)
+			}
+		}),
 		nats.ReconnectOnFlusherError(),
 		// nats.go gives up for good after a server error that it does not know. Ending is then better than idling.
 		nats.ClosedHandler(func(nc *nats.Conn) {
@@ -104,7 +119,7 @@ func troubleReporter(log *zap.Logger) func(error) {
 			clear(logged)
 			since = time.Now()
 		}
-		if cause := fmt.Sprintf("NATS: %.300v", err); !logged[cause] {
+		if cause := fmt.Sprintf("NATS: %.300v", admin.ExplainSilence(err)); !logged[cause] {
 			logged[cause] = true
 			log.Warn(cause, logs.Event("nats_error"))
 		}
@@ -174,7 +189,7 @@ func (l *Link) MakeRoom(scope string, models ...config.Model) error {
 // Conn returns the main connection.
 func (l *Link) Conn() *nats.Conn { return l.main }
 
-// Changed signals that some connection has come up or gone down.
+// Changed signals that some connection has come up or gone down, or was denied something.
 func (l *Link) Changed() <-chan struct{} { return l.changed }
 
 // State reports at once whether every connection is up, and how often they have come back.
@@ -208,7 +223,8 @@ func (s subscription) dropped() uint64 {
 	return uint64(max(n, 0))
 }
 
-// Up reports whether the server has every subscription, so that no answer to the parameters can be lost.
+// Up reports whether the server has seen every subscription, so that no answer to the parameters can be lost
+// unless it is [Link.Denied].
 func (l *Link) Up() bool {
 	for _, nc := range l.connections() {
 		if nc.IsConnected() {
@@ -216,6 +232,9 @@ func (l *Link) Up() bool {
 		}
 		if !nc.IsConnected() {
 			return false
+		}
+		if d, ok := denialOf(nc, nc.LastError()); ok && d.subject != "" && !d.publish { // the error handler may not have run yet
+			l.denials.addOnce(d)
 		}
 	}
 	return true
@@ -270,4 +289,4 @@ func (l *Link) Flush() error {
 }
 
 // MaxPayload is the size of the largest message.
-func (l *Link) MaxPayload() int64 { return l.main.MaxPayload() }
+func (l *Link) MaxPayload() int64 { return l.server.payload(l.main.MaxPayload()) }

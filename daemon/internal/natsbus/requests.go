@@ -3,11 +3,14 @@ package natsbus
 import (
 	"bytes"
 	"errors"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -63,13 +66,24 @@ func answer[Request any](l *Link, msg *nats.Msg, round func() uint64, handle fun
 		user, _ := transport.InboxOwner(inbox)
 		signed.AskedBy(user)
 	}
+	limit := l.MaxPayload()
+	if asked, err := strconv.ParseInt(msg.Header.Get(admin.LimitHeader), 10, 64); err == nil && asked >= config.MinPayload {
+		limit = min(limit, asked)
+	}
+	if paged, ok := any(&request).(interface{ LimitTo(bytes int64) }); ok {
+		paged.LimitTo(limit)
+	}
 	result, err := handle(request)
 	if err == nil {
 		data, isBytes := result.([]byte)
 		if !isBytes {
 			data = jsonx.Marshal(result)
 		}
-		err = l.main.Publish(inbox, data)
+		if int64(len(data)) > limit {
+			err = refusal.New(refusal.TooLarge, "the answer takes %d bytes, and max_payload on its way is %d; raise that, or ask through another server", len(data), limit)
+		} else {
+			err = l.main.Publish(inbox, data)
+		}
 	}
 	if err != nil && !errors.Is(err, ErrNotMine) {
 		l.refuse(inbox, round(), refusal.From(err))

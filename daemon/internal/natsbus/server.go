@@ -27,6 +27,8 @@ type Server interface {
 	Congested() bool
 
 	dialling() (url string, options []nats.Option, err error)
+	// payload returns the size of the largest message, given the limit of the server itself.
+	payload(limit int64) int64
 	// listen takes what the clients of a scope send on one kind of subject. The link's lock is held.
 	listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error
 }
@@ -46,6 +48,8 @@ func (e Embedded) Observes(name string) bool {
 func (e Embedded) dialling() (string, []nats.Option, error) { //nolint:unparam // an existing server's can fail
 	return "", e.DaemonOptions(), nil
 }
+
+func (Embedded) payload(limit int64) int64 { return limit }
 
 func (e Embedded) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
 	stop, err := e.Tap(kind.ClientSubject(scope, "*"), func(subject, reply string, data []byte) {
@@ -79,6 +83,8 @@ func (e Existing) dialling() (string, []nats.Option, error) {
 	options, err := admin.ExternalOptions(e.Settings)
 	return e.Settings.URL, options, err
 }
+
+func (e Existing) payload(limit int64) int64 { return e.Settings.Payload(limit) }
 
 func (Existing) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
 	lane := kind

@@ -42,6 +42,7 @@ type Daemon interface {
 // Link is the state of the daemon's connections to NATS.
 type Link struct {
 	Up                  bool
+	Denied              error // what the server forbids, if that is why the link is not up
 	Reconnects, Dropped uint64
 	LeadFailures        uint64 // a model that nobody can lead has no metrics and raises no alert, so only this shows it
 
@@ -209,7 +210,9 @@ func (s *Server) health(ctx context.Context) error {
 }
 
 func (s *Server) readiness(context.Context) error {
-	if !s.options.Daemon.Link().Up {
+	if link := s.options.Daemon.Link(); link.Denied != nil {
+		return link.Denied
+	} else if !link.Up {
 		return errors.New("there is no connection to the NATS server")
 	}
 	for _, m := range s.models() {
