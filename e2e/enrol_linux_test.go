@@ -126,6 +126,7 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 	for _, sheet := range []string{
 		utf16,
 		"007,client,m," + password + "\nb,monitor",
+		"Serial,Role,Model,Factory password,Wi-Fi password\n007,,m," + password + ",guest\nb,monitor",
 		"\ufeffsep=;\r\nDelivery of March;;;\r\n;;;\r\nPassword;Device ID;Role;Model\r\n" + password + ";007\u00a0;Client;m\r\n;\"b\";Monitor;\r\n;;;\r\n",
 	} {
 		d, out := prepare(t, "", oneValue), t.TempDir()
@@ -148,14 +149,17 @@ func TestAMistakeNamesItsLineAndEnrolsNobody(t *testing.T) {
 	}
 	mustRefuse(t, d, "line 2501: old is enrolled already", "client", "add", "--from", fileWith(t, many+"old"))
 	for sheet, want := range map[string]string{
-		"a\n\nb c":                    "line 3: the name",
-		"a\nb\nA":                     "line 3: A is on line 1 too",
-		"a\nname\nb":                  "line 1 could be a user",
-		"name,role\na,\nb,boss":       "line 3: the role",
-		"name,model\na,m\nb,other":    "line 3: there is no model",
-		"name,password\na,\"open\nb,": "line 2",
-		"name\n":                      "0 users",
-		"a\nold":                      "old.json exists",
+		"a\n\nb c":                           "line 3: the name",
+		"a\nb\nA":                            "line 3: A is on line 1 too",
+		"a\nname\nb":                         "line 1 could be a user",
+		"name,role\na,\nb,boss":              "line 3: the role",
+		"name,model\na,m\nb,other":           "line 3: there is no model",
+		"name,password\na,\"open\nb,":        "line 2",
+		"name,Initial password\na," + strong: `head it "password"`,
+		"a b\nc\nc":                          "_ or -\n  line 3: c is on line 2 too",
+		strings.Repeat("a b\n", 25):          "\n  and 5 more",
+		"name\n":                             "0 users",
+		"a\nold":                             "old.json exists",
 		"name,password\na," + strong + "1\nb," + strong + "2": "line 3: the password",
 	} {
 		mustRefuse(t, d, want, "client", "add", "--from", fileWith(t, sheet), "--out", out)
@@ -217,6 +221,22 @@ func TestAFleetIsEnrolledAndRevokedAndTheHistorySaysByWhom(t *testing.T) {
 	if stopped, none := d.Command("alerts", "--since", "2020-01-01"), d.Command("alerts", "--since", "0s"); stopped != running || none != "No alerts.\n" {
 		t.Errorf("a stopped daemon shows %.2000s, and since now %.200s", stopped, none)
 	}
+}
+
+func TestAUserIsRevokedWhileTheDaemonIsStopped(t *testing.T) {
+	d, out := prepare(t, "", oneValue), t.TempDir()
+	d.Command("client", "add", "kept", "--out", out+"/")
+	kept, err := transport.ReadCredentials(filepath.Join(out, "kept.json"))
+	must(t, err)
+	lost := issue(t, d, "add", "lost")
+	mustRefuse(t, d, "not enrolled", "client", "revoke", "kept", "nobody")
+	if said := d.Command("client", "revoke", "lost", "lost"); !strings.Contains(said, "Revoked lost.") {
+		t.Error(said)
+	}
+	d.Serve()
+	kept.URL, lost.URL = d.URL(), d.URL()
+	expectLogins(t, true, kept)
+	expectLogins(t, false, lost)
 }
 
 func TestARetiredModelIsExportedWhileTheDaemonRuns(t *testing.T) {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -22,7 +24,7 @@ type clientCommand struct {
 func (clientCommand) Help() string {
 	return `Examples:
 
-	robustgd client add site-a > site-a.json
+	robustgd client add site-a --out site-a.json
 	robustgd client list
 	robustgd client revoke site-a site-b`
 }
@@ -36,21 +38,33 @@ type usersArgs struct {
 
 type clientRevokeCommand struct{ usersArgs }
 
+func (clientRevokeCommand) Help() string {
+	return `It revokes all of them or none. The daemon may be running or stopped.
+
+Example:
+
+	robustgd client revoke $(cat retired.txt)`
+}
+
 func (c clientRevokeCommand) Run(ctx context.Context) error {
-	conn, err := c.dial()
+	var users []admin.Entry
+	names := slices.Compact(slices.Sorted(slices.Values(plain(c.Names))))
+	for _, name := range names {
+		users = append(users, admin.Entry{Enrolment: transport.Enrolment{Name: name}})
+	}
+	stopped := false
+	err := c.withEnroller(func(e enroller) error {
+		_, stopped = e.(daemon.Stopped)
+		return e.Change(ctx, admin.Revoke, users)
+	})
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	var users []admin.Entry
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(plain(c.Names)))) {
-		users = append(users, admin.Entry{Enrolment: transport.Enrolment{Name: name}})
-	}
-	if err := conn.Change(ctx, admin.Revoke, users); err != nil {
-		return err
+	if stopped {
+		fmt.Fprintln(os.Stderr, "robustgd: the daemon is stopped, so its models keep their records of these names; once it runs, `robustgd client release` clears any alert about them")
 	}
 	if !c.JSON {
-		fmt.Printf("Revoked %s.\n", firstFew(plain(c.Names)))
+		fmt.Printf("Revoked %s.\n", firstFew(names))
 		return nil
 	}
 	for _, u := range users {
@@ -67,7 +81,7 @@ type clientReleaseCommand struct {
 func (c clientReleaseCommand) Run(ctx context.Context) error {
 	for _, client := range plain(c.Names) {
 		request := admin.ControlRequest{Action: admin.Release, Client: client}
-		if err := control(ctx, c.daemonFlags, c.jsonFlag, c.Model, request, "released "+client, client+" was neither quarantined nor suspect"); err != nil {
+		if err := control(ctx, c.daemonFlags, c.jsonFlag, c.Model, request, "released "+client, client+" was neither quarantined nor suspect, silent or ignored"); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-// enroller issues passwords: a running daemon, or the state folder of a stopped one.
+// enroller issues and revokes passwords: a running daemon, or the state folder of a stopped one.
 type enroller interface {
 	Directions(ctx context.Context, name string) (transport.Credentials, error)
 	Change(context.Context, admin.Action, []admin.Entry) error
@@ -70,7 +70,7 @@ func (f daemonFlags) withEnroller(do func(enroller) error) error {
 type clientAddCommand struct {
 	Name  name           `arg:"" help:"The user's name, unless --from gives many." optional:""`
 	From  string         `help:"Enrol all the users of a list or a CSV file, or none; - is standard input." placeholder:"FILE"`
-	Out   string         `help:"Write the credentials to this new file; with --from, to NAME.json in this folder." placeholder:"PATH" short:"o"`
+	Out   string         `help:"Write the credentials to this new file; with --from or a final /, to NAME.json in this folder." placeholder:"PATH" short:"o"`
 	Role  transport.Role `default:"client" enum:"client,relay,evaluator,monitor,admin" help:"What it may do: ${enum}."`
 	Model []name         `help:"Keep it to this model; may be repeated. Default: all models." placeholder:"M"`
 	daemonFlags
@@ -84,7 +84,7 @@ A list has a name on each line. A CSV file has a column "name", and may have "ro
 
 Examples:
 
-	robustgd client add site-a --model digits > site-a.json
+	robustgd client add site-a --model digits --out site-a.json
 	robustgd client add grafana --role monitor --out monitor.json
 	robustgd client add --from devices.csv --out credentials/`
 }
@@ -146,10 +146,9 @@ func (c clientAddCommand) users() (users []newcomer, err error) {
 
 // writeFiles syncs each user's credentials to a new file, and returns the files that it made.
 func (c clientAddCommand) writeFiles(all []transport.Credentials) (written []string, err error) {
-	folder := filepath.Dir(c.Out)
-	if c.From != "" {
-		folder = c.Out
-		if err := os.MkdirAll(folder, 0o700); err != nil {
+	toFolder := c.From != "" || strings.HasSuffix(c.Out, "/")
+	if toFolder {
+		if err := os.MkdirAll(c.Out, 0o700); err != nil {
 			return nil, err
 		}
 	}
@@ -157,8 +156,8 @@ func (c clientAddCommand) writeFiles(all []transport.Credentials) (written []str
 	syncing.SetLimit(64) // syncs that wait together share one commit of the file system
 	for _, creds := range all {
 		path := c.Out
-		if c.From != "" {
-			path = filepath.Join(folder, creds.User+".json")
+		if toFolder {
+			path = filepath.Join(c.Out, creds.User+".json")
 		}
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if errors.Is(err, fs.ErrExist) {
@@ -225,5 +224,9 @@ func (c clientRotateCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return file.CloseAtomicallyReplace()
+	if err := file.CloseAtomicallyReplace(); err != nil || c.JSON {
+		return err
+	}
+	fmt.Printf("Gave %s a new password, with the credentials in %s.\n", c.Name, c.Out)
+	return nil
 }

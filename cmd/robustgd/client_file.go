@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -18,7 +19,10 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
-const maxUserFile = 32 << 20
+const (
+	maxUserFile   = 32 << 20
+	mistakesShown = 20
+)
 
 // columns are those of a file of users, in the order that they have without a header.
 var columns = []string{"name", "role", "model", "password"}
@@ -26,11 +30,15 @@ var columns = []string{"name", "role", "model", "password"}
 // headings maps the letters of a header's cell to a column.
 var headings = map[string]string{
 	"name": "name", "names": "name", "clientname": "name", "username": "name", "devicename": "name",
-	"role": "role", "model": "model", "models": "model", "password": "password",
+	"role": "role", "model": "model", "models": "model",
+	"password": "password", "passwords": "password", "factorypassword": "password", "devicepassword": "password", "mqttpassword": "password",
 }
 
 // otherNameHeadings head the names where no column is called so.
 var otherNameHeadings = []string{"client", "clients", "user", "users", "device", "devices", "id", "clientid", "deviceid", "serial", "serialnumber"}
+
+// likePassword matches the heading of a column that may hold the devices' passwords, or some others.
+var likePassword = regexp.MustCompile(`(?i)passw|secret|\b(pass|pwd?)\b`)
 
 // row is a line that has something on it, with its cells trimmed.
 type row struct {
@@ -55,6 +63,12 @@ func readUsers(path string) ([]newcomer, error) {
 	if len(rows) == 0 || len(rows) > admin.MaxBatch {
 		return nil, fmt.Errorf("it has %d users, and must have 1 to %d", len(rows), admin.MaxBatch)
 	}
+	return usersOf(header, rows)
+}
+
+// usersOf reports the mistakes of all rows together, so that a sheet can be corrected in one go.
+func usersOf(header []string, rows []row) ([]newcomer, error) {
+	var mistakes []string
 	users, lines, passwords := make([]newcomer, len(rows)), map[string]int{}, newPasswordJudge()
 	for i, r := range rows {
 		u, err := r.user(header)
@@ -65,11 +79,19 @@ func readUsers(path string) ([]newcomer, error) {
 			err = passwords.judge(u.Name, u.password)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", r.line, err)
+			mistakes = append(mistakes, fmt.Sprintf("line %d: %v", r.line, err))
 		}
 		users[i], lines[strings.ToLower(u.Name)] = u, r.line
 	}
-	return users, nil
+	switch n := len(mistakes); {
+	case n == 0:
+		return users, nil
+	case n == 1:
+		return nil, errors.New(mistakes[0])
+	case n > mistakesShown:
+		mistakes = append(mistakes[:mistakesShown], fmt.Sprintf("and %d more", n-mistakesShown))
+	}
+	return nil, errors.New("these lines have mistakes:\n  " + strings.Join(mistakes, "\n  "))
 }
 
 func readText(path string) (string, error) {
@@ -173,9 +195,13 @@ func cutHeader(rows []row) (header []string, users []row, err error) {
 	}
 	header = top.asHeader()
 	for i, column := range header {
-		if column != "" && slices.Index(header, column) < i {
+		switch {
+		case column != "" && slices.Index(header, column) < i:
 			return nil, nil, fmt.Errorf("line %d: two columns give the %s", top.line, column)
-		} else if column == "" && top.cells[i] != "" {
+		case column == "" && likePassword.MatchString(top.cells[i]) && !slices.Contains(header, "password"):
+			// To ignore it would lock out devices that have their passwords already.
+			return nil, nil, fmt.Errorf(`line %d: if the column %.40q has the passwords to log in with, head it "password"; if not, remove it`, top.line, top.cells[i])
+		case column == "" && top.cells[i] != "":
 			fmt.Fprintf(os.Stderr, "robustgd: the column %.40q is none of %s, and is ignored\n", top.cells[i], strings.Join(columns, ", "))
 		}
 	}

@@ -100,7 +100,7 @@ func (c *initCommand) nextSteps() []nextStep {
 	return []nextStep{
 		{"Set " + edit + " in it, and see what follows", []string{own("check")}},
 		serve,
-		{"In another terminal, enrol each client and give it its file", []string{own("client add "+client) + " > " + client + ".json"}},
+		{"In another terminal, enrol each client and give it its file", []string{own("client add " + client + " --out " + client + ".json")}},
 		{"Watch the training, and take the model", []string{own("status"), own("export " + out)}},
 	}
 }
