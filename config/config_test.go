@@ -191,6 +191,29 @@ func TestFilesThatAreNoConfig(t *testing.T) {
 	}
 }
 
+func TestHugeInputGetsAShortRefusal(t *testing.T) {
+	var keys, inline strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&keys, "k%d=1\n", i)
+		fmt.Fprintf(&inline, "k%d=1,", i)
+	}
+	long := strings.Repeat("x", 900_000)
+	for _, c := range [][2]string{
+		{keys.String(), "at most 20000 keys"},
+		{"a = [{" + inline.String() + "z=1}]", "at most 20000 keys"},
+		{strings.Repeat("a.", 100_000) + "a = 1", "at most 20000 keys"},
+		{oneModel + long + " = 1", "line 5: the key that begins"},
+		{"[model." + long + "]", "line 1: the key that begins"},
+		{oneModel + long + " 1", "line 5: "},
+		{oneModel + "timeout = '" + long + "'", "write it with a unit"},
+		{oneModel + "aggregator = '" + long + "'", "line 5: model.m.aggregator"},
+	} {
+		if _, err := Parse("c.toml", []byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) || len(err.Error()) > 1000 {
+			t.Errorf("got %.1100v, want %s", err, c[1])
+		}
+	}
+}
+
 // However a config is cut short or mistyped, it is either valid or refused with a line.
 func TestEveryTypoIsLocated(t *testing.T) {
 	const text = "sync = 'auto'\r\n[nats]\nadvertise = [\n\"é\",\n]\n" + oneModel + "budget = { p = 1, q = inf }\n"

@@ -57,6 +57,10 @@ func newSource(path string, raw []byte) (*source, error) {
 		return nil, fmt.Errorf("%s: a config has at most %d bytes; is this the right file?", path, maxBytes)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	if m := checkKeys(text); m != nil {
+		s.mistakes = append(s.mistakes, *m)
+		return nil, s.err()
+	}
 	if err == nil {
 		err = toml.Unmarshal(text, &s.values)
 	}
@@ -165,9 +169,9 @@ func (s *source) err() error {
 		case i == maxReported:
 			return errors.Join(append(errs, fmt.Errorf("%s: and %d more", s.path, len(s.mistakes)-i))...)
 		case m.line == 0:
-			errs = append(errs, fmt.Errorf("%s: %s", s.path, m.text))
+			errs = append(errs, fmt.Errorf("%s: %s", s.path, shorten(m.text)))
 		default:
-			errs = append(errs, fmt.Errorf("%s, line %d: %s", s.path, m.line, m.text))
+			errs = append(errs, fmt.Errorf("%s, line %d: %s", s.path, m.line, shorten(m.text)))
 		}
 	}
 	return errors.Join(errs...)

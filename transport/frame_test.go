@@ -122,7 +122,19 @@ var jsonGradients = []struct {
 	{text: `[1, NaN]`, code: refusal.NonFinite, cause: "NaN"},
 	{text: `[nan]`, code: refusal.NonFinite, cause: "nan"},
 	{text: `{"grad": [1, -Infinity]}`, code: refusal.NonFinite, cause: "-Infinity"},
-	{text: `{"grad": [1], "loss": NaN}`, code: refusal.NonFinite, cause: "NaN"},
+	{text: `{"grad": [1], "loss": NaN}`, values: []float32{1}},
+	{text: `{"grad": [1], "loss": inf}`, code: refusal.NonFinite, cause: "inf"},
+	{text: `{"temp":nan,"rssi":-inf,"v":ovf,"w":-nan(ind),"id":0x1F,"grad":[1,2]}`, values: []float32{1, 2}},
+	{text: `{"grad":[+1.50,.5,-.25,2.,007,-00.5,1.E+01,],"round":007,}`, values: []float32{1.5, 0.5, -0.25, 2, 7, -0.5, 10}},
+	{text: "[1, 2]\x00 3, 4]", values: []float32{1, 2}},
+	{text: "{\"log\":\"a,]\r\nC:\\dir \\\" \xb0C\",\"log\":1,grad:[1]}", values: []float32{1}},
+	{text: `{"temp":nan,"grad":[1,-nan]}`, code: refusal.NonFinite, cause: "value 1 is -nan"},
+	{text: `[1,,2]`, code: refusal.Malformed, cause: "invalid JSON"},
+	{text: `[1 2]`, code: refusal.Malformed, cause: "invalid JSON"},
+	{text: `[1, 0x10]`, code: refusal.Malformed, cause: "no number"},
+	{text: `[1, -.]`, code: refusal.Malformed, cause: "no number"},
+	{text: `[1, 1.2.3]`, code: refusal.Malformed, cause: "no number"},
+	{text: "[1, 2\x005]", code: refusal.Malformed, cause: "invalid JSON"},
 	{text: `[1, 1e39]`, code: refusal.NonFinite, cause: "value 1 is 1e39"},
 	{text: `[1, null]`, code: refusal.Malformed, cause: "value 1 is null"},
 	{text: `[1, "1"]`, code: refusal.Malformed, cause: `value 1 is "1"`},
@@ -212,6 +224,7 @@ func TestAStreamIsReadLikeAMessage(t *testing.T) {
 
 func TestGetRequests(t *testing.T) {
 	for text, valid := range map[string]bool{
+		"\x00": true, "{\"count\":08,}\x00": true,
 		"": true, "\r\n": true, `{"round": 7, "offset": 2, "count": 5, "lineage": "L", "format": "json"}`: true,
 		`{"offset": -1}`: false, `{"count": -1}`: false, `{"format": "xml"}`: false, `json`: false, `{"round": 1.5}`: false,
 	} {

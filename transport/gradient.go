@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,17 +21,25 @@ func ParseGradient(data []byte) (Frame, *refusal.Error) {
 	if IsFrame(data) {
 		return ParseFrame(data)
 	}
-	data = trimBOM(data)
+	frame, err := readGradient(trimBOM(data))
+	if _, isSyntax := errors.AsType[*jsontext.SyntacticError](err); isSyntax {
+		frame, err = readGradient(standardJSON(data))
+	}
+	if err != nil {
+		return Frame{}, explain(err)
+	}
+	return frame, nil
+}
+
+func readGradient(data []byte) (Frame, error) {
 	r := gradientReader{
 		// Given a bytes.Buffer, the decoder works in place.
-		dec:   jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true)),
+		dec:   jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)),
 		frame: Frame{AnyRound: true, Ack: true, Loss: NoLoss()},
 	}
-	if err := r.message(); err != nil {
-		return Frame{}, r.explain(data, err)
-	}
+	err := r.message()
 	r.frame.Total = len(r.frame.Values)
-	return r.frame, nil
+	return r.frame, err
 }
 
 func trimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
@@ -54,8 +63,9 @@ func (r *gradientReader) message() error {
 	if err != nil {
 		return err
 	}
+	end := r.dec.InputOffset()
 	if _, err := r.dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return refusal.New(refusal.Malformed, "there is more text after the JSON gradient; send one gradient a message")
+		return &jsontext.SyntacticError{ByteOffset: end, Err: errors.New("there is more text after the gradient; send one gradient a message")}
 	}
 	return nil
 }
@@ -64,12 +74,18 @@ func (r *gradientReader) object() error {
 	if _, err := r.dec.ReadToken(); err != nil {
 		return err
 	}
+	var seen []string // of the keys that are read
 	for r.dec.PeekKind() != '}' {
 		key, err := r.dec.ReadToken()
 		if err != nil {
 			return err
 		}
-		switch key.String() {
+		name := key.String()
+		if slices.Contains(seen, name) {
+			return refusal.New(refusal.Malformed, "the object has a duplicate %q", name)
+		}
+		seen = append(seen, name)
+		switch name {
 		case "grad":
 			err = r.values()
 		case "round":
@@ -82,7 +98,7 @@ func (r *gradientReader) object() error {
 		case "loss":
 			err = r.loss()
 		default:
-			err = r.dec.SkipValue()
+			seen, err = seen[:len(seen)-1], r.dec.SkipValue()
 		}
 		if err != nil {
 			return err
@@ -110,6 +126,9 @@ func (r *gradientReader) values() error {
 			return err
 		}
 		if text.Kind() != '0' {
+			if notANumber.Match(text) || infinity.Match(text) {
+				return nonFinite(len(values), excerpt(text[1:len(text)-1]))
+			}
 			return refusal.New(refusal.Malformed, "value %d is %s, which is no number", len(values), excerpt(text))
 		}
 		v, err := strconv.ParseFloat(string(text), 32)
@@ -160,9 +179,9 @@ func (r *gradientReader) lineage() error {
 func (r *gradientReader) loss() error {
 	text, err := r.dec.ReadValue()
 	switch {
-	case err != nil || text.Kind() == 'n':
+	case err != nil || text.Kind() == 'n' || notANumber.Match(text): // as in a frame, NaN means none
 		return err
-	case text.Kind() != '0':
+	case text.Kind() != '0' && !infinity.Match(text):
 		return refusal.New(refusal.Malformed, `"loss" is %s, which is no number`, excerpt(text))
 	}
 	v, err := strconv.ParseFloat(string(text), 32)
@@ -173,21 +192,20 @@ func (r *gradientReader) loss() error {
 	return nil
 }
 
-// nonFiniteWord matches what Python's json module and C's printf write for numbers that JSON does not have.
-var nonFiniteWord = regexp.MustCompile(`^[\s,:]*((?i)[-+]?(nan|infinity|inf))\b`)
+// These match what Python, C's printf and Arduino's print write for numbers that JSON does not have, in quotes.
+var (
+	notANumber = regexp.MustCompile(`(?i)^"[-+]?nan(\(\w*\))?"$`)
+	infinity   = regexp.MustCompile(`(?i)^"[-+]?(inf|infinity|ovf)"$`)
+)
 
-func (r *gradientReader) explain(data []byte, err error) *refusal.Error {
+func explain(err error) *refusal.Error {
 	if why, ok := errors.AsType[*refusal.Error](err); ok {
 		return why
 	}
-	at := r.dec.InputOffset()
-	if word := nonFiniteWord.FindSubmatch(data[at:]); word != nil {
-		return refusal.New(refusal.NonFinite, "the JSON has %s after byte %d, which is no finite number", word[1], at)
-	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		at, err = syntax.ByteOffset, syntax.Err
+		return refusal.New(refusal.Malformed, "invalid JSON near byte %d: %.80v", syntax.ByteOffset, syntax.Err)
 	}
-	return refusal.New(refusal.Malformed, "invalid JSON at byte %d: %.80v", at, err)
+	return refusal.New(refusal.Malformed, "invalid JSON: %.80v", err)
 }
 
 // excerpt quotes a client's text in a message, shortened and with no control characters.

@@ -58,11 +58,11 @@ type GetRequest struct {
 func ParseGetRequest(data []byte) (GetRequest, *refusal.Error) {
 	const longest = 4096
 	var r GetRequest
-	switch data = bytes.TrimSpace(trimBOM(data)); {
-	case len(data) == 0:
-		return r, nil
-	case len(data) > longest:
+	if len(data) > longest {
 		return r, refusal.New(refusal.TooLarge, "the request has %d bytes, and the limit is %d", len(data), longest)
+	}
+	if data = bytes.TrimSpace(standardJSON(data)); len(data) == 0 {
+		return r, nil
 	}
 	if err := json.Unmarshal(data, &r); err != nil || r.Offset < 0 || r.Count < 0 {
 		return r, refusal.New(refusal.Malformed, `the request %s is not empty, nor JSON such as {"round": 7, "offset": 0, "count": 10, "format": "json"} with whole numbers from 0`, excerpt(data))

@@ -40,7 +40,7 @@ func ParseFigures(data []byte) (Figures, *refusal.Error) {
 		Lineage string              `json:"lineage"`
 		Metrics map[string]*float64 `json:"metrics"`
 	}
-	if json.Unmarshal(trimBOM(data), &given) != nil || given.Round == nil || len(given.Metrics) == 0 {
+	if json.Unmarshal(standardJSON(data), &given) != nil || given.Round == nil || len(given.Metrics) == 0 {
 		return Figures{}, refusal.New(refusal.Malformed, `the report %s is not JSON such as {"round": 7, "metrics": {"accuracy": 0.91}}`, excerpt(data))
 	}
 	f := Figures{Round: *given.Round, Lineage: given.Lineage, Metrics: map[string]float64{}}

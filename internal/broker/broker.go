@@ -21,6 +21,9 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
+// writeDeadline is how long a NATS client may read nothing while messages wait for it.
+const writeDeadline = 30 * time.Second
+
 // Options configure a [Broker].
 type Options struct {
 	Listen     string // host and port; port 0 picks a free one
@@ -68,7 +71,7 @@ func Start(o Options) (*Broker, error) {
 		NoFastProducerStall: true,
 		PingInterval:        time.Minute,
 		// A slow link is cut only when it stops moving altogether.
-		WriteDeadline: 30 * time.Second, WriteTimeout: server.WriteTimeoutPolicyRetry,
+		WriteDeadline: writeDeadline, WriteTimeout: server.WriteTimeoutPolicyRetry,
 	}
 	if !o.Anonymous {
 		options.MaxSubs = maxSubscriptions
@@ -84,7 +87,7 @@ func Start(o Options) (*Broker, error) {
 		var gateway *mqtt.Gateway
 		gateway, err = mqtt.Start(mqtt.Options{
 			Listen: o.MQTT, TLS: o.TLS, Dial: b.server.InProcessConn,
-			MaxPayload: MaxPayload, HandshakeTimeout: transport.ConnectTimeout, Log: o.Log,
+			MaxPayload: MaxPayload, HandshakeTimeout: transport.ConnectTimeout, Heartbeat: writeDeadline / 3, Log: o.Log,
 		})
 		b.mqtt.Store(gateway)
 	}

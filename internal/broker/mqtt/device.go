@@ -11,14 +11,21 @@ import (
 	"time"
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
+	"golang.org/x/sys/unix"
 )
 
 const (
 	// maxConnect bounds what a stranger can make the gateway allocate.
 	maxConnect = 8 << 10
-	// A write may take writeGrace, and longer by what slowestLink needs for its payload.
-	writeGrace  = 30 * time.Second
+	// A write may take as long as slowestLink needs for its payload, and for what the two sockets hold before it.
 	slowestLink = 250 // bytes a second
+	inSockets   = 128 << 10
+	// maxUnsent keeps a backlog out of the kernel. There it would grow to megabytes, hold up the answer to a ping,
+	// and block the next write until a third of it had gone.
+	maxUnsent = 16 << 10
+	// bridgeFlag is what a Mosquitto bridge adds to the protocol's version. It asks not to get its own messages back,
+	// and nobody subscribes where devices publish.
+	bridgeFlag = 0x80
 )
 
 var errVersion = errors.New("it must speak MQTT 3.1.1 or 3.1")
@@ -35,11 +42,19 @@ type device struct {
 
 func newDevice(socket net.Conn, config *tls.Config) *device {
 	d := &device{socket: socket, conn: socket}
+	limitUnsent(socket)
 	if config != nil {
 		d.conn = tls.Server(socket, config)
 	}
 	d.in = bufio.NewReader(d)
 	return d
+}
+
+// limitUnsent leaves a socket as it is if the system has no such setting.
+func limitUnsent(socket net.Conn) {
+	if raw, err := socket.(*net.TCPConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
+	}
 }
 
 // Read counts any bytes as a sign of life, since one packet may take longer than the keep-alive on a slow link.
@@ -72,6 +87,7 @@ func (d *device) readConnect(timeout time.Duration) (*packets.ConnectPacket, err
 		return nil, err
 	}
 	connect := packet.(*packets.ConnectPacket)
+	connect.ProtocolVersion &^= bridgeFlag
 	switch code := connect.Validate(); code {
 	case packets.Accepted:
 	case packets.ErrProtocolViolation:
@@ -100,7 +116,7 @@ func (d *device) refuse(code byte, why error) error {
 func (d *device) write(packet packets.ControlPacket, payloadSize int) error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
-	allowed := writeGrace + time.Duration(payloadSize/slowestLink)*time.Second
+	allowed := time.Duration((inSockets+payloadSize)/slowestLink) * time.Second
 	if err := d.conn.SetWriteDeadline(time.Now().Add(allowed)); err != nil {
 		return err
 	}

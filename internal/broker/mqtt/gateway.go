@@ -30,7 +30,9 @@ type Options struct {
 	Dial             func() (net.Conn, error)
 	MaxPayload       int
 	HandshakeTimeout time.Duration
-	Log              *zap.Logger // devices can cause any number of lines, so throttle it
+	// Heartbeat must be well below the server's write deadline and ping interval.
+	Heartbeat time.Duration
+	Log       *zap.Logger // devices can cause any number of lines, so throttle it
 }
 
 // Gateway is a running MQTT listener.

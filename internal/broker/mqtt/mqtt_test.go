@@ -15,6 +15,7 @@ import (
 
 	paho "github.com/eclipse/paho.mqtt.golang"
 	"github.com/eclipse/paho.mqtt.golang/packets"
+	"github.com/go-json-experiment/json"
 	"go.uber.org/goleak"
 
 	"github.com/robustgd/robustgd/internal/admin"
@@ -241,5 +242,38 @@ func TestLittleIsKeptForADeviceThatStopsReading(t *testing.T) {
 	// The sockets' buffers come on top of the broker's.
 	if kept, _ := io.Copy(io.Discard, stuck); kept == 0 || kept > 2*broker.MaxPending {
 		t.Fatalf("%d bytes were kept for it", kept)
+	}
+}
+
+// PubSubClient drops a packet of over 256 bytes, with its header and topic. The numbers here are as long as any.
+func TestASmallBufferTakesTheParametersInParts(t *testing.T) {
+	const size, buffer = 50, 256
+	name := strings.Repeat("n", 32)
+	d := start(t, "", size, 1)
+	w := joinWire(t, d.Enrol(name, transport.RoleClient), 0)
+	w.subscribe("robustgd/m/reply/" + name)
+	w.exchange(message("robustgd/m/grad/"+name, 0, "["+strings.Repeat("2.4691357e-6,", size)+"]\x00"))
+	daemontest.Eventually(t, "a step is made", func() bool { return d.Status("m").Round == 1 })
+
+	for format, count := range map[string]int{"binary": 32, "json": 5} {
+		var params []float32
+		for len(params) < size {
+			request := fmt.Sprintf(`{"round":1,"offset":%d,"count":%d,"format":%q}`, len(params), count, format)
+			reply := w.exchange(message("robustgd/m/get/"+name, 0, request)).(*packets.PublishPacket)
+			const header = 3
+			if header+reply.RemainingLength > buffer {
+				t.Fatalf("%s got %d bytes", request, header+reply.RemainingLength)
+			}
+			var part transport.JSONParams
+			if frame, why := transport.ParseFrame(reply.Payload); why == nil {
+				part.Params = frame.Values
+			} else if err := json.Unmarshal(reply.Payload, &part); err != nil || len(part.Params) == 0 {
+				t.Fatalf("%s got %q", request, reply.Payload)
+			}
+			params = append(params, part.Params...)
+		}
+		if want := slices.Repeat([]float32{-2.4691357e-6 / 2}, size); !slices.Equal(params, want) {
+			t.Errorf("%s: got %v", format, params)
+		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
+	"time"
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
 )
@@ -52,6 +54,11 @@ func (s *session) run() error {
 		err = s.answer(&packets.ConnackPacket{FixedHeader: header(packets.Connack)})
 	}
 	close(answered)
+	var beating sync.WaitGroup
+	ended := make(chan struct{})
+	defer beating.Wait()
+	defer close(ended)
+	beating.Go(func() { s.beat(ended) })
 	for err == nil {
 		err = s.next()
 	}
@@ -61,6 +68,18 @@ func (s *session) run() error {
 		return receiveErr
 	}
 	return err
+}
+
+// beat shows the server that the session lives, until it has ended.
+func (s *session) beat(ended <-chan struct{}) {
+	for beats := time.Tick(s.options.Heartbeat); ; {
+		select {
+		case <-ended:
+			return
+		case <-beats:
+			_ = s.upstream.showLife() // a closed connection ends the session
+		}
+	}
 }
 
 // next acts on one packet from the device.
@@ -103,7 +122,7 @@ func (s *session) publish(p *packets.PublishPacket) error {
 	if p.Qos == 0 {
 		return nil
 	}
-	if _, err := s.upstream.confirm(); err != nil {
+	if err := s.upstream.settle(); err != nil {
 		return err
 	}
 	if p.Qos == 1 {

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"sync"
+	"time"
 
 	"github.com/robustgd/robustgd/internal/jsonx"
 )
@@ -17,6 +19,10 @@ import (
 type upstream struct {
 	conn net.Conn
 	in   *bufio.Reader
+
+	reading sync.Mutex
+	ahead   []byte // what showLife has read
+
 	// pongs says, for each PING, whether the server took everything since the one before. It closes with the connection.
 	pongs chan bool
 }
@@ -24,8 +30,41 @@ type upstream struct {
 var errLogin = errors.New("wrong user name or password")
 
 func newUpstream(conn net.Conn) *upstream {
-	return &upstream{conn: conn, in: bufio.NewReader(conn), pongs: make(chan bool, 1)}
+	u := &upstream{conn: conn, pongs: make(chan bool, 1)}
+	u.in = bufio.NewReader(u)
+	return u
 }
+
+func (u *upstream) Read(p []byte) (int, error) {
+	u.reading.Lock()
+	defer u.reading.Unlock()
+	if len(u.ahead) == 0 {
+		return u.conn.Read(p)
+	}
+	n := copy(p, u.ahead)
+	u.ahead = u.ahead[n:]
+	return n, nil
+}
+
+// showLife keeps the server from closing a connection whose device is slow, which is for the gateway to judge.
+// The server gives up once a whole write deadline has moved no byte, or when its pings, which wait behind the
+// backlog, go unanswered. So this answers in advance, and takes one byte unless receive is reading.
+func (u *upstream) showLife() error {
+	if u.reading.TryLock() {
+		// Receive meets any error but the timeout too.
+		var next [1]byte
+		_ = u.conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+		n, _ := u.conn.Read(next[:])
+		_ = u.conn.SetReadDeadline(time.Time{})
+		u.ahead = append(u.ahead, next[:n]...)
+		u.reading.Unlock()
+	}
+	return u.settle()
+}
+
+// settle returns once the server has acted on all that was sent, without waiting for the backlog as confirm does.
+// A PONG has no other effect than a sign of life, and the pipe takes it only when the server reads again.
+func (u *upstream) settle() error { return u.send("PONG\r\n") }
 
 // logIn needs receive to be running. It returns errLogin unless the server keeps the connection.
 // The connection is named after the address of the device, so that the broker can find its socket.
