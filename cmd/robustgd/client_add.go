@@ -178,6 +178,7 @@ func (c clientAddCommand) writeFiles(all []transport.Credentials) (written []str
 func (c clientAddCommand) report(all []transport.Credentials) error {
 	switch {
 	case c.Out == "":
+		makeStdoutPrivate()
 		out := bufio.NewWriter(os.Stdout)
 		for _, creds := range all {
 			fmt.Fprintf(out, "%s\n", jsonx.Marshal(creds))
@@ -208,6 +209,7 @@ func (c clientRotateCommand) Run(ctx context.Context) error {
 		if err := commit(); err != nil {
 			return err
 		}
+		makeStdoutPrivate()
 		return printJSON(all[0])
 	}
 	if old, err := transport.ReadCredentials(c.Out); !errors.Is(err, fs.ErrNotExist) && !strings.EqualFold(old.User, all[0].User) {

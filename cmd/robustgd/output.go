@@ -25,6 +25,13 @@ func printJSON(v any) error {
 	return err
 }
 
+// makeStdoutPrivate comes before a password is printed. A shell's "> FILE" usually makes a file that everyone may read.
+func makeStdoutPrivate() {
+	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 {
+		_ = os.Stdout.Chmod(0o600) // the password is shown only once, so it is printed even where modes cannot be set
+	}
+}
+
 // table aligns tab-separated columns on standard output, once flushed.
 type table struct {
 	*tabwriter.Writer
