@@ -28,7 +28,7 @@ type httpConn struct {
 	server *httpServer
 	conn   net.Conn
 	in     *bufio.Reader
-	out    *bufio.Writer
+	head   []byte // room for the start of a request
 	close  func()
 
 	usedAt  time.Time // when the last request was sent, or its response ended
@@ -45,7 +45,7 @@ func dialHTTP(ctx, life context.Context, server *httpServer) (*httpConn, error) 
 		return nil, err
 	}
 	c := &httpConn{server: server, conn: conn}
-	c.in, c.out = bufio.NewReaderSize(c, bufferBytes), bufio.NewWriterSize(c, bufferBytes)
+	c.in = bufio.NewReaderSize(c, bufferBytes)
 	stop := context.AfterFunc(life, func() { tcp.Close() })
 	c.close = func() {
 		stop()
@@ -61,12 +61,21 @@ func (c *httpConn) Read(p []byte) (int, error) {
 	return c.conn.Read(p)
 }
 
-func (c *httpConn) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+// write joins small parts to their neighbours, since each packet of its own would wake the server.
+func (c *httpConn) write(parts [][]byte) (err error) {
+	for len(parts) > 0 && err == nil {
+		var batch net.Buffers
+		for room := writeBytes; room > 0 && len(parts) > 0; {
+			n := min(len(parts[0]), room)
+			batch, room = append(batch, parts[0][:n]), room-n
+			if parts[0] = parts[0][n:]; len(parts[0]) == 0 {
+				parts = parts[1:]
+			}
+		}
 		_ = c.conn.SetWriteDeadline(time.Now().Add(stallTimeout))
-		n, err = c.conn.Write(p[written:min(written+writeBytes, len(p))])
+		_, err = batch.WriteTo(c.conn)
 	}
-	return written, err
+	return err
 }
 
 // httpRequest is a POST if it has a body, and otherwise a GET.
@@ -88,14 +97,15 @@ func (c *httpConn) send(ctx context.Context, r httpRequest) error {
 	case r.from > 0:
 		headers = "Range: bytes=" + strconv.Itoa(r.from) + "-\r\n"
 	}
-	// The writer keeps its first error for Flush.
+	c.head = c.head[:0]
 	for _, text := range []string{method, c.server.prefix, r.target, " HTTP/1.1\r\n", c.server.headers, headers, "\r\n"} {
-		_, _ = c.out.WriteString(text)
+		c.head = append(c.head, text...)
 	}
-	for _, part := range r.body {
-		_, _ = c.out.Write(part)
+	body := r.body
+	for ; len(body) > 0 && len(c.head)+len(body[0]) <= bufferBytes; body = body[1:] { // TLS would make a record of each part
+		c.head = append(c.head, body[0]...)
 	}
-	err := c.out.Flush()
+	err := c.write(append([][]byte{c.head}, body...))
 	c.usedAt = time.Now()
 	return err
 }
