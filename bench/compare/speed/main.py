@@ -35,7 +35,7 @@ def record(results: Results, name: str, rows: Iterable[Row]) -> None:
 
 def measure_scenario(results: Results, name: str, args: argparse.Namespace) -> None:
     """Replace the scenario's rows one by one, so that a failure loses no other."""
-    effort = rounds.Effort(0.3, 1) if args.quick else rounds.Effort(args.seconds, args.runs)
+    effort = rounds.Effort(0.3, 1) if args.quick else rounds.Effort(args.seconds, args.runs or rounds.usual_runs(name))
     clients = args.clients or (QUICK_CLIENTS if args.quick else None)
     for values in args.values or ([QUICK_SIZE] if args.quick else rounds.SCENARIOS[name].sizes):
         row = rounds.measure(name, values, clients, effort, not args.alone)
@@ -73,8 +73,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help=f"what to measure; by default headline. Any of: {', '.join(known)}")
     parser.add_argument("--values", type=int, nargs="+", help="model sizes, in place of each scenario's own")
     parser.add_argument("--clients", type=int, help="in place of each scenario's own number")
-    parser.add_argument("--seconds", type=float, default=3, help="the length of a timed run")
-    parser.add_argument("--runs", type=int, default=2, help="how many runs to take the best of")
+    parser.add_argument("--seconds", type=float, default=2, help="the length of a timed run")
+    parser.add_argument("--runs", type=int, help="how many runs to take the best of; by default one or two")
     parser.add_argument("--alone", action="store_true", help="leave Flower out of the scenarios")
     parser.add_argument("--quick", action="store_true", help="everything at toy sizes, to show that it works")
     parser.add_argument("--docs", action="store_true", help="update bench/results, docs/performance.md and its chart")
@@ -96,18 +96,20 @@ def main(arguments: list[str]) -> None:
         build(package)
     results: Results = json.loads((RESULTS / "speed.json").read_text()) if args.docs else {}
     failed = []
-    for name in args.names:
-        began = time.monotonic()
-        try:
-            if name in rounds.SCENARIOS:
-                measure_scenario(results, name, args)
-            else:
-                record(results, name, part(name).measure(args.quick))
-        except (RuntimeError, OSError) as error:
-            say(f"{name} failed: {error}")
-            failed.append(name)
-        say(f"{name} took {time.monotonic() - began:.0f} s")
-    save(results, args.docs)
+    try:
+        for name in args.names:
+            began = time.monotonic()
+            try:
+                if name in rounds.SCENARIOS:
+                    measure_scenario(results, name, args)
+                else:
+                    record(results, name, part(name).measure(args.quick))
+            except (RuntimeError, OSError) as error:
+                say(f"{name} failed: {error}")
+                failed.append(name)
+            say(f"{name} took {time.monotonic() - began:.0f} s")
+    finally:  # Ctrl-C keeps the rows so far
+        save(results, args.docs)
     print(grids(results))
     if failed:
         sys.exit(f"These failed: {', '.join(failed)}")
