@@ -46,6 +46,28 @@ func TestAutoTracksAsWellAsTunedAdamAtAnyScale(t *testing.T) {
 	}
 }
 
+// Two inputs of a linear model matter. The gradient's other values are the noise of a batch, which shrinks with the error.
+func TestAutoFindsTheFewValuesThatMatter(t *testing.T) {
+	for _, c := range []struct {
+		size, batch, steps int
+		spread             float64 // of the starting values
+	}{{10, 40, 45, 0}, {50, 1600, 35, 0}, {50, 400, 80, 0.1}, {1000, 1600, 70, 0}} {
+		for seed := range uint64(10) {
+			random, truth, g := rand.New(rand.NewPCG(seed, 7)), make([]float64, c.size), make([]float64, c.size)
+			truth[0], truth[1] = 1, -2
+			o := optim.New(resolve(t, optim.Settings{Step: optim.Auto}), floats.ScaleTo(make([]float64, c.size), c.spread, gaussian(random, c.size)))
+			for range c.steps {
+				floats.SubTo(g, o.Query(), truth)
+				floats.AddScaled(g, math.Sqrt((floats.Dot(g, g)+0.003)/float64(c.batch)), gaussian(random, c.size))
+				o.Step(g)
+			}
+			if miss := floats.Distance(o.Model(), truth, 2); miss > 0.15 {
+				t.Errorf("%+v, seed %d: it ends %.2g from the truth, with a step of %.2g", c, seed, miss, o.NextStepSize())
+			}
+		}
+	}
+}
+
 // Without its limits, the step would grow by a tenth in every round.
 func TestASteadyBiasDoesNotInflateTheAutomaticStep(t *testing.T) {
 	clean, _ := track(t, optim.Settings{Step: optim.Auto}, 1, 1, 0)

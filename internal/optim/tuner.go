@@ -15,6 +15,7 @@ const (
 	searchRate = 0.7 // the first search doubles the step in every round
 	setbacks   = 3   // end the search
 	shock      = 16  // a rise of the squared gradient by this factor begins a new one
+	persistent = 0.2 // a persistence at which a poor alignment is only noise, and no setback
 
 	gain     = 0.15 // of the step's logarithm, for each unit of alignment
 	boldness = 0.15 // the misalignment that a young run accepts, since a larger step pays off only later
@@ -33,6 +34,7 @@ const (
 //
 // Its signal is the alignment: the cosine between the way downhill and the lead of the iterate over its average. The step
 // grows while that is positive, and shrinks while it is negative, which means that noise or overshoot make up the lead.
+// Where few values matter, the noise of the others drowns the alignment, so the search also heeds the persistence.
 //
 // A steady bias along which the loss is flat keeps the alignment positive at any step, so two limits hold growth back.
 // The step sets no new peak while gradients oscillate. And it passes a share of the starting model's typical
@@ -127,19 +129,20 @@ func (t *tuner) firstCeiling(model []float64) float64 {
 type signs struct {
 	alignment   float64 // with every value of the gradient divided by its root mean square
 	steep       float64 // the same, where the values with large gradients count most
+	persistence float64 // the cosine between the gradient and the earlier ones that make up the lead
 	oscillation float64
 	squares     float64
 }
 
 // read measures g against the state before its step.
 func (t *tuner) read(g, average, iterate, square []float64, correction float64) (s signs) {
-	var along, directions, leads, steepAlong, steepDirections, steepLeads, swing, changes float64
+	var along, directions, leads, steepAlong, steepDirections, steepLeads, pastAlong, pasts, swing, changes float64
 	gradients, lastChanges := t.last[:len(t.sample)], t.last[len(t.sample):]
 	for j, i := range t.sample {
 		gradient, lead := g[i], iterate[i]-average[i]
 		rms := correction*math.Sqrt(squareDecay*square[i]+(1-squareDecay)*gradient*gradient) + tiny
 		inverse := 1 / rms
-		direction, change := gradient*inverse, gradient-gradients[j]
+		direction, past, change := gradient*inverse, -lead*rms, gradient-gradients[j]
 
 		along -= direction * lead
 		directions += direction * direction
@@ -147,12 +150,15 @@ func (t *tuner) read(g, average, iterate, square []float64, correction float64) 
 		steepAlong -= gradient * lead
 		steepDirections += gradient * direction
 		steepLeads += lead * lead * rms
+		pastAlong += gradient * past
+		pasts += past * past
 		swing += change * lastChanges[j] * inverse
 		changes += (change*change + lastChanges[j]*lastChanges[j]) * inverse
 		s.squares += gradient * gradient
 		gradients[j], lastChanges[j] = gradient, change
 	}
 	s.alignment, s.steep = ratio(along, math.Sqrt(directions*leads)), ratio(steepAlong, math.Sqrt(steepDirections*steepLeads))
+	s.persistence = ratio(pastAlong, math.Sqrt(s.squares*pasts))
 	if t.age > 2 && changes > 0 {
 		// Successive changes of pure noise have a correlation of −½, and a steady bias cancels out of them.
 		s.oscillation = min(2*swing/changes+0.5, 0.3)
@@ -199,11 +205,12 @@ func (t *tuner) observe(g, average, iterate, square []float64, correction, avera
 	if !searching && t.hold > 0 {
 		limit = t.peak
 	}
+	misaligned, onCourse := s.alignment+bold < 0 || s.steep < 0, max(s.steep, s.persistence)
 	switch {
-	case fall < 0.6 && s.steep > 0.5: // the gradient is melting away, so a larger step would only overshoot
+	case fall < 0.6 && onCourse > 0.5: // the gradient is melting away, so a larger step would only overshoot
 		growth = min(growth, 0)
 	case !searching:
-	case s.alignment+bold < 0 || s.steep < 0 || t.oscillation < 3*oscillating:
+	case misaligned && s.persistence < persistent, t.oscillation < 3*oscillating:
 		t.setbacks++
 		growth = min(growth, 0)
 	default:
@@ -213,7 +220,7 @@ func (t *tuner) observe(g, average, iterate, square []float64, correction, avera
 
 	switch {
 	case t.step <= t.ceiling:
-	case s.steep > coherent:
+	case onCourse > coherent:
 		t.ceiling = t.step
 	case t.hold == 0:
 		t.ceiling *= 1 + ceilingRise
