@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,7 +41,7 @@ func TestThePresetTrainsAWholeFleet(t *testing.T) {
 	binaries := filepath.Dir(daemontest.Binary(t))
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
-	const rounds = 6
+	const rounds = 32 // step = "auto" spends the first 15 on its search
 	cmd := exec.CommandContext(ctx, "./run.sh", fmt.Sprint(rounds))
 	cmd.Env = append(os.Environ(), "PATH="+binaries+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir())
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that the script stops its fleet
@@ -58,13 +59,10 @@ func TestThePresetTrainsAWholeFleet(t *testing.T) {
 	text, err := os.ReadFile(filepath.Join(folder, "model.json"))
 	must(t, err)
 	must(t, json.Unmarshal(text, &model))
-	// The inputs have variance 4/3, so each step of 0.1 closes that share of the gap to the truth.
-	reached := 1 - math.Pow(1-0.1*4/3, rounds)
-	truth := map[int]float64{0: 1, 1: -2}
-	for i, weight := range model {
-		if want := reached * truth[i]; math.Abs(weight-want) > 0.15 {
-			t.Errorf("weight %d is %.3f, want about %.3f", i, weight, want)
-		}
+	truth := make([]float64, 50)
+	truth[0], truth[1] = 1, -2
+	if !slices.EqualFunc(model, truth, func(a, b float64) bool { return math.Abs(a-b) < 0.1 }) {
+		t.Errorf("the model is %.2f, want 1, -2 and then zeros", model)
 	}
 }
 
