@@ -73,7 +73,7 @@ func (s *autoRun) save(m *memory) {
 }
 
 func (s *autoRun) nextStepSize() float64 {
-	return s.tuner.step * s.method.decay.StepSize(s.steps+1)
+	return s.tuner.size() * s.method.decay.StepSize(s.steps+1)
 }
 
 func (s *autoRun) step(g []float64) (Motion, bool) {

@@ -68,6 +68,28 @@ func TestAutoFindsTheFewValuesThatMatter(t *testing.T) {
 	}
 }
 
+func TestAutoDoesNotKickAModelThatItRestartsFrom(t *testing.T) {
+	const size = 50
+	random, o := rand.New(rand.NewPCG(8, 8)), optim.New(resolve(t, optim.Settings{Step: optim.Auto}), make([]float64, size))
+	truth, g := gaussian(random, size), make([]float64, size)
+	train := func(steps int) (worst float64) {
+		for range steps {
+			floats.SubTo(g, o.Query(), truth)
+			floats.AddScaled(g, 0.01, gaussian(random, size))
+			o.Step(g)
+			worst = max(worst, floats.Distance(o.Model(), truth, 2))
+		}
+		return worst
+	}
+	train(60)
+	before, step := train(1), o.NextStepSize()
+	o = o.Restart(slices.Clone(o.Model()), o.State(map[string][]float64{}), 1)
+	// A full step would move the model by step·√size.
+	if worst := train(40); worst > before+0.25*step*math.Sqrt(size) || o.NextStepSize() < step/2 {
+		t.Errorf("its distance from the truth rose from %.2g to %.2g, and the step went from %.2g to %.2g", before, worst, step, o.NextStepSize())
+	}
+}
+
 // Without its limits, the step would grow by a tenth in every round.
 func TestASteadyBiasDoesNotInflateTheAutomaticStep(t *testing.T) {
 	clean, _ := track(t, optim.Settings{Step: optim.Auto}, 1, 1, 0)

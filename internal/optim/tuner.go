@@ -21,6 +21,9 @@ const (
 	boldness = 0.15 // the misalignment that a young run accepts, since a larger step pays off only later
 	youth    = 100  // steps, after which boldness fades
 
+	// At rest, a step moves every value by its full size, with no average to smooth it. So after a restart it begins small.
+	warmupSteps, warmupRate = averagingSteps, 0.125
+
 	oscillating = -0.05
 	holdSteps   = 20 // without a new peak, after oscillation was seen
 
@@ -55,13 +58,15 @@ type tunerState struct {
 	oscillation float64 // below 0 if gradients swing back and forth
 	squares     float64 // of the gradient
 	hold        float64 // steps before the next peak
+	warmup      float64 // steps before the full step is taken again
 	scale       float64 // the run's, to tell when the step has been cut
 }
 
 func (s *tunerState) fields() []field {
 	return []field{
 		{"step", &s.step}, {"peak", &s.peak}, {"ceiling", &s.ceiling}, {"age", &s.age}, {"setbacks", &s.setbacks},
-		{"alignment", &s.alignment}, {"steep", &s.steep}, {"oscillation", &s.oscillation}, {"squares", &s.squares}, {"hold", &s.hold}, {"scale", &s.scale},
+		{"alignment", &s.alignment}, {"steep", &s.steep}, {"oscillation", &s.oscillation}, {"squares", &s.squares},
+		{"hold", &s.hold}, {"warmup", &s.warmup}, {"scale", &s.scale},
 	}
 }
 
@@ -73,9 +78,8 @@ func startTuner(r *run, saved *memory) *tuner {
 	saved.numbers.load(t.fields())
 	if !(t.step > 0 && t.scale > 0) {
 		t.tunerState = tunerState{step: firstStep, peak: firstStep, ceiling: t.firstCeiling(r.model), scale: 1}
-	}
-	if saved.lost {
-		t.age, t.alignment, t.steep, t.oscillation = 0, 0, 0, 0
+	} else if saved.lost {
+		t.age, t.alignment, t.steep, t.oscillation, t.warmup = 0, 0, 0, 0, warmupSteps
 	}
 	if cut := r.scale / t.scale; cut < 1 {
 		t.step *= cut
@@ -84,6 +88,9 @@ func startTuner(r *run, saved *memory) *tuner {
 	t.scale = r.scale
 	return t
 }
+
+// size is the step to take.
+func (t *tuner) size() float64 { return t.step * math.Exp(-warmupRate*t.warmup) }
 
 func (t *tuner) save(m *memory) {
 	m.vectors["sampled_gradients"], m.numbers = t.last, numbersOf(t.fields())
@@ -193,6 +200,11 @@ func (t *tuner) observe(g, average, iterate, square []float64, correction, avera
 	t.oscillation += 0.1 * (s.oscillation - t.oscillation)
 	if t.hold = max(0, t.hold-1); t.oscillation < oscillating {
 		t.hold = holdSteps
+	}
+
+	if t.warmup > 0 {
+		t.warmup--
+		return
 	}
 
 	// The lead keeps its direction until the average has caught up. A step that shrank faster than that would never stop.
