@@ -113,6 +113,67 @@ func TestDivergenceIsUndoneWithinTenRounds(t *testing.T) {
 	}
 }
 
+// The gradients' squared length grows by 0.4 % in a round: at a step just too large, or because their sign is wrong.
+func TestASlowDivergenceWithoutLossesIsUndone(t *testing.T) {
+	for _, c := range []struct{ step, sign float64 }{{2.002, 1}, {0.002, -1}} {
+		s := model(1, 3)
+		s.Optimizer = optim.Settings{Method: optim.GD, Eta: &c.step}
+		r, random := start(t, s), rand.New(rand.NewPCG(1, 1))
+		for r.Round() < 4000 && len(r.raised(alert.Diverging)) == 0 {
+			gradients := r.named(make([][]float32, 3)...)
+			for i := range gradients {
+				gradients[i].Values = []float32{float32(c.sign * (float64(r.Params()[0]) - 1) * (1 + 0.005*random.NormFloat64()))}
+			}
+			r.send(gradients)
+		}
+		if miss := math.Abs(r.Model()[0] - 1); len(r.raised(alert.Diverging)) == 0 || miss > 2 {
+			t.Errorf("%+v: it began 1 from the truth, and is %.3g from it in round %d", c, miss, r.Round())
+		}
+	}
+}
+
+// rectifiers returns three clients' answers for a model whose every value is a unit, which puts out max(0, value) and should
+// put out 1. One that has been pushed below 0 is dead. Only the first so many units have data.
+func rectifiers(r *rig, withData int) []robustgd.Gradient {
+	gradients := r.named(make([][]float32, 3)...)
+	for i := range gradients {
+		g := &gradients[i]
+		g.Values, g.Loss = make([]float32, len(r.Params())), 0
+		for j, value := range r.Params()[:withData] {
+			miss := max(0, value) - 1
+			if g.Loss += miss * miss / float32(withData); value > 0 {
+				g.Values[j] = miss
+			}
+		}
+	}
+	return gradients
+}
+
+func TestANetworkThatDiesWithoutASpikeIsBroughtBack(t *testing.T) {
+	const size = 1000
+	for _, c := range []struct {
+		name             string
+		step             float64
+		withData, alarms int
+	}{{"the step kills it", 3, size, 1}, {"the data gets sparse", 0.001, size / 50, 0}} {
+		s := model(size, 3)
+		s.Optimizer.Step = c.step
+		r := start(t, s)
+		first, _ := r.State()
+		if err := r.Rollback(first, map[string][]float64{"model": slices.Repeat([]float64{1.9}, size)}); err != nil {
+			t.Fatal(err)
+		}
+		r.send(rectifiers(r, size))
+		for range 20 {
+			r.send(rectifiers(r, c.withData))
+			r.restart()
+		}
+		if status := r.Status(); len(r.raised(alert.Diverging)) != c.alarms || slices.Min(r.Model()) < 0.99 || status.Steps < 17 {
+			t.Errorf("%s: the least unit is at %v after %d steps, with %+v", c.name, slices.Min(r.Model()), status.Steps, r.alerts)
+		}
+	}
+}
+
 func TestLateDivergenceLosesNoTraining(t *testing.T) {
 	for _, losses := range []bool{true, false} {
 		f := newRegression(t, model(5, 5), 1, losses)
@@ -153,7 +214,7 @@ func TestThePolicySaysWhatFollowsDivergence(t *testing.T) {
 	for policy, alerts := range map[string]int{"": 4, "pause": 1, "alert": 1} {
 		for _, losses := range []bool{true, false} {
 			s := model(5, 5)
-			s.Optimizer.Step, s.OnDiverging = 2, policy // so that even the last cut diverges faster than the usual level may creep
+			s.Optimizer.Step, s.OnDiverging = 1, policy
 			f := newRegression(t, s, 1, losses)
 			for f.Round() < 2000 && !f.Paused() && f.miss() < 1e12 {
 				gradients := f.answers()
@@ -169,7 +230,7 @@ func TestThePolicySaysWhatFollowsDivergence(t *testing.T) {
 			if policy == "alert" && (f.Paused() || status.Steps != status.Round) || policy != "alert" && (!f.Paused() || f.miss() > 10) {
 				t.Errorf("%q, losses %v: it ends %v from the truth: %+v", policy, losses, f.miss(), status)
 			}
-			if policy == "pause" && status.StepSize != 2 {
+			if policy == "pause" && status.StepSize != 1 {
 				t.Errorf("a pause cut the step to %v", status.StepSize)
 			}
 		}

@@ -2,10 +2,12 @@
 //
 // It follows two signals: the loss that clients report, and the squared length of their gradients. When one has risen
 // sharply and the gradients point back to the good model, a [Trial] tells divergence from a change in the data.
-// Every test rests on a [Level], which the tolerated number of liars cannot make rise.
+// So it does when a network's units seem to have died. Every test rests on a [Level],
+// which the tolerated number of liars cannot make rise.
 package guard
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -17,6 +19,7 @@ import (
 
 const (
 	// A signal is too high at its rise times the usual level, which climbs by at most its creep in a round.
+	// That of the gradients climbs only while their [Trend] is steady, or it would keep up with a slow divergence.
 	lossRise, lossCreep         = 3, 1.05
 	gradientRise, gradientCreep = 16, 1.01
 	worseCreep                  = 1.001 // for a loss above the first one
@@ -29,7 +32,7 @@ const (
 
 	mildRounds     = 4  // for which a loss that is merely high may come down by itself
 	staleRounds    = 20 // between good models, where most gradients are of earlier rounds
-	settleRounds   = 50 // after which a higher level that has not doubled is the usual one
+	settleRounds   = 50 // the window of a [Trend]; after each, a higher level that is steady becomes the usual one
 	minCut, maxCut = 4, 100
 )
 
@@ -65,10 +68,11 @@ type Round struct {
 	NoTrial       bool      // rounds may not be spent on one
 }
 
-// Reading is the level of both signals in a round.
+// Reading is the level of each signal in a round.
 type Reading struct {
 	Loss     Level `cbor:"loss"`
 	Gradient Level `cbor:"gradient"`
+	Sparsity Level `cbor:"sparsity"`
 }
 
 // Point describes the good model.
@@ -80,14 +84,16 @@ type Point struct {
 
 // State is what a guard remembers beside the good model's values.
 type State struct {
-	Loss     Signal  `cbor:"loss"`
-	Gradient Signal  `cbor:"gradient"`
-	Good     Point   `cbor:"good"`
-	HasGood  bool    `cbor:"has_good"`
-	High     int     `cbor:"high"`   // rounds running with a signal too high
-	Uphill   bool    `cbor:"uphill"` // in the last of them, the gradients pointed back
-	Mark     float64 `cbor:"mark"`   // the gradients' level when those rounds began, or last settled
-	Trial    *Trial  `cbor:"trial,omitempty"`
+	Loss     Signal `cbor:"loss"`
+	Gradient Signal `cbor:"gradient"`
+	Good     Point  `cbor:"good"`
+	HasGood  bool   `cbor:"has_good"`
+	High     int    `cbor:"high"`   // rounds running with a signal too high
+	Uphill   bool   `cbor:"uphill"` // in the last of them, the gradients pointed back
+	Trend    Trend  `cbor:"trend"`  // of the gradients
+	Trial    *Trial `cbor:"trial,omitempty"`
+
+	FirstSparsity float64 `cbor:"first_sparsity"` // or the highest that the data has since been found to have
 }
 
 // Guard watches one model. It is not safe for concurrent use.
@@ -156,9 +162,13 @@ func (g *Guard) Judge(r Round) (v Verdict, cut float64) {
 		return g.try(r, now)
 	case s.HasGood && g.tooHigh(now):
 		v = g.doubt(r, now)
+	case !r.NoTrial && g.sparsityRise(now) > deadRise:
+		s.High++
+		v = g.beginTrial(now)
 	default:
 		g.follow(r, now)
 	}
+	s.Trend.add(now.Gradient)
 	s.Loss.Last, s.Gradient.Last = now.Loss, now.Gradient
 	return v, 0
 }
@@ -177,7 +187,13 @@ func (g *Guard) read(r Round) (now Reading) {
 		g.values = append(g.values, norm*norm)
 	}
 	now.Gradient = levelOf(g.values, g.liars)
+	now.Sparsity = g.readSparsity(r)
 	return now
+}
+
+// hasLoss is false for a loss that never changes, which is a placeholder.
+func (g *Guard) hasLoss(now Reading) bool {
+	return now.Loss.known() && (g.state.Loss.Jitter > 0 || now.Loss != g.state.Good.Loss)
 }
 
 // follow handles a calm round.
@@ -188,10 +204,15 @@ func (g *Guard) follow(r Round, now Reading) {
 	}
 	s.High = 0
 	s.Loss.follow(now.Loss, creep)
-	s.Gradient.follow(now.Gradient, gradientCreep)
+	creep = 1
+	if s.Trend.Steady {
+		creep = gradientCreep
+	}
+	s.Gradient.follow(now.Gradient, creep)
+	s.FirstSparsity = cmp.Or(s.FirstSparsity, now.Sparsity.High)
 	good := s.Gradient.within(now.Gradient, 2)
-	if now.Loss.known() && (s.Loss.Jitter > 0 || now.Loss != s.Good.Loss) { // a loss that never changes is a placeholder
-		good = s.Loss.within(now.Loss, 1.2)
+	if g.hasLoss(now) {
+		good = s.Loss.within(now.Loss, 1.2) && g.sparsityRise(now) <= ailingRise
 	}
 	if good && (!s.HasGood || mostlyFresh(r) || r.Number-s.Good.Round >= staleRounds) {
 		g.keep(r, now)
@@ -251,7 +272,7 @@ func (g *Guard) slope(r Round) float64 {
 func (g *Guard) doubt(r Round, now Reading) Verdict {
 	s := &g.state
 	if s.High == 0 {
-		s.Loss.Peak, s.Gradient.Peak, s.Mark = 0, 0, now.Gradient.Low
+		s.Loss.Peak, s.Gradient.Peak = 0, 0
 	}
 	uphill := g.slope(r) > 0
 	suspect, growing := g.suspect(r, now, uphill)
@@ -261,21 +282,24 @@ func (g *Guard) doubt(r Round, now Reading) Verdict {
 	settles := s.High%settleRounds == 0
 	switch {
 	case (suspect || settles && uphill) && !r.NoTrial:
-		s.Trial = &Trial{Runaway: g.runsAway(now)}
-		s.Trial.add(s.Good.Reading, true)
-		s.Trial.add(now, false)
-		return Ask
+		return g.beginTrial(now)
 	case suspect && growing && s.High > 2:
 		return Report
-	case settles && now.Gradient.Low < 2*s.Mark:
+	case settles && s.Trend.Steady:
 		s.High = 0
 		s.Loss.accept(now.Loss)
 		s.Gradient.accept(now.Gradient)
 		g.keep(r, now)
-	case settles:
-		s.Mark = now.Gradient.Low
 	}
 	return Step
+}
+
+func (g *Guard) beginTrial(now Reading) Verdict {
+	t := &Trial{Runaway: g.runsAway(now), Dead: g.sparsityRise(now) > deadRise}
+	t.add(g.state.Good.Reading, true)
+	t.add(now, false)
+	g.state.Trial = t
+	return Ask
 }
 
 // suspect reports whether a high round looks like divergence, and whether its signal is still growing.
@@ -322,11 +346,14 @@ func (g *Guard) try(r Round, now Reading) (v Verdict, cut float64) {
 		s.High, s.Trial = 0, nil
 		s.Loss.accept(t.Loss.usual(now.Loss))
 		s.Gradient.accept(t.Gradient.usual(now.Gradient))
+		if t.Dead {
+			s.FirstSparsity = max(s.FirstSparsity, t.Sparsity.usual(now.Sparsity).High)
+		}
 		g.follow(r, now)
 	case GoBack:
 		cut = min(max(t.overshoot(r.Steps-s.Good.Steps), minCut), maxCut)
 		s.High, s.Trial = 0, nil
-		s.Loss.Last, s.Gradient.Last = s.Good.Loss, s.Good.Gradient
+		s.Loss.Last, s.Gradient.Last, s.Trend = s.Good.Loss, s.Good.Gradient, Trend{}
 	}
 	return v, cut
 }

@@ -82,3 +82,22 @@ func (s *Signal) accept(l Level) {
 		s.First, s.Smooth, s.Best, s.Last = max(s.First, l.High), l.High, l.High, l
 	}
 }
+
+// Trend tells a level that has settled from one that keeps growing, however slowly, by its mean in successive windows.
+type Trend struct {
+	Rounds  int     `cbor:"rounds"`  // of the present window
+	Sum     float64 `cbor:"sum"`     // of their logarithms
+	Earlier float64 `cbor:"earlier"` // the geometric mean of the last whole window
+	Steady  bool    `cbor:"steady"`  // that was no higher than the one before it
+}
+
+func (t *Trend) add(l Level) {
+	if !l.known() {
+		return
+	}
+	t.Sum += math.Log(l.High)
+	if t.Rounds++; t.Rounds == settleRounds {
+		mean := math.Exp(t.Sum / settleRounds)
+		*t = Trend{Earlier: mean, Steady: mean <= 1.01*t.Earlier}
+	}
+}

@@ -13,8 +13,10 @@ type Trial struct {
 	Rounds   int        `cbor:"rounds"` // so far; an even number while the good model is published
 	Loss     Comparison `cbor:"loss"`
 	Gradient Comparison `cbor:"gradient"`
+	Sparsity Comparison `cbor:"sparsity"`
 	Slope    float64    `cbor:"slope"`   // summed over both ends of the way from the good model to the suspect one
 	Runaway  bool       `cbor:"runaway"` // the gradients have grown so much that their length alone decides
+	Dead     bool       `cbor:"dead"`    // the gradients have become sparse, while the loss is about as high as at first
 }
 
 // Comparison holds the ranges of one signal at both models.
@@ -70,6 +72,7 @@ func (t *Trial) showsGood() bool { return t.Rounds%2 == 0 }
 func (t *Trial) add(r Reading, good bool) {
 	t.Loss.add(r.Loss, good)
 	t.Gradient.add(r.Gradient, good)
+	t.Sparsity.add(r.Sparsity, good)
 }
 
 // verdict judges after a whole pair.
@@ -79,9 +82,9 @@ func (t *Trial) verdict() Verdict {
 	loss, pairsLeft := t.Loss.ratio(), maxPairs-t.Rounds/2
 	byGradient := (t.Slope > 0 || t.Runaway) && (math.IsNaN(loss) || loss == 1 || t.Runaway && loss > 1)
 	switch {
-	case t.Loss.decisive(pairsLeft), byGradient && t.Gradient.decisive(pairsLeft):
+	case t.Loss.decisive(pairsLeft), byGradient && t.Gradient.decisive(pairsLeft), t.Dead && t.Sparsity.decisive(pairsLeft):
 		return GoBack
-	case pairsLeft > 0 && (loss > margin || byGradient && t.Gradient.ratio() > margin):
+	case pairsLeft > 0 && (loss > margin || byGradient && t.Gradient.ratio() > margin || t.Dead && t.Sparsity.ratio() > margin):
 		return Ask
 	}
 	return Step

@@ -1,0 +1,45 @@
+package guard
+
+import "math"
+
+// A network whose units die shows no lasting rise of its loss or gradients. Instead, most values of its gradients become
+// exactly 0. Their sparsity is the number of values for each one that is not.
+const (
+	sparsitySample = 256 // values of each gradient. A smaller model is not taken for a network.
+
+	// The first rise of the sparsity keeps a model from being the good one, and the second begins a trial.
+	ailingRise, deadRise = 3, 10
+
+	learntShare = 0.8 // of the first loss. Below it, zeros may only mean that most examples are fitted.
+)
+
+func (g *Guard) readSparsity(r Round) Level {
+	if len(g.good) < sparsitySample {
+		return Level{}
+	}
+	var sample [sparsitySample]int
+	for i := range sample {
+		_, place := math.Modf(float64(i) * math.Phi) // equal strides could keep to one column of a matrix
+		sample[i] = int(place * float64(len(g.good)))
+	}
+	g.values = g.values[:0]
+	for _, gradient := range r.Gradients {
+		live := 1.0
+		for _, i := range sample {
+			if gradient.Values[i] != 0 {
+				live++
+			}
+		}
+		g.values = append(g.values, sparsitySample/live)
+	}
+	return levelOf(g.values, g.liars)
+}
+
+// sparsityRise returns how many times its first level the sparsity is, or 0 unless the loss shows that little was learnt.
+func (g *Guard) sparsityRise(now Reading) float64 {
+	s := &g.state
+	if s.FirstSparsity == 0 || !g.hasLoss(now) || !(now.Loss.Low > learntShare*s.Loss.First) {
+		return 0
+	}
+	return now.Sparsity.Low / s.FirstSparsity
+}
