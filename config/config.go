@@ -187,7 +187,7 @@ func (s *source) resolveProcess() (*Config, map[string]modelTable, error) {
 	}
 	c.CheckpointSpace, err = parseSpace("checkpoint_space", cmp.Or(doc.CheckpointSpace, "1GB"))
 	s.blame(err)
-	c.DailyWrites, err = parseSpace("daily_writes", cmp.Or(doc.DailyWrites, "10GB"))
+	c.DailyWrites, err = parseSpace("daily_writes", cmp.Or(doc.DailyWrites, fmt.Sprint(defaultDailyWrites, "B")))
 	if s.blame(err); err == nil && c.DailyWrites < 1e6 {
 		s.blame(setting.Errorf("daily_writes", `must be at least "1MB"`))
 	}
@@ -251,3 +251,8 @@ func (c *Config) References() map[string]string {
 	}
 	return references
 }
+
+const defaultDailyWrites int64 = 10e9
+
+// SparesFlash reports whether daily_writes is below its default, which says that the disk wears out easily.
+func (c *Config) SparesFlash() bool { return c.DailyWrites < defaultDailyWrites }

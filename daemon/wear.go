@@ -1,6 +1,9 @@
 package daemon
 
-import "github.com/robustgd/robustgd/config"
+import (
+	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/store"
+)
 
 // StateBytes estimates what one round of each model writes.
 func StateBytes(cfg *config.Config) (bytes int64) {
@@ -22,12 +25,14 @@ func DailyWrites(cfg *config.Config) int64 {
 	if cfg.JetStream || cfg.SyncAlways {
 		return 0
 	}
-	// Beyond the rate, a minute has one sync, and Linux writes the other two slots back every half minute.
-	// It does so sooner for a large state.
+	// Beyond the rate, a minute has one sync, and Linux writes the other two slots back every half minute,
+	// unless they are in memory. It does so sooner for a large state.
 	state, savesAMinute := StateBytes(cfg), int64(5)
-	if state > 1<<20 {
+	if cfg.SparesFlash() && state <= store.MaxInMemory {
+		savesAMinute = 1
+	} else if state > 1<<20 {
 		savesAMinute = 10
 	}
-	checkpoints := cfg.DailyWrites / 10
-	return max(cfg.DailyWrites, savesAMinute*24*60*state) + checkpoints
+	rest := cfg.DailyWrites / 5 // checkpoints, the history and the roster
+	return max(cfg.DailyWrites, savesAMinute*24*60*state) + rest
 }

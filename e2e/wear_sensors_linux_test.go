@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/store"
 )
 
 func sensorsPreset(t testing.TB) *daemontest.Daemon {
@@ -35,18 +36,34 @@ func playSensors(t testing.TB, p *daemontest.Peer) {
 	}
 }
 
-func TestCheckKnowsWhatTheSensorsPresetWrites(t *testing.T) {
-	d := sensorsPreset(t)
-	d.Serve()
+// stateSize returns the bytes of the newest snapshot.
+func stateSize(t testing.TB, d *daemontest.Daemon) int64 {
+	m := store.Folder(d.Config.StateDir).Model("m")
+	_, _, err := m.Load()
+	if err != nil {
+		t.Error(err)
+	}
+	return m.Newest().Bytes
+}
+
+func TestTheSensorsPresetSparesItsDiskAsCheckSays(t *testing.T) {
+	d, began := sensorsPreset(t), time.Now()
+	process := d.Serve()
 	p := dial(t, d)
 	for round := range uint64(30) {
 		playSensors(t, p)
 		daemontest.Eventually(t, "the round closes", func() bool { return p.Params("m", "sensor-0").Round > round })
 	}
-	slot, err := os.Stat(filepath.Join(d.Config.StateDir, "models", "m", "slot-0"))
-	must(t, err)
-	if estimate := daemon.StateBytes(d.Config); slot.Size() > estimate*11/10 || slot.Size() < estimate/2 {
-		t.Errorf("the state has %d bytes, and check expects %d", slot.Size(), estimate)
+	// The last rounds are in memory alone, and a kill loses none of them.
+	_ = process.End(syscall.SIGKILL)
+	if onDisk, _, err := store.Folder(d.Config.StateDir).Slots("m").Load(); err != nil || onDisk.Round >= 29 && time.Since(began) < store.SyncInterval {
+		t.Errorf("the disk has all the rounds, or none: %v", err)
+	}
+	if d.Serve(); d.Status("m").Round != 30 {
+		t.Errorf("round %d after a kill", d.Status("m").Round)
+	}
+	if size, estimate := stateSize(t, d), daemon.StateBytes(d.Config); size > estimate*11/10 || size < estimate/2 {
+		t.Errorf("the state has %d bytes, and check expects %d", size, estimate)
 	}
 	if out := d.Command("check"); !regexp.MustCompile(`Flash writes .* about \d+ MB a day at any pace`).MatchString(out) {
 		t.Error(out)
@@ -72,8 +89,7 @@ func BenchmarkSensorsWrites(b *testing.B) {
 			before, began := measure(b, process), time.Now()
 			play(*wearFor * 4 / 5)
 			perDay := float64(measure(b, process).written-before.written) * 24 / time.Since(began).Hours()
-			slot, _ := os.Stat(filepath.Join(d.Config.StateDir, "models", "m", "slot-0"))
-			b.Logf("a round every %v: %d steps, a state of %d bytes, %.2f GB a day", every, d.Status("m").Steps, slot.Size(), perDay/1e9)
+			b.Logf("a round every %v: %d steps, a state of %d bytes, %.2f GB a day", every, d.Status("m").Steps, stateSize(b, d), perDay/1e9)
 		})
 	}
 	running.Wait()

@@ -17,16 +17,17 @@ func (f files) checkpointPath(round uint64) string {
 	return filepath.Join(f.checkpointDir(), strconv.FormatUint(round, 10))
 }
 
-func (f files) Newest() Checkpoint { return f.held }
+func (f files) Newest() Checkpoint { return f.latest().held }
 
 // Keep copies a slot as it is, so it needs no memory, and a checkpoint can stand in for a slot.
 func (f files) Keep() error {
-	slot, err := os.Open(f.path(f.newest))
+	from := f.latest()
+	slot, err := os.Open(from.path(from.newest))
 	if err != nil {
 		return err
 	}
 	defer slot.Close()
-	return install(f.checkpointPath(f.held.Round), bufio.NewReader(io.LimitReader(slot, f.held.Bytes)))
+	return install(f.checkpointPath(from.held.Round), bufio.NewReader(io.LimitReader(slot, from.held.Bytes)))
 }
 
 func (f files) Checkpoints() (all []Checkpoint, err error) {

@@ -76,12 +76,13 @@ func (f Folder) Models() (names []string, err error) {
 }
 
 // Model implements [Store].
-func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name)} }
+func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name), &unsynced{}} }
 
 // files is a [Model] in a [Folder].
 type files struct {
 	*Slots
-	history History
+	history  History
+	unsynced *unsynced
 }
 
 func (f files) Alerts() ([]Alert, error) { return f.history.Read() }

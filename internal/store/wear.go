@@ -20,13 +20,7 @@ type Wear struct {
 	unsynced  bool
 }
 
-// NewWear returns the meter of a model that may write so many bytes a day.
-func NewWear(daily int64) (w Wear) {
-	w.Allow(daily)
-	return w
-}
-
-// Allow changes the bytes a day.
+// Allow sets the bytes a day. Call it first.
 func (w *Wear) Allow(daily int64) { w.perSecond = float64(daily) / (24 * time.Hour).Seconds() }
 
 // CheckpointInterval spaces checkpoints of a size so that they add a tenth to the daily bytes at most.

@@ -18,7 +18,8 @@ func TestSyncsFollowTheRateOfWrites(t *testing.T) {
 		{"a fast small model", 8 << 10, time.Millisecond, 60, 100},
 		{"a fast large model", 8 << 20, 100 * time.Millisecond, 60, 61},
 	} {
-		wear, syncs := NewWear(10e9), 0
+		wear, syncs := Wear{}, 0
+		wear.Allow(10e9)
 		for now := c.every; now <= time.Hour; now += c.every {
 			if wear.ShouldSync(now, c.size, false) {
 				syncs++

@@ -81,10 +81,8 @@ func (r *Runner) Check(m config.Model) error {
 // Reconfigure takes a config that has passed [Runner.Check].
 func (r *Runner) Reconfigure(cfg *config.Config, m config.Model) error {
 	return r.onLoop(func() error {
-		r.saver.always = cfg.SyncAlways
-		daily := cfg.DailyWrites / int64(len(cfg.Models))
-		r.saver.wear.Allow(daily)
-		r.history.Allow(daily)
+		r.saver.configure(cfg)
+		r.history.Allow(dailyWrites(cfg))
 		r.outbox.hook.Configure(cfg.Notify)
 		r.checkpoints.resize(r.model.Learner(), checkpointSpace(cfg, m))
 		if r.model.Runs(m) {

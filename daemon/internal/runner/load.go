@@ -21,11 +21,12 @@ func Load(cfg *config.Config, m config.Model, stored store.Model, log *zap.Logge
 	r := &Runner{
 		name: m.Name, size: m.Size, log: named, started: time.Now(),
 		wake: make(chan struct{}, 1), calls: make(chan func()), stopped: make(chan struct{}),
-		saver:       saver{store: stored, wear: store.NewWear(cfg.DailyWrites / int64(len(cfg.Models))), always: cfg.SyncAlways},
+		saver:       saver{store: stored},
 		roster:      rosterSaver{dueAt: time.Minute},
 		outbox:      &outbox{model: m.Name, store: stored, log: log},
 		checkpoints: checkpoints{store: stored, log: named, space: checkpointSpace(cfg, m)},
 	}
+	r.saver.configure(cfg)
 	r.outbox.hook.Configure(cfg.Notify)
 	err := m.CheckSubjects(cfg.NATS)
 	if err == nil {

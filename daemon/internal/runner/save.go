@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
@@ -25,6 +26,17 @@ type saver struct {
 	mustSync bool // for a reason that the model does not know of
 
 	retryIn, retryAt time.Duration // zero unless the latest save failed
+}
+
+// dailyWrites returns one model's part of daily_writes.
+func dailyWrites(cfg *config.Config) int64 { return cfg.DailyWrites / int64(len(cfg.Models)) }
+
+func (s *saver) configure(cfg *config.Config) {
+	s.always = cfg.SyncAlways
+	s.wear.Allow(dailyWrites(cfg))
+	if files, ok := s.store.(interface{ SpareFlash(bool) }); ok {
+		files.SpareFlash(cfg.SparesFlash())
+	}
 }
 
 // due returns when the state must next be written.
