@@ -1,12 +1,15 @@
 package daemon_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -29,6 +32,34 @@ func TestARevokedNameStartsAfresh(t *testing.T) {
 	if c := d.Status("m").Clients["faro"]; c.Suspect || c.Spent > 0 {
 		t.Errorf("the newcomer has inherited %+v", c)
 	}
+}
+
+func TestARevocationSettlesAStateThatMissedIt(t *testing.T) {
+	d := daemontest.Start(t, "[model.m]\nsize = 1\nclients = 1\nmax_gradient = 1"+unitStep)
+	accuse := func() {
+		p := daemontest.Dial(t, d.Enrol("faro", transport.RoleClient))
+		daemontest.Eventually(t, "it is suspect", func() bool {
+			p.Say("m.grad.faro", "[1000]")
+			return d.Status("m").Clients["faro"].Suspect
+		})
+		d.Stop()
+	}
+	expectSuspect := func(want bool, when string) {
+		if d.Start(); d.Status("m").Clients["faro"].Suspect != want {
+			t.Errorf("%s, suspect is %t", when, !want)
+		}
+	}
+	accuse()
+	var backup bytes.Buffer
+	must(t, store.Backup(&backup, store.Folder(d.Config.StateDir), func(_ string, read func()) { read() }))
+	must(t, daemon.Stopped{Config: d.Config}.Change(t.Context(), admin.Revoke, []admin.Entry{{Enrolment: transport.Enrolment{Name: "faro"}}}))
+	expectSuspect(false, "after a revocation with the daemon stopped")
+	accuse()
+	expectSuspect(true, "after the next of that name has lied")
+	d.Stop()
+	_, err := admin.Restore(t.Context(), d.Config, &backup, true)
+	must(t, err)
+	expectSuspect(false, "after a restore from before the revocation")
 }
 
 func TestEveryDeviceOfALargeIncidentIsInOneAlertAndInTheStatus(t *testing.T) {

@@ -3,10 +3,13 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
 )
 
@@ -75,8 +78,25 @@ func (s *sole) start(loaded []*runner.Runner) error {
 			return err
 		}
 		s.d.models.launch(r.Name(), func(ctx context.Context) error { return s.d.train(ctx, r) })
+		if err := s.forgetRevoked(r); err != nil {
+			s.d.log.Error(fmt.Sprintf("%s may still hold their past against revoked names: %v", r.Name(), err), logs.Event("state_damaged"))
+		}
 	}
 	return nil
+}
+
+// forgetRevoked tells a model of the revocations that its stored state has missed.
+func (s *sole) forgetRevoked(r *runner.Runner) error {
+	names, err := s.folder.Revoked(r.Name())
+	if len(names) == 0 {
+		return err
+	}
+	request := admin.ControlRequest{Action: admin.Revoke, Clients: names}
+	request.AskedBy(admin.User)
+	if _, err := r.Control(request); err != nil {
+		return err
+	}
+	return s.folder.ClearRevoked(r.Name())
 }
 
 // Held implements [runner.Lease].

@@ -51,12 +51,7 @@ type Enrolments []Change
 
 // Live returns the grants that have not ended.
 func (j Enrolments) Live() (live []Grant) {
-	passed := map[GrantID]bool{}
-	for _, c := range j {
-		for _, id := range c.Ended {
-			passed[id] = true
-		}
-	}
+	passed := j.ended()
 	for _, c := range j {
 		for _, g := range c.Granted {
 			if !passed[g.Key()] {
@@ -65,6 +60,16 @@ func (j Enrolments) Live() (live []Grant) {
 		}
 	}
 	return live
+}
+
+func (j Enrolments) ended() map[GrantID]bool {
+	all := map[GrantID]bool{}
+	for _, c := range j {
+		for _, id := range c.Ended {
+			all[id] = true
+		}
+	}
+	return all
 }
 
 func (j Enrolments) encode() (lines []byte) {

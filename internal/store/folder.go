@@ -7,6 +7,7 @@
 //	models/NAME/slot-0..2   the model's three latest snapshots
 //	models/NAME/alerts*     its alert history
 //	models/NAME/roster      when each of its clients was last seen, and their rhythms
+//	models/NAME/revoked*    names that it must forget when it next starts
 //	models/NAME/checkpoints earlier snapshots, named by their rounds
 //	models/NAME/attachments its history of rounds, best model and earlier experiments
 package store

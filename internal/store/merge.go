@@ -59,7 +59,20 @@ func (f Folder) keepNewerAccess(staged Folder, by string) (r Restored, err error
 	r.Uncertain = damaged || !sameDaemon || own == nil
 	merged := merge(own, backed, sameDaemon, by)
 	r.Kept, r.LeftOut = compare(merged.Live(), backed.Live())
-	return r, replaceFile(staged.path(journalFile), merged.encode())
+	return r, errors.Join(staged.NoteRevoked(append(own.revokedAfter(backed), r.LeftOut...)), replaceFile(staged.path(journalFile), merged.encode()))
+}
+
+// revokedAfter returns the names whose revocations an earlier journal lacks, even if they were enrolled again.
+func (j Enrolments) revokedAfter(earlier Enrolments) (names []string) {
+	known := earlier.ended()
+	for _, c := range j {
+		for _, id := range c.Ended {
+			if c.Event == "client_revoked" && !known[id] {
+				names = append(names, id.Name)
+			}
+		}
+	}
+	return names
 }
 
 func (j Enrolments) grants() map[GrantID]bool {

@@ -95,16 +95,21 @@ func (a *embedded) Enrolled(model string) []string {
 }
 
 // revoke cuts the users off first, so that they are out even if the disk fails.
-func (a *embedded) revoke(c store.Change) (r Revoked, err error) {
-	for _, id := range c.Ended {
-		r.Names = append(r.Names, id.Name)
-	}
+func (a *embedded) revoke(c store.Change) (Revoked, error) {
+	r := Revoked{endedNames(c)}
 	a.Revoke(r.Names...)
 	if err := a.registry.commit(c); err != nil {
 		return Revoked{}, fmt.Errorf("the revocation lasts only until the daemon restarts, so revoke again: %w", err)
 	}
 	a.report(c)
 	return r, nil
+}
+
+func endedNames(c store.Change) (names []string) {
+	for _, id := range c.Ended {
+		names = append(names, id.Name)
+	}
+	return names
 }
 
 func (a *embedded) report(c store.Change) {

@@ -57,9 +57,12 @@ func portOf(listen string) *net.TCPAddr {
 func (s Stopped) Change(_ context.Context, action admin.Action, users []admin.Entry) error {
 	return s.locked(func(r *registry) error {
 		change, err := r.plan(action, users, admin.LocalOperator().Who(), s.Config.ModelNames())
-		if err != nil {
+		if err == nil {
+			err = r.commit(change)
+		}
+		if err != nil || action != admin.Revoke {
 			return err
 		}
-		return r.commit(change)
+		return r.folder.NoteRevoked(endedNames(change))
 	})
 }
