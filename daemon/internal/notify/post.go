@@ -19,18 +19,22 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
 // client follows no redirect, which would turn the POST into a GET and lose the alert.
 var client = http.Client{Timeout: 10 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
+// errRejected marks an answer that faults the request's body, so that the same one will never be taken.
+var errRejected = errors.New("it rejects the body")
+
 // post sends one alert. After a failure it also returns how long the hook has asked to be left alone.
-func post(ctx context.Context, hook config.Notify, alert []byte) (pause time.Duration, err error) {
+func post(ctx context.Context, hook config.Notify, object []byte) (pause time.Duration, err error) {
 	url, err := hook.Address()
 	if err != nil {
 		return 0, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(withText(alert)))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(withText(object)))
 	if err != nil {
 		return 0, withoutURL(err)
 	}
@@ -44,8 +48,13 @@ func post(ctx context.Context, hook config.Notify, alert []byte) (pause time.Dur
 	if response.StatusCode/100 == 2 {
 		return 0, nil
 	}
+	err = fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	switch response.StatusCode {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		err = fmt.Errorf("%w: %w", errRejected, err)
+	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	return time.Duration(min(seconds, 600)) * time.Second, fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	return time.Duration(min(seconds, 600)) * time.Second, err
 }
 
 // withoutURL words an error anew, since net/http's quote the URL or its host, and either may be the secret.
@@ -63,6 +72,19 @@ func withoutURL(err error) error {
 		return fmt.Errorf("it did not answer within %v", client.Timeout)
 	}
 	return errors.New("the connection broke, or the answer was not HTTP")
+}
+
+// brief returns an alert with the start of its message, and none of its event's own keys.
+func brief(object []byte) []byte {
+	var a admin.Alert
+	if json.Unmarshal(object, &a) != nil {
+		return object
+	}
+	a.Alert = alert.Alert{
+		Event: a.Event, Round: a.Round, Message: fmt.Sprintf("%.120s", a.Message),
+		Action: "The hook rejected the whole alert. To read it, run `robustgd alerts`.",
+	}
+	return jsonx.Marshal(a)
 }
 
 // inert escapes what Slack reads as markup. A zero-width space breaks the mentions and links that chat servers find in plain text.

@@ -3,6 +3,7 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -20,6 +21,8 @@ const (
 
 	firstRetry   = 250 * time.Millisecond
 	longestRetry = 30 * time.Second
+	// triesInFull is how often an alert fails before one that the hook rejects is also tried in brief.
+	triesInFull = 4
 )
 
 // Queue holds the alerts that the hook has yet to take. No method but Run waits for the network.
@@ -70,34 +73,61 @@ func (q *Queue) Run(ctx context.Context, leads func() bool, log *zap.Logger) {
 	q.mu.Lock()
 	q.wake = wake
 	q.mu.Unlock()
-	for backoff := time.Duration(0); ctx.Err() == nil; {
+	var failing failures
+	for ctx.Err() == nil {
 		hook, next, found := q.next()
-		if !found {
+		switch {
+		case !found:
 			select {
 			case <-ctx.Done():
 			case <-wake:
 			}
 			continue
+		case !leads():
+			q.pause(ctx, firstRetry, hook)
+			continue
 		}
-		pause := firstRetry
-		if leads() {
-			asked, err := post(ctx, hook, next.JSON)
-			if err == nil {
-				if dropped := q.taken(next.ID); backoff > 0 || dropped > 0 {
-					log.Info(fmt.Sprintf("the hook takes alerts again; %d were too old to keep for it", dropped), logs.Event("notify_recovered"))
-				}
-				backoff = 0
-				continue
+		asked, err := post(ctx, hook, next.JSON)
+		if errors.Is(err, errRejected) && failing.count >= triesInFull { // or this alert would hold up all later ones for good
+			asked, err = post(ctx, hook, brief(next.JSON))
+		}
+		if err == nil {
+			if dropped := q.taken(next.ID); failing.count > 0 || dropped > 0 {
+				log.Info(fmt.Sprintf("the hook takes alerts again; %d were too old to keep for it", dropped), logs.Event("notify_recovered"))
 			}
-			if backoff == 0 && ctx.Err() == nil {
+			failing = failures{}
+			continue
+		}
+		if hook != failing.hook {
+			failing = failures{hook: hook}
+			if ctx.Err() == nil {
 				log.Warn(fmt.Sprintf("the hook of [notify] did not take alert %d, which is sent again until it does: %v", next.ID, err), logs.Event("notify_failed"))
 			}
-			backoff = min(max(2*backoff, firstRetry), longestRetry)
-			pause = max(backoff, asked)
+		}
+		failing.count, failing.backoff = failing.count+1, min(max(2*failing.backoff, firstRetry), longestRetry)
+		q.pause(ctx, max(failing.backoff, asked), hook)
+	}
+}
+
+// failures is a run of attempts that one hook has not taken.
+type failures struct {
+	hook    config.Notify
+	count   int
+	backoff time.Duration
+}
+
+// pause waits so long, or until the hook is another.
+func (q *Queue) pause(ctx context.Context, long time.Duration, hook config.Notify) {
+	for over := time.After(long); ; {
+		if now, _, _ := q.next(); now != hook {
+			return
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
+			return
+		case <-over:
+			return
+		case <-q.wake:
 		}
 	}
 }
