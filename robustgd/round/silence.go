@@ -101,7 +101,6 @@ func (c *Collector) checkSilence(now time.Duration) {
 		cl.silent = true
 	}
 	w.silent += len(doubtful)
-	c.roster.changes++
 	// A few that are gone for good must not hide a new loss.
 	if w.silent > 3*w.reported || w.silent >= w.reported+max(fleet/4, 1) {
 		c.reportSilence(fleet)
@@ -122,6 +121,7 @@ func (c *Collector) reportSilence(fleet int) {
 		some += fmt.Sprintf(" and %d more", len(names)-inMessage)
 	}
 	c.watch.reported = len(names)
+	c.roster.changes++ // not for each client, since a large fleet always has one that is falling silent
 	c.raise(alert.Alert{
 		Event: alert.ClientsSilent, Count: new(len(names)), Clients: slices.Clone(names[:min(len(names), alert.MaxNamed)]),
 		Message:  fmt.Sprintf("%d of %d clients have been quiet for far longer than is usual for them: %s", len(names), fleet, some),

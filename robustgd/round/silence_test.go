@@ -127,6 +127,9 @@ func TestAFleetThatDiesOneByOneRaisesAFewAlerts(t *testing.T) {
 	if got := f.run(7 * day); len(got) < 2 || len(got) > 6 {
 		t.Fatalf("%d alerts", len(got))
 	}
+	if writes := f.RosterChanges(); writes > 6 {
+		t.Errorf("the whole roster is written %d times", writes)
+	}
 }
 
 func TestANightlySleepIsLearnt(t *testing.T) {
