@@ -106,7 +106,7 @@ type members struct {
 	first least[Place]
 }
 
-// Search begins one, between steps. neverHeard has the enrolled clients that have sent nothing, in order.
+// Search begins one, between steps. neverHeard has the enrolled clients that have sent nothing, sorted by their bytes.
 func (m *Model) Search(q Query, neverHeard []string) *Search {
 	q.Text = strings.ToLower(strings.TrimSpace(q.Text))
 	s := &Search{query: q, neverHeard: neverHeard, groups: map[Standing]*members{}}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"slices"
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
@@ -9,6 +10,7 @@ import (
 // List returns a page of the clients that match a query. It waits for a step that is under way.
 func (r *Runner) List(q model.Query) (model.Listing, error) {
 	neverHeard := r.neverHeard()
+	slices.Sort(neverHeard) // the enrolments' order ignores case
 	var search *model.Search
 	if err := r.read(func(time.Duration) { search = r.model.Search(q, neverHeard) }); err != nil {
 		return model.Listing{}, err

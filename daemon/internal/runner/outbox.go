@@ -37,7 +37,6 @@ type outbox struct {
 	certificate alert.Event // the same for an alert about the certificate
 
 	operator string // whose action is being saved
-	named    named
 	hook     notify.Queue
 
 	// The highest id that each destination has.
@@ -63,7 +62,6 @@ func (o *outbox) restore(snapshot *store.Snapshot) error {
 		o.writeFailed = false
 	}
 	kept := slices.Concat(history, after(o.pending, o.stored))
-	o.named.follow(kept)
 	o.hook.Add(after(kept, snapshot.LastAlert-min(snapshot.LastAlert, uint64(snapshot.Unnotified))))
 	return err
 }
@@ -126,7 +124,6 @@ func (o *outbox) accept(numbered []store.Alert) {
 	if len(numbered) == 0 {
 		return
 	}
-	o.named.follow(numbered)
 	o.hook.Add(numbered)
 	o.mu.Lock()
 	defer o.mu.Unlock()

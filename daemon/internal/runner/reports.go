@@ -16,9 +16,8 @@ type Gauges struct {
 	model.Gauges
 	Totals
 	LastAlert  uint64
-	Unnotified int                      // alerts that the hook has yet to take
-	Named      map[alert.Event][]string // a few of the clients of each active alert
-	SinceStep  time.Duration            // since the last step, or else the start
+	Unnotified int           // alerts that the hook has yet to take
+	SinceStep  time.Duration // since the last step, or else the start
 }
 
 // Totals only rise while the process runs, wherever the model is put back to.
@@ -79,7 +78,7 @@ func (r *Runner) Status() (s admin.Status, err error) {
 func (r *Runner) Gauges() (g Gauges, err error) {
 	err = r.read(func(now time.Duration) {
 		g = Gauges{Gauges: r.model.Gauges(now), Totals: r.meter.totals, LastAlert: r.outbox.lastID, SinceStep: now - r.meter.stepAt}
-		g.Unnotified, g.Named = r.outbox.hook.Owed(0), r.outbox.named.few(g.Active)
+		g.Unnotified = r.outbox.hook.Owed(0)
 		g.Active.Set(alert.StateWriteFailed, r.outbox.writeFailed)
 		g.Active.Set(alert.CertificateExpiring, r.outbox.certificate == alert.CertificateExpiring)
 		g.Active.Set(alert.CertificateExpired, r.outbox.certificate == alert.CertificateExpired)

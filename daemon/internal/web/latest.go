@@ -16,6 +16,7 @@ type watched struct {
 	Model
 	gauges latest[runner.Gauges]
 	panel  latest[panel]
+	named  latest[[]problem]
 
 	searching chan struct{} // full while a search for clients runs
 }
@@ -23,12 +24,13 @@ type watched struct {
 func watch(m Model) *watched {
 	return &watched{
 		Model: m, gauges: latest[runner.Gauges]{fetch: m.Gauges}, panel: latest[panel]{fetch: panels(m), goodFor: panelGoodFor},
-		searching: make(chan struct{}, 1),
+		named: latest[[]problem]{fetch: func() ([]problem, error) { return namedClients(m) }}, searching: make(chan struct{}, 1),
 	}
 }
 
 func (m *watched) latestGauges() *latest[runner.Gauges] { return &m.gauges }
 func (m *watched) latestPanel() *latest[panel]          { return &m.panel }
+func (m *watched) latestNamed() *latest[[]problem]      { return &m.named }
 
 // latest stands between requests and a loop that may be slow. However many of them come, the loop has
 // one question to answer, which stays asked when they give up.

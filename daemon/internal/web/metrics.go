@@ -19,7 +19,7 @@ import (
 
 // metrics answers a scrape with the models that the caller may see.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
-	all, withClients := samples{}, r.URL.Query().Get("clients") == "true"
+	all := samples{}
 	all.addDaemon(s.options.Version, s.options.Daemon.Link())
 	for _, r := range read(r.Context(), s.visible(r), (*watched).latestGauges) {
 		all.gauge("loop_busy_seconds", "How long the model's loop has kept scrapes waiting. Above 0, its other metrics are from before.",
@@ -27,8 +27,12 @@ func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 		if r.value != nil {
 			all.addModel(r.model, r.value)
 		}
-		if r.value != nil && withClients {
-			all.addClients(r.model, r.value)
+	}
+	if r.URL.Query().Get("clients") == "true" {
+		for _, r := range read(r.Context(), s.visible(r), (*watched).latestNamed) {
+			if r.value != nil {
+				all.addClients(r.model, *r.value)
+			}
 		}
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
@@ -108,10 +112,10 @@ func (s samples) addModel(name string, g *runner.Gauges) {
 }
 
 // addClients has one series for each event, however large the fleet.
-func (s samples) addClients(model string, g *runner.Gauges) {
-	for event, names := range g.Named {
-		s.gauge("alert_clients", "Clients that an active alert is about. The label names up to ten.", float64(g.Active[event]),
-			labels{"model": model, "event": string(event), "clients": strings.Join(names, ", ")})
+func (s samples) addClients(model string, all []problem) {
+	for _, p := range all {
+		s.gauge("alert_clients", "Clients that an active alert is about. The label names up to ten.", float64(p.Count),
+			labels{"model": model, "event": string(p.Event), "clients": strings.Join(p.Clients[:min(len(p.Clients), p.Count, 10)], ", ")})
 	}
 }
 

@@ -49,6 +49,39 @@ func TestMetricsFollowTraining(t *testing.T) {
 	}
 }
 
+func TestMetricsNameOnlyThoseWhoAreStillSilent(t *testing.T) {
+	d := daemontest.Start(t, anonymous+onLoopback+model("m")+"stall_after = '200ms'\n")
+	f := newFleet(t, d)
+	for range 30 {
+		f.round(honest)
+	}
+	named := func(count, clients string) func() bool {
+		return func() bool {
+			return strings.Contains(get(t, d, "/metrics?clients=true").body, `{clients="`+clients+`",event="clients_silent",model="m"} `+count)
+		}
+	}
+	daemontest.Eventually(t, "all are silent", named("5", "a, b, c, d, mallory"))
+	f.send("a", honest)
+	f.send("b", honest)
+	daemontest.Eventually(t, "the other three are named", named("3", "c, d, mallory"))
+}
+
+func TestAReusedNameIsListedOnceAmongNamesOfMixedCase(t *testing.T) {
+	d := daemontest.Start(t, onLoopback+model("m"))
+	daemontest.Dial(t, d.Enrol("Zulu", transport.RoleClient)).Say("m.grad.Zulu", honest)
+	conn := d.Admin()
+	defer conn.Close()
+	if _, err := conn.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "Zulu"}); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"alpha", "bravo", "Zulu"} {
+		d.Enrol(name, transport.RoleClient)
+	}
+	if body := get(t, d, "/clients.json?model=m").body; !strings.Contains(body, `"matches":3`) {
+		t.Error(body)
+	}
+}
+
 func TestActiveAlertsOutlastARestartAndThenClear(t *testing.T) {
 	d := daemontest.Start(t, anonymous+onLoopback+model("m"))
 	f := newFleet(t, d)

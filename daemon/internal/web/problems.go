@@ -79,18 +79,40 @@ var concerned = map[alert.Event][]model.Standing{
 	alert.RoundStalled:      {model.Silent, model.NeverHeard},
 }
 
+// newProblem names the clients that an event concerns now, who may be fewer than its alert named.
+func newProblem(event alert.Event, groups []model.Group) problem {
+	p := problem{Event: event, Level: event.Level()}
+	for _, g := range groups {
+		if slices.Contains(concerned[event], g.Standing) {
+			p.Clients, p.Count = append(p.Clients, g.Names...), p.Count+g.Count
+		}
+	}
+	return p
+}
+
+// namedClients returns a problem for each event about clients, active or not. It visits the fleet only if one is.
+func namedClients(m Model) (all []problem, err error) {
+	events := []alert.Event{alert.ClientSuspect, alert.ClientQuarantined, alert.ClientIgnored, alert.ClientLeftOut, alert.ClientsSilent}
+	gauges, err := m.Gauges()
+	var listing model.Listing
+	if err == nil && slices.ContainsFunc(events, func(e alert.Event) bool { return gauges.Active[e] > 0 }) {
+		listing, err = m.List(model.Query{})
+	}
+	for _, event := range events {
+		p := newProblem(event, listing.Groups)
+		p.Count = gauges.Active[event]
+		all = append(all, p)
+	}
+	return all, err
+}
+
 // problems returns the active alerts, gravest first.
 func problems(active alert.Active, log *alertLog, status admin.Status, groups []model.Group) (all []problem) {
 	for _, event := range slices.Sorted(maps.Keys(active)) {
 		if active[event] == 0 {
 			continue
 		}
-		p := problem{Event: event, Level: event.Level()}
-		for _, g := range groups {
-			if slices.Contains(concerned[event], g.Standing) {
-				p.Clients, p.Count = append(p.Clients, g.Names...), p.Count+g.Count
-			}
-		}
+		p := newProblem(event, groups)
 		if event == alert.RoundStalled && len(status.WaitingFor) > 0 {
 			p.Clients, p.Count = status.WaitingFor, len(status.WaitingFor)
 		}
