@@ -24,7 +24,7 @@ from .tuned import Tuned
 Call = Callable[[], object]
 
 SHAPES = [(10, 1_000), (32, 100_000), (100, 100_000), (32, 1_000_000)]
-SORTING, GEOMETRIC = ("trimmed-mean", "median", "auto"), ("krum", "geometric-median", "centered-clipping")
+RULES = "auto", "trimmed-mean", "median", "krum", "geometric-median", "centered-clipping"
 NUMPY, BYZFL, FLOWER = PEERS = ("tuned numpy", "ByzFL", "Flower")
 
 
@@ -74,7 +74,7 @@ def measure(quick: bool) -> Iterator[Row]:
         for threads in (1, 2):
             torch.set_num_threads(threads)
             with open_bridge(threads) as bridge, ThreadPoolExecutor(threads) as pool:
-                for rule in SORTING + GEOMETRIC:
+                for rule in RULES:
                     bridge.start(size, {"clients": clients, "tolerate": f, "aggregator": rule, "optimizer.step": 1.0})
                     ours = bridge.aggregate(rows, seconds)
                     tuned = [getattr(Tuned(rows, f, n, pool), rule.replace("-", "_")) for n in range(threads, 0, -1)]
@@ -98,7 +98,7 @@ def shape(row: Row) -> str:
 
 
 def report(rows: list[Row]) -> str:
-    by_rule = {rule: [row for row in rows if row["rule"] == rule] for rule in SORTING + GEOMETRIC}
+    by_rule = {rule: [row for row in rows if row["rule"] == rule] for rule in RULES}
     lines = (
         [f"`{rule}`", shape(row), str(row["threads"]), figure(row["robustgd"])]
         + [f"{figure(row[peer])} ({lead(row, peer):.1f}x)" if row[peer] else "" for peer in PEERS]
@@ -106,4 +106,4 @@ def report(rows: list[Row]) -> str:
         for row in cases
     )
     header = ["Rule", "Clients x values", "Threads", "robustgd, ms", *PEERS]
-    return table(header, lines)
+    return f"ByzFL has no `auto`, so its figure there is for NNM and the trimmed mean.\n\n{table(header, lines)}"
