@@ -55,3 +55,13 @@ func TestAFollowerMissesNoAlertWhenTheIdsGoBack(t *testing.T) {
 		return len(alerts) == 1 && alerts[0].ID == 1 && alerts[0].Event == alert.TrainingPaused
 	})
 }
+
+func TestTheLogSaysWhoResetAModel(t *testing.T) {
+	t.Setenv("SUDO_USER", "ops-account")
+	d, p := startOpen(t, "size = 1\nclients = 1")
+	p.Say("m.grad.a", "[1]")
+	d.Command("reset", "m")
+	if line := d.Await("operator_action"); line["action"] != "reset" || line["by"] != "robustgd-admin (ops-account)" {
+		t.Error(line)
+	}
+}

@@ -100,7 +100,7 @@ func (d *daemon) takeMessages(scope string) error {
 		}),
 		natsbus.ServeModel(d.link, scope, transport.Control, func(r *runner.Runner, request admin.ControlRequest) (any, error) {
 			if request.Action == admin.Reset {
-				return d.reset(r, request.From)
+				return d.reset(r, request)
 			}
 			return r.Control(request)
 		}),

@@ -7,12 +7,13 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 )
 
 // reset switches a model to another experiment, under its table as the config file has it now. The rest of that file waits for a reload.
-func (d *daemon) reset(r *runner.Runner, from experiment.Source) (done experiment.Switch, err error) {
+func (d *daemon) reset(r *runner.Runner, request admin.ControlRequest) (done experiment.Switch, err error) {
 	d.configuring.Lock()
 	defer d.configuring.Unlock()
 	cfg := new(*d.cfg.Load())
@@ -34,7 +35,7 @@ func (d *daemon) reset(r *runner.Runner, from experiment.Source) (done experimen
 	if err != nil {
 		return done, err
 	}
-	done, err = r.Reset(cfg, model, d.leadership.store(), from, func(next *runner.Runner) {
+	done, err = r.Reset(cfg, model, d.leadership.store(), request, func(next *runner.Runner) {
 		d.configure(cfg)
 		d.models.runners.Store(r.Name(), next)
 		next.Announce()

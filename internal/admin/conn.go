@@ -189,7 +189,7 @@ func (c *Conn) Control(ctx context.Context, model string, r ControlRequest) (Con
 // Reset switches a model to another experiment.
 func (c *Conn) Reset(ctx context.Context, model string, from experiment.Source) (experiment.Switch, error) {
 	var done experiment.Switch
-	_, err := c.call(ctx, transport.Control.Subject(model), ControlRequest{Action: Reset, From: from}, &done)
+	_, err := c.call(ctx, transport.Control.Subject(model), ControlRequest{Operator: LocalOperator(), Action: Reset, From: from}, &done)
 	return done, err
 }
 

@@ -14,14 +14,14 @@ import (
 
 // Reset switches the model to another experiment. That may have another size, so a new runner takes over the store
 // and the lease. It goes to replace before this one's loop ends, and is then its [Runner.Successor].
-func (r *Runner) Reset(cfg *config.Config, m config.Model, all store.Store, from experiment.Source, replace func(*Runner)) (done experiment.Switch, err error) {
+func (r *Runner) Reset(cfg *config.Config, m config.Model, all store.Store, request admin.ControlRequest, replace func(*Runner)) (done experiment.Switch, err error) {
 	err = r.onLoop(func() error {
 		if err := r.finalSave(); err != nil {
 			return err
 		}
 		r.update(r.model.Saved)
 		var next *Runner
-		if done, err = experiment.Reset(all, r.saver.store, m, from); err == nil {
+		if done, err = experiment.Reset(all, r.saver.store, m, request.From); err == nil {
 			next, err = Load(cfg, m, r.saver.store, r.outbox.log)
 		}
 		if err == nil {
@@ -33,7 +33,7 @@ func (r *Runner) Reset(cfg *config.Config, m config.Model, all store.Store, from
 			return err
 		}
 		r.log.Info(fmt.Sprintf("an operator set experiment %d aside, and experiment %d is at round %d", done.SetAside, done.Experiment, done.Round),
-			logs.Event("operator_action"), zap.String("action", string(admin.Reset)))
+			logs.Event("operator_action"), zap.String("action", string(admin.Reset)), zap.String("by", request.Who()))
 		r.successor = next
 		replace(next)
 		return nil
