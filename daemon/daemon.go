@@ -70,10 +70,13 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, hooks Hooks) 
 		return err
 	}
 	defer d.site.Close()
-	if d.link, err = natsbus.Connect(d.server, d, d.noise, fail); err != nil {
+	if d.link, err = natsbus.Connect(serving, d.server, d, d.noise, fail); err != nil {
 		return err
 	}
 	defer d.link.Close()
+	if connected, _ := d.link.State(); !connected { // subscribing takes long while a server is silent
+		notifyStatus(waitingForNATS)
+	}
 
 	d.helpers.Go(func() { d.feedWatchdog(serving) })
 	d.helpers.Go(func() { d.site.Serve(serving) })
@@ -168,7 +171,7 @@ func (d *daemon) watchLink(ctx context.Context) {
 		case !up && trouble.Error() != said:
 			said = trouble.Error()
 			d.log.Warn("not ready: "+said+"; trying again", logs.Event("not_ready"))
-			notifyStatus("not ready: waiting for the NATS server")
+			notifyStatus(waitingForNATS)
 		}
 		if wasUp = up; up {
 			pause = recheckReady
@@ -184,6 +187,8 @@ func (d *daemon) watchLink(ctx context.Context) {
 		}
 	}
 }
+
+const waitingForNATS = "not ready: waiting for the NATS server"
 
 var errNoConnection = errors.New("there is no connection to the NATS server")
 

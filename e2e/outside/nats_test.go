@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -306,4 +307,17 @@ func TestAStreamWithDirectReadsIsReadFromItsLeader(t *testing.T) {
 	if d.Start(); d.Status("m").Round != 1 || strings.Contains(d.Log.String(), "DIRECT") {
 		t.Errorf("it resumed at round %d, or asked a replica", d.Status("m").Round)
 	}
+}
+
+func TestASilentServerIsExplained(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer silent.Close()
+	d := daemontest.New(t, fmt.Sprintf("nats.url = %q\n", silent.Addr())+model(1))
+	d.Launch()
+	if cause := d.Await("nats_error")["msg"].(string); !strings.Contains(cause, "handshake_first") {
+		t.Errorf("the log says %s", cause)
+	}
+	d.Stop()
 }

@@ -3,6 +3,7 @@
 package natsbus
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -56,8 +57,8 @@ type subscription struct {
 // WholeDaemon is the scope of every model. It is also the token that stands for any model in a subject.
 const WholeDaemon = "*"
 
-// Connect returns a link that keeps reconnecting, and calls fail if the server will not have it any more.
-func Connect(server Server, models runner.Directory, log *zap.Logger, fail func(error)) (l *Link, err error) {
+// Connect returns a link that keeps reconnecting until ctx ends, and calls fail if the server will not have it any more.
+func Connect(ctx context.Context, server Server, models runner.Directory, log *zap.Logger, fail func(error)) (l *Link, err error) {
 	l = &Link{
 		server: server, models: models, strays: rate.NewLimiter(1000, 1000),
 		changed: make(chan struct{}, 1), lanes: map[transport.Kind]*nats.Conn{}, intake: map[string]subscription{},
@@ -77,7 +78,7 @@ func Connect(server Server, models runner.Directory, log *zap.Logger, fail func(
 	l.options = append(append(l.options, transport.Persistent()...),
 		nats.Name("robustgd"), nats.NoEcho(), nats.NoCallbacksAfterClientClose(),
 		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(20*time.Second), nats.FlusherTimeout(flushTimeout),
-		nats.Timeout(flushTimeout), // for a greeting; nats.go holds up every use of the connection meanwhile
+		nats.Timeout(flushTimeout), nats.SetCustomDialer(dialer{ctx}),
 		nats.ConnectHandler(signal), nats.ReconnectHandler(signal),
 		nats.DisconnectErrHandler(func(nc *nats.Conn, err error) {
 			l.denials.remove(func(d denial) bool { return d.conn == nc })

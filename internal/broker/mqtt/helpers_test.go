@@ -168,11 +168,14 @@ func (w wire) exchange(p packets.ControlPacket) packets.ControlPacket {
 	return answer
 }
 
-func (w wire) subscribe(filters ...string) []byte {
+func (w wire) subscribe(filter string) {
 	w.t.Helper()
-	return w.exchange(&packets.SubscribePacket{
-		FixedHeader: packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1}, MessageID: 1, Topics: filters, Qoss: make([]byte, len(filters)),
-	}).(*packets.SubackPacket).ReturnCodes
+	ack := w.exchange(&packets.SubscribePacket{
+		FixedHeader: packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1}, MessageID: 1, Topics: []string{filter}, Qoss: []byte{0},
+	})
+	if ack.(*packets.SubackPacket).ReturnCodes[0] != 0 {
+		w.t.Fatal(filter + " was refused")
+	}
 }
 
 func (w wire) expectClose() {
