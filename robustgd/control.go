@@ -2,6 +2,7 @@ package robustgd
 
 import (
 	"github.com/robustgd/robustgd/robustgd/alert"
+	"github.com/robustgd/robustgd/robustgd/internal/ledger"
 )
 
 // NoteInvalid notes that client has sent the given number of invalid gradients since the last call,
@@ -59,7 +60,7 @@ func (p *pipeline) ResetBudget() {
 // From here on, only new evidence counts against it.
 func (p *pipeline) Release(client string) bool {
 	released := p.ledger.Release(client)
-	p.raise()
+	p.raiseReleases()
 	return released
 }
 
@@ -67,8 +68,16 @@ func (p *pipeline) Release(client string) bool {
 // no suspicion, weight or charge. It returns false if nothing was known.
 func (p *pipeline) Forget(client string) bool {
 	known := p.ledger.Forget(client)
-	p.raise()
+	p.raiseReleases()
 	return known
+}
+
+// raiseReleases queues the alerts of a release, together with those of the releases just before it.
+func (p *pipeline) raiseReleases() {
+	for _, a := range p.ledger.TakeAlerts() {
+		a.Round = p.progress.Round
+		p.alerts = ledger.Gather(p.alerts, a)
+	}
 }
 
 // reopen opens a new round without a step, in which every earlier gradient is stale.

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -52,16 +50,9 @@ func (c clientRevokeCommand) Run(ctx context.Context) error {
 	for _, name := range names {
 		users = append(users, admin.Entry{Enrolment: transport.Enrolment{Name: name}})
 	}
-	stopped := false
-	err := c.withEnroller(func(e enroller) error {
-		_, stopped = e.(daemon.Stopped)
-		return e.Change(ctx, admin.Revoke, users)
-	})
+	err := c.withEnroller(func(e enroller) error { return e.Change(ctx, admin.Revoke, users) })
 	if err != nil {
 		return err
-	}
-	if stopped {
-		fmt.Fprintln(os.Stderr, "robustgd: the daemon is stopped, so its models keep their records of these names; once it runs, `robustgd client release` clears any alert about them")
 	}
 	if !c.JSON {
 		fmt.Printf("Revoked %s.\n", firstFew(names))
@@ -79,10 +70,33 @@ type clientReleaseCommand struct {
 }
 
 func (c clientReleaseCommand) Run(ctx context.Context) error {
+	conn, models, err := c.dialModels(ctx, c.Model)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	released := map[string]bool{}
+	for _, model := range models {
+		for clients := range slices.Chunk(plain(c.Names), 1000) { // which fit into one message
+			result, err := conn.Control(ctx, model, admin.ControlRequest{Action: admin.Release, Clients: clients})
+			switch {
+			case err != nil:
+			case c.JSON:
+				err = printJSON(result)
+			default:
+				for _, client := range result.Released {
+					released[client] = true
+					fmt.Printf("%s: released %s\n", model, client)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
 	for _, client := range plain(c.Names) {
-		request := admin.ControlRequest{Action: admin.Release, Client: client}
-		if err := control(ctx, c.daemonFlags, c.jsonFlag, c.Model, request, "released "+client, client+" was neither quarantined nor suspect, silent or ignored"); err != nil {
-			return err
+		if !released[client] && !c.JSON {
+			fmt.Printf("%s: %s was neither quarantined nor suspect, silent or ignored\n", firstFew(models), client)
 		}
 	}
 	return nil

@@ -78,15 +78,17 @@ type ControlRequest struct {
 	Operator
 	Action  Action            `json:"action"`
 	Client  string            `json:"client,omitzero"`
-	Clients []string          `json:"-"`             // of a revocation
-	To      *uint64           `json:"to,omitzero"`   // the round of a rollback's checkpoint
-	From    experiment.Source `json:"from,omitzero"` // of a reset
+	Clients []string          `json:"clients,omitzero"` // of a revocation, or of a release in place of Client
+	To      *uint64           `json:"to,omitzero"`      // the round of a rollback's checkpoint
+	From    experiment.Source `json:"from,omitzero"`    // of a reset
 }
 
 // ControlResult says whether the action changed anything.
 type ControlResult struct {
 	Model   string `json:"model"`
 	Changed bool   `json:"changed"`
+	// Released lists those of a release's clients against whom something stood.
+	Released []string `json:"released,omitzero"`
 	// After a rollback, the checkpoint's round and the new one.
 	ToRound *uint64 `json:"to_round,omitzero"`
 	Round   uint64  `json:"round,omitzero"`

@@ -21,8 +21,10 @@ func (r *Runner) Control(request admin.ControlRequest) (result admin.ControlResu
 			return err
 		}
 		fields := []zap.Field{logs.Event("operator_action"), zap.String("action", string(request.Action)), zap.String("by", request.Who())}
-		if request.Client != "" {
-			fields = append(fields, zap.String("client", request.Client))
+		if len(result.Released) == 1 {
+			fields = append(fields, zap.String("client", result.Released[0]))
+		} else if len(result.Released) > 1 {
+			fields = append(fields, zap.Strings("clients", result.Released))
 		}
 		r.log.Info("an operator asked for "+string(request.Action), fields...)
 
@@ -52,7 +54,15 @@ func (r *Runner) act(request admin.ControlRequest) (result admin.ControlResult, 
 		case admin.Resume:
 			result.Changed = r.model.Resume()
 		case admin.Release:
-			result.Changed = r.model.Release(request.Client)
+			clients := request.Clients
+			if request.Client != "" {
+				clients = []string{request.Client}
+			}
+			for _, client := range clients {
+				if r.model.Release(client) {
+					result.Changed, result.Released = true, append(result.Released, client)
+				}
+			}
 		case admin.Revoke:
 			for _, client := range request.Clients {
 				result.Changed = r.model.Forget(client) || result.Changed
