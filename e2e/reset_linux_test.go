@@ -94,7 +94,26 @@ func TestTheLastTenExperimentsAreKept(t *testing.T) {
 	}
 	l.expectFailure("choose from 3, 4, 5, 6, 7, 8, 9, 10, 11, 12\n", "reset", "m", "--to", "2")
 	l.Command("reset", "m", "--to", "3")
-	l.expectFailure("choose from 4, 5, 6, 7, 8, 9, 10, 11, 12, 13\n", "reset", "m", "--to", "3")
+	l.expectFailure("choose from 4, 5, 6, 7, 8, 9, 10, 11, 12, 13\n", "reset", "m", "--to", "2")
+	l.expectFailure("experiment 3 is the one that m runs now", "reset", "m", "--to", "3")
+}
+
+func TestEachExperimentCountsItsOwnGradients(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, evaluated)
+	expect := func(accepted uint64) {
+		t.Helper()
+		if got := l.Status("m").Clients["site"]; got.Accepted != accepted || got.LastSeen == nil {
+			t.Errorf("got %+v, want %d accepted and a time", got, accepted)
+		}
+	}
+	l.step(3, "[1, 2]")
+	l.Command("reset", "m")
+	expect(0)
+	l.step(1, "[1, 2]")
+	expect(1)
+	l.Command("reset", "m", "--to", "1")
+	expect(3)
 }
 
 // A kill at any moment of a reset leaves the old experiment running, or else set aside.

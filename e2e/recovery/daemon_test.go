@@ -53,6 +53,22 @@ func TestARestartCostsNoComputation(t *testing.T) {
 	})
 }
 
+func TestASiteThatRestartsInARoundItHasAnsweredWaitsForTheNext(t *testing.T) {
+	everywhere(t, func(s *scene) {
+		s.serve(pair)
+		a := s.join()
+		a.send("ramp")
+		a.say("leave")
+		a.expect()
+		s.awaitGradient()
+
+		a = startSite(s.T, s.language, transport.Credentials{URL: s.connect(), User: "a"})
+		a.awaitLog("1 of 2")
+		s.other()
+		a.expect("round", 1, s.after(1))
+	})
+}
+
 // otherHistory returns the keys of a model that starts from zeros but for its last value, and the checksum of those.
 func (s *scene) otherHistory() (keys string, sum uint32) {
 	start := make([]float32, s.size)

@@ -39,6 +39,9 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source) (Switc
 	var earlier []int
 	if old != nil {
 		done.SetAside = old.Experiment.ID()
+		if done.SetAside == from.Experiment {
+			return done, fmt.Errorf("experiment %d is the one that %s runs now; to begin a new one, leave out --to", from.Experiment, cfg.Name)
+		}
 		if earlier, err = setAside(m, done.SetAside); err != nil {
 			return done, err
 		}
@@ -69,8 +72,22 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source) (Switc
 		earlier = slices.DeleteFunc(earlier, func(id int) bool { return id == done.Experiment })
 		kept := append(earlier[max(0, len(earlier)-keptExperiments+1):], done.SetAside)
 		_ = prune(m, done.Experiment, kept) // what is left over goes at the next reset
+		_ = clearCounts(m)                  // the daemon reports a roster that it cannot read or write
 	}
 	return done, err
+}
+
+// clearCounts zeroes the roster's counts of accepted gradients, which belong to an experiment: a state that is set
+// aside has its own. When each client was last seen stays.
+func clearCounts(m store.Model) error {
+	roster, err := m.Roster()
+	if len(roster) == 0 {
+		return err
+	}
+	for i := range roster {
+		roster[i].Accepted = 0
+	}
+	return m.SaveRoster(roster)
 }
 
 // load returns the state to go on with, and the attachments that must be copied with it.

@@ -180,3 +180,17 @@ def test_examples_weigh_what_is_sent(serve_model, join, send):
         send(r, model, examples=examples)
     eventually(lambda: daemon.status()["state"] == "finished")
     assert exported(daemon)["weight"].item() == pytest.approx(7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loss_and_a_figure_may_require_a_gradient(serve, join):
+    daemon = serve()
+    figure = torch.tensor(0.25, requires_grad=True)
+    torch.set_warn_always(True)
+    try:
+        with robustgd.connect("m", daemon.enrol("judge", "--role", "evaluator")) as judge:
+            next(judge.rounds()).report(accuracy=figure)
+        next(join(daemon).rounds()).send([1, 2, 3], loss=figure)
+    finally:
+        torch.set_warn_always(False)
+    eventually(lambda: daemon.status().get("loss") == 0.25)

@@ -8,7 +8,7 @@ from typing import SupportsFloat, SupportsIndex
 
 from .errors import Error, Refused
 from .messages import OtherLineage, Overtaken
-from .parameters import Gradient
+from .parameters import Gradient, as_float
 from .remote import Published, Remote
 from .retry import backoff
 from .session import Session, Turn
@@ -67,6 +67,6 @@ async def report(remote: Remote, number: int, lineage: str, figures: Mapping[str
 def _checked_figure(name: str, value: SupportsFloat) -> float:
     if not isinstance(value, SupportsFloat):
         raise Refused("malformed", f"the figure {name!r} is a {type(value).__name__}, not a number")
-    if not math.isfinite(figure := float(value)):
+    if not math.isfinite(figure := as_float(value)):
         raise Refused("non_finite", f"the figure {name!r} is {figure}")
     return figure

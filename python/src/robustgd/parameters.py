@@ -17,6 +17,11 @@ Shapes = Mapping[str, tuple[int, ...]]
 Sent = TypeVar("Sent", covariant=True)
 
 
+def as_float(value: SupportsFloat) -> float:
+    """Convert a loss or a figure. PyTorch warns if a tensor that requires a gradient is not detached first."""
+    return float(value.detach() if hasattr(value, "detach") else value)
+
+
 class Tensor(NamedTuple):
     """Where a named array lies in the flat vector, in row-major order."""
 

@@ -14,7 +14,7 @@ from typing import SupportsFloat, SupportsIndex
 from .errors import Closed, Error, Interrupted, Refused
 from .frame import FLOAT32_MAX, MAX_EXAMPLES
 from .messages import INVALID, Info, OtherLineage, Overtaken
-from .parameters import Gradient, Parameters
+from .parameters import Gradient, Parameters, as_float
 from .remote import Published, Remote
 from .retry import backoff, log
 from .transport.link import Download, NoNews
@@ -128,7 +128,11 @@ class Session:
     async def _advance(self) -> Published:
         remote, turn = self._remote, self._turn
         if turn is None:
-            return await remote.download()
+            published = await remote.download()
+            if published.finished or not remote.known.answered:
+                return published
+            # An earlier process may have answered this round. If so, the loop below waits for the next.
+            turn = self._turn = Turn(published.parameters, published.lineage, time.monotonic(), offer_again=True)
         patience = _FIRST_INQUIRY
         while True:
             if (after := turn.awaited) is not None:
@@ -253,9 +257,9 @@ def no_answer(timeout: float | None) -> TimeoutError:
 def _checked_loss(loss: SupportsFloat | None) -> float:
     if loss is None:
         return math.nan
-    if not abs(float(loss)) <= FLOAT32_MAX:
-        raise Refused("non_finite", f"the loss is {loss}, which is no finite float32")
-    return float(loss)
+    if not abs(number := as_float(loss)) <= FLOAT32_MAX:
+        raise Refused("non_finite", f"the loss is {number}, which is no finite float32")
+    return number
 
 
 def _checked_examples(examples: SupportsIndex | None) -> int:

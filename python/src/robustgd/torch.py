@@ -24,7 +24,7 @@ from torch import nn
 
 from .errors import Error, LayoutError
 from .frame import Vector
-from .parameters import Parameters, Round, Sent
+from .parameters import Parameters, Round, Sent, as_float
 from .retry import log
 from .torch_state import Entry, Kind, State, as_real
 
@@ -134,8 +134,8 @@ def send_gradient(
         "optimizer's step and not in full. Make it a buffer, and write `init` with robustgd.torch.save",
     )
 
-    loss = _number(loss)
-    if (loss is None or math.isfinite(loss)) and site.overflows < _MAX_OVERFLOWS and _overflowed(values, trained):
+    finite_loss = loss is None or math.isfinite(as_float(loss))
+    if finite_loss and site.overflows < _MAX_OVERFLOWS and _overflowed(values, trained):
         site.overflows += 1
         log.log(
             logging.WARNING if site.overflows == 1 else logging.INFO,
@@ -154,7 +154,7 @@ def send_update(
     _, matched = _match(r, model)
     published = r.tensors
     values = {name: _change(entry, published[name]) for name, entry in matched.items()}
-    return r.send(values, _number(loss), examples=examples)
+    return r.send(values, loss, examples=examples)
 
 
 def _match(r: Parameters, model: nn.Module) -> tuple[_Site, dict[str, Entry]]:
@@ -205,10 +205,6 @@ def _change(entry: Entry, published: Vector) -> Vector:
 
 def _overflowed(values: Mapping[str, Vector], trained: set[str]) -> bool:
     return not all(np.isfinite(values[name]).all() for name in trained)
-
-
-def _number(loss: SupportsFloat | None) -> SupportsFloat | None:
-    return loss.item() if isinstance(loss, torch.Tensor) else loss
 
 
 def _listed(names: list[str]) -> str:
