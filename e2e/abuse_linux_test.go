@@ -30,14 +30,26 @@ type abuse struct {
 	run  func(ctx context.Context, creds transport.Credentials)
 }
 
-func connect(creds transport.Credentials) (*nats.Conn, error) {
-	return nats.Connect(creds.URL, nats.UserInfo(creds.User, creds.Password), nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+// dialer closes its connections when ctx ends. A client that the daemon holds back would block in a write for a minute.
+type dialer struct{ ctx context.Context }
+
+func (d dialer) Dial(network, address string) (net.Conn, error) {
+	conn, err := net.Dial(network, address)
+	if err == nil {
+		context.AfterFunc(d.ctx, func() { conn.Close() })
+	}
+	return conn, err
+}
+
+func connect(ctx context.Context, creds transport.Credentials) (*nats.Conn, error) {
+	return nats.Connect(creds.URL, nats.UserInfo(creds.User, creds.Password), nats.SetCustomDialer(dialer{ctx}), nats.NoReconnect(),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 }
 
 func flood(role transport.Role, subject func(i int) string, body []byte) abuse {
 	return abuse{role, func(ctx context.Context, creds transport.Credentials) {
 		for i := 0; ctx.Err() == nil; {
-			nc, err := connect(creds)
+			nc, err := connect(ctx, creds)
 			for ; err == nil && ctx.Err() == nil; i++ {
 				err = nc.Publish("robustgd."+subject(i), body)
 			}
@@ -54,7 +66,7 @@ func reconnect(ctx context.Context, creds transport.Credentials) {
 	for i := 0; ctx.Err() == nil; i++ {
 		attempt := creds
 		attempt.Password = attempt.Password[i%2:] // every other one is wrong
-		nc, _ := connect(attempt)
+		nc, _ := connect(ctx, attempt)
 		nc.Close()
 	}
 }
@@ -118,6 +130,7 @@ func underAbuse(t testing.TB, a abuse) (d *daemontest.Daemon, rounds uint64, use
 }
 
 func TestOneBadClientCostsTheOthersNoGradient(t *testing.T) {
+	t.Parallel()
 	for name, a := range abuses() {
 		t.Run(name, func(t *testing.T) {
 			d, rounds, _ := underAbuse(t, a)

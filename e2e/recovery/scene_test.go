@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"os"
 	"testing"
@@ -22,8 +21,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	_ = flag.Set("test.parallel", "8") // the scenarios mostly wait; the command line still overrides this
-	m.Run()
+	daemontest.Main(m)
 }
 
 const (

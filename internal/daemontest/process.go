@@ -1,6 +1,7 @@
 package daemontest
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -26,7 +27,9 @@ func Binary(t testing.TB) string {
 		if binary.dir, binary.err = os.MkdirTemp("", "robustgd-test"); binary.err != nil { //nolint:usetesting // it outlives the test
 			return
 		}
-		if out, err := exec.Command("go", "build", "-o", binary.dir, "github.com/robustgd/robustgd/cmd/robustgd").CombinedOutput(); err != nil {
+		// Unlike go build, go run caches what it links, for the next package. Here it copies that instead of running it.
+		build := exec.Command("go", "run", "-exec", "cp", "github.com/robustgd/robustgd/cmd/robustgd", binary.dir)
+		if out, err := build.CombinedOutput(); err != nil {
 			binary.err = fmt.Errorf("%w: %s", err, out)
 		}
 	})
@@ -36,8 +39,10 @@ func Binary(t testing.TB) string {
 	return filepath.Join(binary.dir, "robustgd")
 }
 
-// Main runs a package's tests, and then removes what [Binary] built.
+// Main runs a package's tests, and then removes what [Binary] built. Such tests mostly wait, so more of them run at
+// once than there are cores, unless -parallel says otherwise.
 func Main(m *testing.M) {
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 	_ = os.RemoveAll(binary.dir)
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"errors"
+	"flag"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -15,6 +16,8 @@ import (
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
+
+var long = flag.Bool("long", false, "play six months of sensors and a survey of over a hundred fleets, which take about a minute")
 
 func scenario(attack string, rounds int64) Scenario {
 	return Scenario{Seed: 1, Batch: 32, Attack: attack, Model: robustgd.Settings{Clients: 10, Rounds: rounds, Optimizer: optim.Settings{Step: 0.3}}}
@@ -128,11 +131,11 @@ func TestPoliciesAct(t *testing.T) {
 	}
 }
 
-func TestSensorsOnSixMonthsOfDrift(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it plays 17,280 rounds of 200 clients")
-	}
+func TestSensorsOnDriftingData(t *testing.T) {
 	gateway := drawer{Rand: rand.New(rand.NewPCG(1, 1))}.gateway()
+	if !*long {
+		gateway.Model.Rounds /= 18 // ten days
+	}
 	gateway.task, gateway.Batch = Synthetic{Regression, 10}, 1
 	gateway.Attack, gateway.Attackers, gateway.From = "scale", 10, int(gateway.Model.Rounds*11/12)
 	r := run(t, gateway.task, gateway.Scenario)
@@ -148,8 +151,8 @@ func TestSensorsOnSixMonthsOfDrift(t *testing.T) {
 }
 
 func TestASmallSurvey(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it plays over a hundred fleets")
+	if !*long {
+		t.Skip("it plays over a hundred fleets, so only with -long")
 	}
 	train, test := digits.Load()
 	report, err := Survey{Seed: 1, Effort: 0.04, Train: train, Test: test}.Run(func(float64) error { return nil })
