@@ -141,6 +141,9 @@ func TestASlowEvaluatorsBestModelIsKeptAndPatienceFinishes(t *testing.T) {
 				t.Fatalf("%+v", s)
 			}
 			l.Await("finished")
+			if out := l.Command("resume", "m"); !strings.Contains(out, "m has finished") {
+				t.Error(out)
+			}
 			for r := next(); r != nil; r = next() {
 				l.expectExport("m", r.Params)
 			}

@@ -14,22 +14,25 @@ func control(ctx context.Context, daemon daemonFlags, output jsonFlag, model nam
 		return err
 	}
 	defer conn.Close()
-	anyChanged := false
+	printed := false
 	for _, model := range models {
 		result, err := conn.Control(ctx, model, r)
 		switch {
 		case err != nil:
 		case output.JSON:
 			err = printJSON(result)
+		case result.Finished:
+			printed = true
+			fmt.Printf("%s has finished. To train on, raise its rounds or patience and reload; to start again, run `robustgd reset %[1]s`.\n", model)
 		case result.Changed:
-			anyChanged = true
+			printed = true
 			fmt.Printf("%s: %s\n", model, changed)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if !anyChanged && !output.JSON {
+	if !printed && !output.JSON {
 		fmt.Printf("%s: %s\n", firstFew(models), unchanged)
 	}
 	return nil

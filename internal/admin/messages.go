@@ -89,6 +89,8 @@ type ControlResult struct {
 	Changed bool   `json:"changed"`
 	// Released lists those of a release's clients against whom something stood.
 	Released []string `json:"released,omitzero"`
+	// Finished says that a resume has found the model finished, so that it still takes no gradients.
+	Finished bool `json:"finished,omitzero"`
 	// After a rollback, the checkpoint's round and the new one.
 	ToRound *uint64 `json:"to_round,omitzero"`
 	Round   uint64  `json:"round,omitzero"`

@@ -52,7 +52,7 @@ func (r *Runner) act(request admin.ControlRequest) (result admin.ControlResult, 
 		case admin.Pause:
 			result.Changed = r.model.Pause(now)
 		case admin.Resume:
-			result.Changed = r.model.Resume()
+			result.Changed, result.Finished = r.model.Resume(), r.model.Learner().Finished()
 		case admin.Release:
 			clients := request.Clients
 			if request.Client != "" {
