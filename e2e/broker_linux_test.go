@@ -39,8 +39,10 @@ func installedServer(t *testing.T, config string) func() {
 }
 
 func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
+	t.Parallel()
 	for name, start := range map[string]natsServer{"current": currentServer, "installed": installedServer} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			address, dir := daemontest.FreeAddress(t), t.TempDir()
 			must(t, os.WriteFile(filepath.Join(dir, "password"), []byte("right\r\n"), 0o600))
 			d := daemontest.New(t, fmt.Sprintf("nats = {url = 'nats://%s', user = 'robustgd', password_file = '%s/password'}\n", address, dir)+

@@ -50,6 +50,7 @@ func subscriptions(n int, subject func(i int) string) string {
 }
 
 func TestAUserHoldsNoMoreConnectionsThanCheckCounts(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 1\nclients = 3\noptimizer.step = 1")
 	process := d.Serve()
 	check := func() (report struct {
@@ -92,6 +93,7 @@ func TestAUserHoldsNoMoreConnectionsThanCheckCounts(t *testing.T) {
 }
 
 func TestDuplicateSubscriptionsDoNotMultiplyABroadcast(t *testing.T) {
+	t.Parallel()
 	const size = 60_000
 	d := prepare(t, "anonymous = true", fmt.Sprintf("size = %d\nclients = 1\noptimizer.step = 0.01", size))
 	process := d.Serve()
@@ -111,6 +113,7 @@ func TestDuplicateSubscriptionsDoNotMultiplyABroadcast(t *testing.T) {
 }
 
 func TestDuplicateSubscriptionsDoNotMultiplyReplies(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "anonymous = true", "size = 60_000\nclients = 1\noptimizer.step = 0.01")
 	process := d.Serve()
 	const clients = 40
@@ -130,6 +133,7 @@ func TestDuplicateSubscriptionsDoNotMultiplyReplies(t *testing.T) {
 }
 
 func TestEndlessSubscriptionsAreCut(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "anonymous = true", "size = 1\nclients = 1\noptimizer.step = 1")
 	d.Serve()
 	anyone, long := transport.Credentials{URL: d.URL()}, strings.Repeat("x", 3000)
@@ -148,6 +152,7 @@ func fillQueue(c rawNATS, megabytes int) {
 }
 
 func TestQueuesThatClientsFillByThemselvesAreCut(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1")
 	d.Serve()
 	for i := range 5 {
@@ -163,6 +168,7 @@ func TestQueuesThatClientsFillByThemselvesAreCut(t *testing.T) {
 }
 
 func TestAClosedConnectionLosesItsQueue(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1")
 	d.Serve()
 	c := logIn(t, d.Enrol("c", transport.RoleClient), "")

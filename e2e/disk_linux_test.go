@@ -43,8 +43,10 @@ func makeReadOnly(t *testing.T, stateDir string, _ *daemontest.Process) func() {
 }
 
 func TestARoundIsNotPublishedUntilItCanBeSaved(t *testing.T) {
+	t.Parallel()
 	for name, breakDisk := range map[string]fault{"file size limit": limitFileSize, "full disk": fillDisk, "read-only disk": makeReadOnly} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			d := prepare(t, "anonymous = true", "size = 1\nclients = 1\noptimizer = {method = 'gd', step = 1}")
 			if dir := d.Config.StateDir; name != "file size limit" {
 				must(t, os.Mkdir(dir, 0o700))

@@ -59,6 +59,7 @@ func expectLogins(t *testing.T, work bool, all ...transport.Credentials) {
 }
 
 func TestARestoreKeepsNewerPasswordsAndRevocations(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "tls = true", oneValue)
 	process, backup := d.Serve(), filepath.Join(t.TempDir(), "backup.tar.gz")
 	same, revoked, rotated := issue(t, d, "add", "same"), issue(t, d, "add", "revoked"), issue(t, d, "add", "rotated")
@@ -90,6 +91,7 @@ func TestARestoreKeepsNewerPasswordsAndRevocations(t *testing.T) {
 }
 
 func TestAFormat1BackupRevivesNoPassword(t *testing.T) {
+	t.Parallel()
 	const backup = "testdata/format-1/backup.tar.gz"
 	data, err := os.ReadFile("testdata/format-1/expected.json")
 	must(t, err)
@@ -120,6 +122,7 @@ func TestAFormat1BackupRevivesNoPassword(t *testing.T) {
 }
 
 func TestSheetsAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	const password = "k7Qm2xVb9RtL4wZp"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("name\trole\tmodel\tpassword\r\n007\t\tm\t" + password + "\r\nb\tmonitor\t\t\r\n")
 	must(t, err)
@@ -140,6 +143,7 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestAMistakeNamesItsLineAndEnrolsNobody(t *testing.T) {
+	t.Parallel()
 	d, out, strong := prepare(t, "", oneValue), t.TempDir(), rand.Text()
 	d.Serve()
 	d.Command("client", "add", "old", "--out", filepath.Join(out, "old.json"))
@@ -224,6 +228,7 @@ func TestAFleetIsEnrolledAndRevokedAndTheHistorySaysByWhom(t *testing.T) {
 }
 
 func TestAUserIsRevokedWhileTheDaemonIsStopped(t *testing.T) {
+	t.Parallel()
 	d, out := prepare(t, "", oneValue), t.TempDir()
 	d.Command("client", "add", "kept", "--out", out+"/")
 	kept, err := transport.ReadCredentials(filepath.Join(out, "kept.json"))
@@ -240,6 +245,7 @@ func TestAUserIsRevokedWhileTheDaemonIsStopped(t *testing.T) {
 }
 
 func TestARetiredModelIsExportedWhileTheDaemonRuns(t *testing.T) {
+	t.Parallel()
 	d, out := prepare(t, "anonymous = true", oneValue), filepath.Join(t.TempDir(), "m.json")
 	process := d.Serve()
 	dial(t, d).Say("m.grad.a", "[-3]")

@@ -56,6 +56,7 @@ func makeExperimentFixture(t *testing.T, dir string) {
 }
 
 func TestTheExperimentsOfEveryFormatOpenWhole(t *testing.T) {
+	t.Parallel()
 	for format := 2; format <= store.Format; format++ {
 		dir := fmt.Sprint("testdata/format-", format)
 		want := readExpected[experimentState](t, filepath.Join(dir, "experiment.json"))

@@ -24,6 +24,7 @@ func upstreamOf(t *testing.T, cloud *daemontest.Daemon, name string) string {
 }
 
 func TestAKilledGatewayChargesEachRoundOnce(t *testing.T) {
+	t.Parallel()
 	const rounds = 200
 	run := func(kills uint64) (admin.Status, float32) {
 		cloud := prepare(t, "", fmt.Sprintf("size = 1\nclients = 1\nrounds = %d\noptimizer.step = 0.01", rounds))

@@ -101,6 +101,7 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 }
 
 func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, optimizer, keys string
 		kills                 int
@@ -112,6 +113,7 @@ func TestARunKilledAtAnyMomentGoesOnToTheSameBits(t *testing.T) {
 		{"compressed", `{step = 0.1}`, "size = 4097\ncompression = '4bit'", max(2, *kills/5)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			alerts := killAndCompare(t, killedModel+c.keys+"\noptimizer = "+c.optimizer, c.kills)
 			if diverged := strings.Contains(fmt.Sprint(alerts), "rolled_back"); diverged != strings.HasPrefix(c.name, "diverging") {
 				t.Errorf("the alerts were %q", alerts)

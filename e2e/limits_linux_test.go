@@ -56,9 +56,11 @@ func checkMemory(t *testing.T, d *daemontest.Daemon, p *daemontest.Process) {
 }
 
 func TestSubscribersThatStopReadingHoldUpNeitherMemoryNorAStop(t *testing.T) {
+	t.Parallel()
 	const size, rounds = 60_000, 120
 	for _, listener := range []string{"url", "mqtt"} {
 		t.Run(listener, func(t *testing.T) {
+			t.Parallel()
 			d := prepare(t, fmt.Sprintf("anonymous = true\nmqtt = '%s'", daemontest.FreeAddress(t)), fmt.Sprintf("size = %d\nclients = 1\noptimizer.step = 0.01", size))
 			process := d.Serve()
 			for range 40 {
@@ -85,6 +87,7 @@ func TestSubscribersThatStopReadingHoldUpNeitherMemoryNorAStop(t *testing.T) {
 }
 
 func TestClientsThatAskAndNeverReadStayWithinTheMemory(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "anonymous = true", "size = 65536\nclients = 1\noptimizer.step = 0.01")
 	process := d.Serve()
 	const clients, requests = 40, 64
@@ -106,6 +109,7 @@ func TestClientsThatAskAndNeverReadStayWithinTheMemory(t *testing.T) {
 }
 
 func TestExportsTakeTurns(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 2_000_000\nclients = 1\noptimizer.step = 1")
 	process := d.Serve()
 	var exporting sync.WaitGroup
@@ -123,6 +127,7 @@ func TestExportsTakeTurns(t *testing.T) {
 }
 
 func TestACommandEndsWithTheDaemon(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1")
 	process := d.Serve()
 	conn := d.Admin()
@@ -135,6 +140,7 @@ func TestACommandEndsWithTheDaemon(t *testing.T) {
 }
 
 func TestAConfigBeyondTheMemoryIsRefused(t *testing.T) {
+	t.Parallel()
 	const small, huge = "size = 1\nclients = 1\noptimizer.step = 1\n", "[model.huge]\nsize = 268_435_456\nclients = 4096\noptimizer.step = 1\n"
 	d := prepare(t, "", small)
 	process := d.Serve()
@@ -156,6 +162,7 @@ func TestAConfigBeyondTheMemoryIsRefused(t *testing.T) {
 
 // The cgroup is a folder of the test's own, which only the command sees in place of the kernel's.
 func TestAConfigBeyondTheCgroupIsRefused(t *testing.T) {
+	t.Parallel()
 	membership, err := os.ReadFile("/proc/self/cgroup")
 	must(t, err)
 	cgroups := t.TempDir()
@@ -189,6 +196,7 @@ func TestAConfigBeyondTheCgroupIsRefused(t *testing.T) {
 }
 
 func TestAHistoryThatCannotBeWrittenIsReported(t *testing.T) {
+	t.Parallel()
 	d := daemontest.Start(t, "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1")
 	history := filepath.Join(d.Config.StateDir, "models", "m", "alerts.jsonl")
 	must(t, os.Mkdir(history, 0o700))

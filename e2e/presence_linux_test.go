@@ -38,6 +38,7 @@ func lastSeen(t testing.TB, d *daemontest.Daemon) map[string]time.Time {
 }
 
 func TestWhoHasBeenHeardIsListedThroughAKill(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 1\nclients = 1\noptimizer.step = 1")
 	process := d.Serve()
 	d.Enrol("grafana", transport.RoleMonitor)
@@ -69,6 +70,7 @@ func TestWhoHasBeenHeardIsListedThroughAKill(t *testing.T) {
 
 // The fleet is larger than what each save carries, so the roster has to bring it through the kill.
 func TestDevicesThatDieTogetherAreOneAlertThroughAKill(t *testing.T) {
+	t.Parallel()
 	const fleet, dying, waves = 400, 300, 30
 	d := prepare(t, "anonymous = true", "size = 1\nclients = 400\nmin_clients = 1\ntolerate = 0\naggregator = 'mean'\n"+
 		"timeout = '20ms'\nstall_after = '3s'\noptimizer.step = 1")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestReleasingOrRevokingManyRaisesOneAlert(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", "size = 1\nclients = 20\noptimizer.step = 1")
 	d.Serve()
 	names := strings.Fields("a b c d e f g h")

@@ -139,6 +139,7 @@ func TestAKillDuringAResetLosesNoExperiment(t *testing.T) {
 }
 
 func TestCheckCountsAnEvaluatorsMemory(t *testing.T) {
+	t.Parallel()
 	usual := func(table string) int64 {
 		var report struct {
 			Bytes int64 `json:"usual_memory_bytes"`

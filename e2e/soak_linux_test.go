@@ -47,6 +47,7 @@ func holdingsOf(t *testing.T, d *daemontest.Daemon, process *daemontest.Process)
 // Of five clients, one has a new name each round, one lies now and then, and all reconnect every hundred rounds.
 // Memory and disk are only reported: they level off once 100,000 names are known, which takes the full soak.
 func TestASoakWithChurningClientsLevelsOff(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "anonymous = true\n[http]\nlisten = '127.0.0.1:0'", "size = 50\nclients = 5\nmin_clients = 5\noptimizer.step = 0.1")
 	process, random, gradient := d.Serve(), rand.New(rand.NewPCG(1, 2)), make([]float32, 50)
 	var first holdings

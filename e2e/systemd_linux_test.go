@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/transport"
 )
 
 const watchdogLimit = 200 * time.Millisecond
@@ -95,6 +96,7 @@ func (s *service) logs(event string, priority int) {
 }
 
 func TestSystemdHearsOfStartReloadTroubleAndStop(t *testing.T) {
+	t.Parallel()
 	s := startService(t)
 	p := dial(t, s.Daemon) // ready means that clients can take part
 	s.logs("ready", 6)
@@ -128,15 +130,16 @@ func TestSystemdHearsOfStartReloadTroubleAndStop(t *testing.T) {
 }
 
 func TestTheWatchdogStarvesWhileOneModelIsStuck(t *testing.T) {
+	t.Parallel()
 	s := startService(t)
 	p := dial(t, s.Daemon)
 	s.await("WATCHDOG=1")
 
-	// Opening a pipe that nobody reads blocks, as a write to a dead disk does.
-	for _, slot := range s.slots() {
-		must(t, errors.Join(os.RemoveAll(slot), syscall.Mkfifo(slot, 0o600)))
+	// Opening a pipe that nobody reads blocks, as a write to a dead disk does. Here that is the write of an alert.
+	must(t, syscall.Mkfifo(filepath.Join(s.Config.StateDir, "models", "m", "alerts.jsonl"), 0o600))
+	for range 20 {
+		must(t, p.Publish(transport.Grad.ClientSubject("m", "a"), []byte("[1, 2]")))
 	}
-	p.Say("m.grad.a", "[1]")
 	daemontest.Eventually(t, "the pings stop", func() bool { return !s.hears("WATCHDOG=1", 5*watchdogLimit) })
 
 	// So it is not that the whole daemon has died.

@@ -163,6 +163,7 @@ func pooledAccuracy(t *testing.T, rounds int) float64 {
 }
 
 func TestTiersLearnAsWellUnderAttack(t *testing.T) {
+	t.Parallel()
 	f := tiers{gateways: 4, devices: 6, liars: 1, rounds: 80}
 	if *fullTiers {
 		f = tiers{gateways: 10, devices: 100, liars: 10, rounds: 300}

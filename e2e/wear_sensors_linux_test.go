@@ -47,6 +47,7 @@ func stateSize(t testing.TB, d *daemontest.Daemon) int64 {
 }
 
 func TestTheSensorsPresetSparesItsDiskAsCheckSays(t *testing.T) {
+	t.Parallel()
 	d, began := sensorsPreset(t), time.Now()
 	process := d.Serve()
 	p := dial(t, d)

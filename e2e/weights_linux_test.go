@@ -33,6 +33,7 @@ func expectModel(t *testing.T, p *daemontest.Peer, round uint64, want float64) {
 }
 
 func TestWeightsFollowTheConfigAcrossReloads(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "anonymous = true", averaging+unitStep)
 	process := d.Serve()
 	plain, err := os.ReadFile(d.Config.Path)
@@ -59,6 +60,7 @@ func TestWeightsFollowTheConfigAcrossReloads(t *testing.T) {
 }
 
 func TestCheckNamesAWeightThatFitsNoClient(t *testing.T) {
+	t.Parallel()
 	d := prepare(t, "", averaging+unitStep+"weights = {site-a = 100, site-b = 5}")
 	d.Serve()
 	d.Enrol("site_a", transport.RoleClient)
@@ -69,6 +71,7 @@ func TestCheckNamesAWeightThatFitsNoClient(t *testing.T) {
 }
 
 func TestAGatewayClaimsWhatItsDevicesDo(t *testing.T) {
+	t.Parallel()
 	cloud := prepare(t, "", averaging+unitStep+"claimed_weights = true")
 	cloud.Serve()
 	// The liar's claim is cut to a third, which is 200, so the gateway claims 600.
