@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sync/errgroup"
@@ -220,6 +221,13 @@ func (c clientRotateCommand) Run(ctx context.Context) error {
 		return fmt.Errorf("cannot write %s: %w", c.Out, err)
 	}
 	defer func() { _ = file.Cleanup() }() // a draft that stays is private too
+	// Under sudo, the program that reads the old file must still be able to.
+	if old, err := os.Stat(c.Out); err == nil && os.Geteuid() == 0 {
+		owner := old.Sys().(*syscall.Stat_t)
+		if err := file.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+			return err
+		}
+	}
 	if _, err = fmt.Fprintf(file, "%s\n", jsonx.Marshal(all[0])); err == nil {
 		err = commit()
 	}

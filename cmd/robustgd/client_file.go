@@ -40,6 +40,14 @@ var otherNameHeadings = []string{"client", "clients", "user", "users", "device",
 // likePassword matches the heading of a column that may hold the devices' passwords, or some others.
 var likePassword = regexp.MustCompile(`(?i)passw|secret|\b(pass|pwd?)\b`)
 
+// Three kinds of line start with # and are no comment: a header whose first column numbers the rows, a formula that
+// failed, and a row whose first cell is free text, such as a password.
+var (
+	numberHeading = regexp.MustCompile(`(?m)^#([,;]\w)`)
+	failedFormula = regexp.MustCompile(`^#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM)!)`)
+	likeRow       = regexp.MustCompile(`^#\S.*[,;\t|]`)
+)
+
 // row is a line that has something on it, with its cells trimmed.
 type row struct {
 	line  int
@@ -52,11 +60,15 @@ func readUsers(path string) ([]newcomer, error) {
 	if err != nil {
 		return nil, err
 	}
+	text = numberHeading.ReplaceAllString(text, `"#"$1`)
 	rows, err := splitRows(text)
 	if err != nil {
 		return nil, err
 	}
 	header, rows, err := cutHeader(rows)
+	if err == nil {
+		err = checkComments(text, header)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -151,6 +163,16 @@ func parseCSV(text string, separator rune) (rows []row, err error) {
 		}
 	}
 	return rows, nil
+}
+
+// checkComments refuses a line that was passed over as a comment, but may be a user.
+func checkComments(text string, header []string) error {
+	for i, line := range strings.Split(text, "\n") {
+		if failedFormula.MatchString(line) || header[0] != "name" && likeRow.MatchString(line) {
+			return fmt.Errorf("line %d could be a user or a comment: put its first cell in quotes, or a space after the #", i+1)
+		}
+	}
+	return nil
 }
 
 // asHeader returns the column that each cell would head, or "".

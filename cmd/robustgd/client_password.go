@@ -11,11 +11,13 @@ const (
 	// minPasswordBits is high because the daemon keeps a plain SHA-256, which whoever has a backup can try at speed.
 	// A slow hash would let anybody who can connect use up a gateway's CPU.
 	minPasswordBits = 72
+	// shortestPassword allows for people, whose characters are far from random.
+	shortestPassword = 16
 	// sharedBits is the length of a stretch that two random passwords do not share.
 	sharedBits = 54
 )
 
-var guessable = []string{"password", "passw0rd", "secret", "qwertyuiop", "qwerty", "asdfghjkl", "changeme", "welcome", "default", "factory", "device", "sensor", "robustgd"}
+var guessable = []string{"password", "passw0rd", "p@ssword", "p@ssw0rd", "administrator", "secret", "qwertyuiop", "qwerty", "asdfghjkl", "changeme", "welcome", "default", "factory", "device", "sensor", "robustgd"}
 
 // passwordJudge refuses factory-made passwords that are plainly not random. No test can show that one is.
 type passwordJudge struct{ stretches map[string]bool }
@@ -49,7 +51,7 @@ func (j passwordJudge) judge(name, password string) error {
 		}
 		j.stretches[password[at:at+length]] = true
 	}
-	if perChar*float64(strings.Count(string(counts), "1")) < minPasswordBits {
+	if len(password) < shortestPassword || perChar*float64(strings.Count(string(counts), "1")) < minPasswordBits {
 		return fmt.Errorf("the password of %s is too easy to guess, or is like an earlier one: "+
 			"give 16 random letters and digits or 32 hexadecimal digits, or leave it empty to have one made", name)
 	}

@@ -62,7 +62,7 @@ type Batch struct {
 }
 
 // ErrUndecided marks a failure after which a change may have been made all the same.
-var ErrUndecided = errors.New("`robustgd client list` shows whether the change was made")
+var ErrUndecided = errors.New("`robustgd alerts --since 1h` shows whether the change was made")
 
 // Directions returns credentials without a name and a password. They have the role of a user that is enrolled as an evaluator.
 func (c *Conn) Directions(ctx context.Context, name string) (transport.Credentials, error) {
@@ -75,12 +75,12 @@ func (c *Conn) Change(ctx context.Context, action Action, users []Entry) error {
 	for part := range slices.Chunk(users, 1000) {
 		r.Users = part
 		_, err := c.Enrol(ctx, r)
-		if _, isRefusal := errors.AsType[refused](err); err != nil && !isRefusal {
+		r.Batch.Offset += len(part)
+		if _, isRefusal := errors.AsType[refused](err); err != nil && !isRefusal && r.Batch.Offset == len(users) {
 			return fmt.Errorf("%w; %w", err, ErrUndecided)
 		} else if err != nil {
 			return err
 		}
-		r.Batch.Offset += len(part)
 	}
 	return nil
 }
