@@ -3,6 +3,8 @@ package daemon_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/admin"
@@ -63,5 +65,27 @@ func TestTheLogSaysWhoResetAModel(t *testing.T) {
 	d.Command("reset", "m")
 	if line := d.Await("operator_action"); line["action"] != "reset" || line["by"] != "robustgd-admin (ops-account)" {
 		t.Error(line)
+	}
+}
+
+func TestARestoreKeepsNewerAlertsAndWhatTheHookIsOwed(t *testing.T) {
+	hook, backup := daemontest.NewHook(t), filepath.Join(t.TempDir(), "backup.tar.gz")
+	d := daemontest.Start(t, "[notify]\nurl = '"+hook.URL+"'\n[model.m]\nsize = 1\nclients = 1"+unitStep)
+	d.Command("backup", "--out", backup)
+	d.Command("pause", "m")
+	hook.Await(1)
+	hook.Set(daemontest.Failing)
+	d.Command("resume", "m")
+	d.Await("notify_failed")
+	d.Stop()
+	d.Command("restore", backup, "--force")
+	hook.Set(daemontest.Working)
+	d.Start()
+	d.Command("pause", "m")
+	if ids := hook.Await(3); !slices.Equal(ids, []uint64{1, 2, 3}) {
+		t.Errorf("the hook got %v", ids)
+	}
+	if history := d.Command("alerts"); strings.Count(history, ", by ") != 3 {
+		t.Error(history)
 	}
 }

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -16,14 +17,23 @@ func TestTheNextLeaderSendsWhatTheHookLacks(t *testing.T) {
 	first, second := daemontest.New(t, toml), daemontest.New(t, toml)
 	leader := first.Serve()
 	first.Await("leading")
-	second.Serve()
+	backup := filepath.Join(t.TempDir(), "backup.tar.gz")
+	first.Command("backup", "--out", backup)
+	successor := second.Serve()
 	first.Command("pause", "m")
 	first.Command("resume", "m")
 	_ = leader.End(syscall.SIGKILL)
 	second.Await("leading")
 	second.Command("pause", "m")
 	hook.Set(daemontest.Working)
-	if ids := hook.Await(3); !slices.Equal(ids, []uint64{1, 2, 3}) {
+	hook.Await(3)
+
+	// A restore uses no id again.
+	_ = successor.End(syscall.SIGTERM)
+	second.Command("restore", backup, "--force")
+	second.Serve()
+	second.Command("pause", "m")
+	if ids := hook.Await(4); !slices.Equal(ids, []uint64{1, 2, 3, 4}) {
 		t.Fatalf("the hook got %v", ids)
 	}
 }

@@ -35,6 +35,9 @@ func (s *Stream) Restore(ctx context.Context, backup io.Reader, overwrite bool) 
 	if taken := slices.DeleteFunc(stored, func(name string) bool { return !slices.Contains(models, name) }); len(taken) > 0 && !overwrite {
 		return nil, fmt.Errorf("the stream %s holds a state already: %w", StreamName, store.Overwritten(taken))
 	}
+	if err := staged.KeepNewerAlerts(models, s); err != nil {
+		return nil, err
+	}
 	for i, name := range models {
 		if err := s.inTerm(ctx, name, func(m *model) error { return m.replace(staged.Model(name)) }); err != nil {
 			return nil, fmt.Errorf("model %s, after %d others were restored: %w", name, i, err)

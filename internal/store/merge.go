@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -73,6 +74,49 @@ func (j Enrolments) revokedAfter(earlier Enrolments) (names []string) {
 		}
 	}
 	return names
+}
+
+// KeepNewerAlerts gives an unpacked backup the alerts that its models have raised since, in the store that it is
+// about to replace. So the history stays whole, the hook gets what it is owed, and no id is used twice.
+func (f Folder) KeepNewerAlerts(models []string, replaced Store) error {
+	for _, name := range models {
+		if err := keepNewerAlerts(f.Model(name), replaced.Model(name)); err != nil {
+			return fmt.Errorf("model %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func keepNewerAlerts(staged, replaced Model) error {
+	// What cannot be read is passed over, since damage is the usual reason for a restore.
+	newer, _, loadErr := replaced.Load()
+	history, historyErr := replaced.Alerts()
+	if err := errors.Join(loadErr, historyErr); errors.Is(err, ErrUnreachable) {
+		return err
+	}
+	if newer == nil {
+		newer = &Snapshot{LastAlert: lastID(history)}
+	}
+	snapshot, _, loadErr := staged.Load()
+	backed, historyErr := staged.Alerts()
+	if err := errors.Join(loadErr, historyErr); err != nil {
+		return err
+	}
+	if last := max(newer.LastAlert, lastID(history)); last == 0 || last < max(snapshot.LastAlert, lastID(backed)) {
+		return nil
+	}
+	if err := staged.AppendAlerts(slices.DeleteFunc(history, func(a Alert) bool { return a.ID <= lastID(backed) })); err != nil {
+		return err
+	}
+	snapshot.LastAlert, snapshot.Unsent, snapshot.Unnotified = newer.LastAlert, newer.Unsent, newer.Unnotified
+	return Overwrite(staged, snapshot)
+}
+
+func lastID(alerts []Alert) uint64 {
+	if len(alerts) == 0 {
+		return 0
+	}
+	return alerts[len(alerts)-1].ID
 }
 
 func (j Enrolments) grants() map[GrantID]bool {

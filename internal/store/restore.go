@@ -158,6 +158,9 @@ func (f Folder) Restore(backup io.Reader, overwrite bool, by string) (r Restored
 	if taken := slices.DeleteFunc(slices.Clone(parts), func(name string) bool { return !f.has(name) }); len(taken) > 0 && !overwrite {
 		return r, fmt.Errorf("%s holds a state already: %w", f, Overwritten(taken))
 	}
+	if err := staged.KeepNewerAlerts(models, f); err != nil {
+		return r, err
+	}
 	return r, f.swapIn(staged, parts)
 }
 
