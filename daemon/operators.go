@@ -96,7 +96,7 @@ func (d *daemon) takeMessages(scope string) error {
 				r.SecureHistory()
 				return r.Rounds(*request.FromRound, request.MaxBytes/2)
 			}
-			return r.History(request.After, request.MaxBytes/2)
+			return r.AlertsAfter(request.After, request.MaxBytes/2)
 		}),
 		natsbus.ServeModel(d.link, scope, transport.Control, func(r *runner.Runner, request admin.ControlRequest) (any, error) {
 			if request.Action == admin.Reset {

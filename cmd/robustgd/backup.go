@@ -76,11 +76,7 @@ func (c backupCommand) fromDaemon(ctx context.Context, w io.Writer) error {
 }
 
 func (c backupCommand) fromStore(w io.Writer) error {
-	cfg, err := c.locate()
-	if err != nil {
-		return err
-	}
-	stored, done, err := admin.OpenStore(cfg)
+	stored, done, err := c.openStore()
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/modelfile"
@@ -79,11 +78,7 @@ func (c exportCommand) fromDaemon(ctx context.Context, which experiment.Choice) 
 
 // readStored gives read a model and its newest snapshot, for when no daemon runs.
 func (f configFlag) readStored(model name, read func(store.Model, *store.Snapshot) error) error {
-	cfg, err := f.locate()
-	if err != nil {
-		return err
-	}
-	stored, done, err := admin.OpenStore(cfg)
+	stored, done, err := f.openStore()
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -31,6 +32,15 @@ func (f configFlag) read(how func(path string) (*config.Config, error)) (*config
 		return nil, usageError{err}
 	}
 	return cfg, nil
+}
+
+// openStore opens the config's state without a daemon.
+func (f configFlag) openStore() (stored store.Store, done func(), err error) {
+	cfg, err := f.locate()
+	if err != nil {
+		return nil, nil, err
+	}
+	return admin.OpenStore(cfg)
 }
 
 // daemonFlags is embedded in every command that talks to a running daemon.

@@ -216,7 +216,7 @@ func printClients(s admin.Status) error {
 	return t.Flush()
 }
 
-// unlistedSuspects returns the suspects that are not among the clients that most need a look, of which shown are printed.
+// unlistedSuspects returns the suspects that have no row in a table of so many clients.
 func unlistedSuspects(s admin.Status, shown int) []string {
 	names := slices.DeleteFunc(s.ClientOrder()[shown:], func(name string) bool { return !s.Clients[name].Suspect })
 	return slices.Sorted(slices.Values(append(names, s.MoreSuspects...)))

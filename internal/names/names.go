@@ -1,5 +1,10 @@
-// Package names holds the rule for the names of models and clients, which the engine and the wire format share.
+// Package names checks and lists the names of models and clients, for the engine and the wire format alike.
 package names
+
+import (
+	"fmt"
+	"strings"
+)
 
 // Rule says in words what [Valid] checks.
 const Rule = "1 to 64 letters, digits, _ or -"
@@ -12,4 +17,15 @@ func Valid(name string) bool {
 		}
 	}
 	return len(name) >= 1 && len(name) <= 64
+}
+
+// Listed is how many names [FirstFew] spells out.
+const Listed = 5
+
+// FirstFew lists names in a message, as in "a, b, c, d, e and 7 more".
+func FirstFew(names []string) string {
+	if len(names) <= Listed {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:Listed], ", "), len(names)-Listed)
 }

@@ -125,11 +125,13 @@ class Daemon:
 
 
 class Proxy:
-    """A link to a local port that can be slow, lose what the client sends, and be cut."""
+    """A link to a local port that records what the client sends. It can also be slow, lose that, and be cut.
+
+    Scenarios that need no such record go in e2e/recovery, which plays them in both languages.
+    """
 
     def __init__(self, url, bytes_per_second=None):
         self.losing = False
-        self.losing_frames = False  # as opposed to everything
         self.sent = bytearray()
         self.connections = 0
         self.carried = 0  # bytes, both ways
@@ -142,7 +144,7 @@ class Proxy:
     def cut(self):
         sockets, self._sockets = self._sockets, []
         self._shut(*sockets)
-        self.losing = self.losing_frames = False
+        self.losing = False
 
     def close(self):
         self._shut(self._listener)
@@ -165,9 +167,8 @@ class Proxy:
                 carried += len(data)
                 self.carried += len(data)
                 if from_client:
-                    losing = self.losing or (self.losing_frames and b"RGD1" in data)
                     self.sent += data
-                    if losing:
+                    if self.losing:
                         continue
                 if self._rate:
                     time.sleep(len(data) / self._rate)

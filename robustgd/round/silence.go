@@ -3,9 +3,9 @@ package round
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -108,23 +108,18 @@ func (c *Collector) checkSilence(now time.Duration) {
 }
 
 func (c *Collector) reportSilence(fleet int) {
-	var names []string
+	var silent []string
 	for _, cl := range c.roster.all {
 		if cl.silent {
-			names = append(names, cl.name)
+			silent = append(silent, cl.name)
 		}
 	}
-	slices.Sort(names)
-	const inMessage = 5
-	some := strings.Join(names[:min(len(names), inMessage)], ", ")
-	if len(names) > inMessage {
-		some += fmt.Sprintf(" and %d more", len(names)-inMessage)
-	}
-	c.watch.reported = len(names)
+	slices.Sort(silent)
+	c.watch.reported = len(silent)
 	c.roster.changes++ // not for each client, since a large fleet always has one that is falling silent
 	c.raise(alert.Alert{
-		Event: alert.ClientsSilent, Count: new(len(names)), Clients: slices.Clone(names[:min(len(names), alert.MaxNamed)]),
-		Message:  fmt.Sprintf("%d of %d clients have been quiet for far longer than is usual for them: %s", len(names), fleet, some),
+		Event: alert.ClientsSilent, Count: new(len(silent)), Clients: slices.Clone(silent[:min(len(silent), alert.MaxNamed)]),
+		Message:  fmt.Sprintf("%d of %d clients have been quiet for far longer than is usual for them: %s", len(silent), fleet, names.FirstFew(silent)),
 		Action:   "Check their power and their network, and what they have in common. Revoke or release those that are gone for good.",
 		Remedies: []alert.Remedy{alert.Inspect},
 	})

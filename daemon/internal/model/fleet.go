@@ -116,28 +116,3 @@ func (s *Survey) Fill(status *admin.Status) {
 
 // LastSeen returns when a client's last message came, or the zero time.
 func (m *Model) LastSeen(client string) time.Time { return m.collector.Find(client).LastSeen }
-
-// least keeps the [admin.MaxListed] least of the items that it is given.
-type least[T any] struct {
-	compare func(a, b T) int
-	items   []T
-	trimmed bool // the first MaxListed are in order, and none above them can be in
-}
-
-func (l *least[T]) wants(item T) bool {
-	return !l.trimmed || l.compare(item, l.items[admin.MaxListed-1]) < 0
-}
-
-func (l *least[T]) add(item T) {
-	if l.wants(item) {
-		l.items = append(l.items, item)
-	}
-	if len(l.items) == 2*admin.MaxListed {
-		l.items, l.trimmed = l.sorted(), true
-	}
-}
-
-func (l *least[T]) sorted() []T {
-	slices.SortFunc(l.items, l.compare)
-	return l.items[:min(len(l.items), admin.MaxListed)]
-}

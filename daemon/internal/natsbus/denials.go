@@ -59,7 +59,7 @@ func (d denial) String() string {
 	return "subscribe to " + d.subject
 }
 
-// denials are those in force, each with when the server last repeated it.
+// denials holds each denial in force, with when the server last repeated it.
 type denials struct {
 	mu   sync.Mutex
 	seen map[denial]time.Time
@@ -73,8 +73,8 @@ func (s *denials) add(d denial) (isNew bool) {
 	return !known
 }
 
-// addOnce is add for a denial that may be an old one.
-func (s *denials) addOnce(d denial) {
+// addIfNew leaves the time of a known denial alone, since the server may not have repeated it.
+func (s *denials) addIfNew(d denial) {
 	if _, known := s.all()[d]; !known {
 		s.add(d)
 	}

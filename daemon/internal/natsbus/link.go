@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
-	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/logs"
@@ -151,42 +149,6 @@ func (l *Link) add(nc *nats.Conn, scope, subject string, handle nats.MsgHandler)
 	return sub.SetPendingLimits(pendingMessages, nats.DefaultSubPendingBytesLimit)
 }
 
-// pendingMessages bounds those that wait for one subscription's handler.
-const pendingMessages = 100_000
-
-// PendingBytes returns the most that an existing server's messages take up while they wait to be handled.
-func PendingBytes(cfg *config.Config) int64 {
-	const perMessage = 256
-	bytes, subscriptions := 4*int64(nats.DefaultSubPendingBytesLimit), int64(4) // get, info, model and report
-	if !cfg.JetStream {
-		return bytes + gradientBytes(cfg.Models...) + (subscriptions+1)*pendingMessages*perMessage
-	}
-	for _, m := range cfg.Models {
-		bytes, subscriptions = bytes+gradientBytes(m), subscriptions+1
-	}
-	return bytes + subscriptions*pendingMessages*perMessage
-}
-
-// gradientBytes is room for a round of each model, sent as float64.
-func gradientBytes(models ...config.Model) (bytes int64) {
-	for _, m := range models {
-		bytes += 8 * int64(m.Clients) * int64(m.Size)
-	}
-	return min(max(bytes, nats.DefaultSubPendingBytesLimit), math.MaxInt32)
-}
-
-// MakeRoom lets the gradients of a scope that an existing server has delivered, but that are not handled yet,
-// grow to a round of each of these models.
-func (l *Link) MakeRoom(scope string, models ...config.Model) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	sub, ok := l.intake[transport.Grad.ClientSubject(scope, "*")]
-	if !ok {
-		return nil
-	}
-	return sub.SetPendingLimits(pendingMessages, int(gradientBytes(models...)))
-}
-
 // Conn returns the main connection.
 func (l *Link) Conn() *nats.Conn { return l.main }
 
@@ -208,22 +170,6 @@ func (l *Link) connections() []*nats.Conn {
 	return append(slices.Collect(maps.Values(l.lanes)), l.main)
 }
 
-// Dropped counts the messages that were lost because their handler was behind.
-func (l *Link) Dropped() uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	total := l.lost
-	for _, sub := range l.intake {
-		total += sub.dropped()
-	}
-	return total
-}
-
-func (s subscription) dropped() uint64 {
-	n, _ := s.Dropped()
-	return uint64(max(n, 0))
-}
-
 // Up reports whether the server has seen every subscription, so that no answer to the parameters can be lost
 // unless it is [Link.Denied].
 func (l *Link) Up() bool {
@@ -235,7 +181,7 @@ func (l *Link) Up() bool {
 			return false
 		}
 		if d, ok := denialOf(nc, nc.LastError()); ok && d.subject != "" && !d.publish { // the error handler may not have run yet
-			l.denials.addOnce(d)
+			l.denials.addIfNew(d)
 		}
 	}
 	return true

@@ -70,7 +70,7 @@ func (r *Runner) load(m config.Model) error {
 		r.log.Error(fmt.Sprintf("passed over the damaged state file %s. Going on from round %d, the newest whole copy; "+
 			"unless a crash or power cut interrupted that write, check the disk", cause, snapshot.Round), logs.Event("state_damaged"))
 	}
-	r.write(r.model.TakeOutput().Log)
+	r.logNotes(r.model.TakeOutput().Log)
 	r.saver.mustSync = r.outbox.writeFailed
 	return nil
 }

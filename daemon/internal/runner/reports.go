@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
@@ -52,6 +53,14 @@ func (r *Runner) read(f func(now time.Duration)) error {
 	})
 }
 
+// briefly runs read under the model's lock, and then lets those who wait for it go first.
+func (r *Runner) briefly(read func()) {
+	r.mu.Lock()
+	read()
+	r.mu.Unlock()
+	runtime.Gosched()
+}
+
 // Status waits for a step that is under way.
 func (r *Runner) Status() (s admin.Status, err error) {
 	var survey *model.Survey
@@ -89,8 +98,8 @@ func (r *Runner) Gauges() (g Gauges, err error) {
 // Alerts returns all the alerts that are kept, oldest first.
 func (r *Runner) Alerts() ([]store.Alert, error) { return r.outbox.all() }
 
-// History returns the alerts whose ids are above id, in about so many bytes.
-func (r *Runner) History(id uint64, room int64) (admin.HistoryPage, error) {
+// AlertsAfter returns the alerts whose ids are above id, in about so many bytes.
+func (r *Runner) AlertsAfter(id uint64, room int64) (admin.HistoryPage, error) {
 	alerts, err := r.Alerts()
 	if len(alerts) > 0 && id > alerts[len(alerts)-1].ID { // a restore has taken the ids back, and a follower would miss the next ones
 		id = 0

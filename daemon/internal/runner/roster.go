@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"runtime"
 	"slices"
 	"time"
 
@@ -50,14 +49,6 @@ func (r *Runner) loadRoster() []round.ClientState {
 		r.log.Warn("when each client was last seen could not be read: "+err.Error(), logs.Event("roster_failed"))
 	}
 	return roster
-}
-
-// briefly runs read under the model's lock, and then lets those who wait for it go first.
-func (r *Runner) briefly(read func()) {
-	r.mu.Lock()
-	read()
-	r.mu.Unlock()
-	runtime.Gosched()
 }
 
 // LastSeen returns when each client's last message came, or the zero time. It waits for no step.

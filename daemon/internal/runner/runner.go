@@ -177,10 +177,10 @@ func (r *Runner) update(change func(now time.Duration)) {
 	for _, reply := range out.Replies {
 		r.send(reply)
 	}
-	r.write(out.Log)
+	r.logNotes(out.Log)
 }
 
-func (r *Runner) write(notes []model.Note) {
+func (r *Runner) logNotes(notes []model.Note) {
 	for _, n := range notes {
 		r.log.Log(n.Level, n.Message, append([]zap.Field{logs.Event(n.Event)}, n.Fields...)...)
 	}
@@ -247,7 +247,7 @@ func (r *Runner) advance() {
 		r.save()
 	}
 	r.tier.advance()
-	r.outbox.deliver(r.now(), r.alert)
+	r.outbox.deliver(r.now(), r.publishAlerts)
 	if !r.saver.failing() {
 		r.checkpoints.keepIfDue(r.now(), r.model.Learner(), &r.saver.wear)
 	}
@@ -266,7 +266,7 @@ func (r *Runner) step() {
 	r.model.Stepped(err)
 }
 
-func (r *Runner) alert(alerts []store.Alert) error {
+func (r *Runner) publishAlerts(alerts []store.Alert) error {
 	if !r.Leads() {
 		return store.ErrDeposed
 	}
@@ -281,7 +281,7 @@ func (r *Runner) arm() time.Duration {
 	return r.wakesAt
 }
 
-// stop takes the steps that are already paid for, within reason, and leaves the state synced.
+// stop takes the steps of the rounds that have closed, for a few seconds at most, and leaves the state synced.
 func (r *Runner) stop() error {
 	const grace = 5 * time.Second
 	for deadline, more := r.now()+grace, true; more && r.now() < deadline; {

@@ -58,7 +58,7 @@ func (s *session) run() error {
 	ended := make(chan struct{})
 	defer beating.Wait()
 	defer close(ended)
-	beating.Go(func() { s.beat(ended) })
+	beating.Go(func() { s.heartbeat(ended) })
 	for err == nil {
 		err = s.next()
 	}
@@ -70,14 +70,14 @@ func (s *session) run() error {
 	return err
 }
 
-// beat shows the server that the session lives, until it has ended.
-func (s *session) beat(ended <-chan struct{}) {
+// heartbeat shows the server that the session lives, until it has ended.
+func (s *session) heartbeat(ended <-chan struct{}) {
 	for beats := time.Tick(s.options.Heartbeat); ; {
 		select {
 		case <-ended:
 			return
 		case <-beats:
-			_ = s.upstream.showLife() // a closed connection ends the session
+			_ = s.upstream.keepAlive() // a closed connection ends the session
 		}
 	}
 }
@@ -122,7 +122,7 @@ func (s *session) publish(p *packets.PublishPacket) error {
 	if p.Qos == 0 {
 		return nil
 	}
-	if err := s.upstream.settle(); err != nil {
+	if err := s.upstream.awaitProcessed(); err != nil {
 		return err
 	}
 	if p.Qos == 1 {

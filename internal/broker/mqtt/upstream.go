@@ -21,7 +21,7 @@ type upstream struct {
 	in   *bufio.Reader
 
 	reading sync.Mutex
-	ahead   []byte // what showLife has read
+	ahead   []byte // what keepAlive has read
 
 	// pongs says, for each PING, whether the server took everything since the one before. It closes with the connection.
 	pongs chan bool
@@ -46,10 +46,10 @@ func (u *upstream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// showLife keeps the server from closing a connection whose device is slow, which is for the gateway to judge.
+// keepAlive keeps the server from closing a connection whose device is slow, which is for the gateway to judge.
 // The server gives up once a whole write deadline has moved no byte, or when its pings, which wait behind the
 // backlog, go unanswered. So this answers in advance, and takes one byte unless receive is reading.
-func (u *upstream) showLife() error {
+func (u *upstream) keepAlive() error {
 	if u.reading.TryLock() {
 		// Receive meets any error but the timeout too.
 		var next [1]byte
@@ -59,12 +59,12 @@ func (u *upstream) showLife() error {
 		u.ahead = append(u.ahead, next[:n]...)
 		u.reading.Unlock()
 	}
-	return u.settle()
+	return u.awaitProcessed()
 }
 
-// settle returns once the server has acted on all that was sent, without waiting for the backlog as confirm does.
+// awaitProcessed returns once the server has acted on all that was sent, without waiting for the backlog as confirm does.
 // A PONG has no other effect than a sign of life, and the pipe takes it only when the server reads again.
-func (u *upstream) settle() error { return u.send("PONG\r\n") }
+func (u *upstream) awaitProcessed() error { return u.send("PONG\r\n") }
 
 // logIn needs receive to be running. It returns errLogin unless the server keeps the connection.
 // The connection is named after the address of the device, so that the broker can find its socket.
