@@ -2,6 +2,7 @@ package client
 
 import (
 	"github.com/robustgd/robustgd/internal/codec"
+	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -43,7 +44,7 @@ func (g *gradient) cut(values int) int {
 func (g *gradient) heed(s *session, data []byte) error {
 	a, err := s.readAnswer(data)
 	// Until the first acknowledgement, what the daemon holds may be part of an earlier gradient.
-	if err == nil || g.held > 0 {
+	if saysWhere := a.Code == refusal.Checksum || a.Code == refusal.OutOfOrder; err == nil || saysWhere && g.held > 0 {
 		g.held = max(a.Received, 0) % g.size()
 	}
 	if err == nil && a.Received == g.size() {

@@ -51,6 +51,8 @@ type Listener interface {
 	Admit(context.Context) (done func())
 	// Batch joins the connection's writes until flush is called.
 	Batch(context.Context) (flush func())
+	// Serial is higher for a newer connection.
+	Serial(context.Context) uint64
 }
 
 // Options configure the handler.
@@ -74,7 +76,7 @@ type clientKey struct{ model, name string }
 // client is what one client has under way.
 type client struct {
 	requests int
-	upload   *upload // the latest
+	upload   *upload // the latest, until it ends
 }
 
 // Handler serves /v1/.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -192,6 +193,19 @@ func TestAnUploadResumesAfterACut(t *testing.T) {
 		return isAnswered(silent)
 	})
 	a.do("grad?next", frame(0, large, half, large, 1)).expectParams(1, -1)
+}
+
+func TestARequestThatBrokeOffDoesNotEndItsOwnRetry(t *testing.T) {
+	d := start(t, "", large, 1)
+	a, body := enrol(t, d, "a", transport.RoleClient), whole(0, large, 1)
+	late := a.dial()
+	retry := a.begin("POST /v1/m/grad", body, 1000)
+	awaitClient(t, d, "a")
+	began := time.Now()
+	a.beginOn(late, "POST /v1/m/grad", body, 1000).Close()
+	if isAnswered(retry) && time.Since(began) < time.Second { // after that, the retry may be taken for dead
+		t.Error("the retry was ended")
+	}
 }
 
 func TestADownloadResumesAfterItsRound(t *testing.T) {

@@ -95,10 +95,18 @@ func (u user) later(path string, body []byte) <-chan response {
 
 // begin sends a request with only the first bytes of its body, on a connection of its own.
 func (u user) begin(line string, body []byte, sent int) net.Conn {
+	return u.beginOn(u.dial(), line, body, sent)
+}
+
+func (u user) dial() net.Conn {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(u.HTTP, "http://"))
 	must(u.t, err)
 	u.t.Cleanup(func() { conn.Close() })
-	_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n%s",
+	return conn
+}
+
+func (u user) beginOn(conn net.Conn, line string, body []byte, sent int) net.Conn {
+	_, err := fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n%s",
 		line, base64.StdEncoding.EncodeToString([]byte(u.User+":"+u.Password)), len(body), body[:sent])
 	must(u.t, err)
 	return conn

@@ -22,14 +22,17 @@ const (
 	headway = 16 << 10
 	// largestDrain is the most that is read of a body that is refused unseen.
 	largestDrain = 128 << 20
+	// retryGrace is how long an upload waits before it ends one on a newer connection.
+	retryGrace = time.Second
 )
 
 var smallBodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // upload is a request whose body is being read.
 type upload struct {
-	cancel func()
-	done   chan struct{}
+	connection uint64 // its serial
+	cancel     func()
+	done       chan struct{}
 }
 
 // gradient takes a frame or a JSON gradient, and with ?next answers with the round that follows.
@@ -80,7 +83,8 @@ func (q *request) receive() (model.Reply, error) {
 // supersede ends the client's earlier upload, whose connection has most likely died, and waits until it has.
 func (q *request) supersede() (ctx context.Context, finish func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	own := &upload{cancel, make(chan struct{})}
+	own := &upload{q.api.Listener.Serial(q.r.Context()), cancel, make(chan struct{})}
+	q.yieldToRetries(own.connection)
 	q.api.mu.Lock()
 	earlier := q.client.upload
 	q.client.upload = own
@@ -91,7 +95,30 @@ func (q *request) supersede() (ctx context.Context, finish func()) {
 	}
 	return ctx, func() {
 		cancel()
+		q.api.mu.Lock()
+		defer q.api.mu.Unlock()
+		if q.client.upload == own {
+			q.client.upload = nil
+		}
 		close(own.done)
+	}
+}
+
+// yieldToRetries lets uploads on newer connections finish. On a busy machine, a request that broke off may be served
+// after its own retry, and would end that.
+func (q *request) yieldToRetries(connection uint64) {
+	for {
+		q.api.mu.Lock()
+		other := q.client.upload
+		q.api.mu.Unlock()
+		if other == nil || other.connection < connection {
+			return
+		}
+		select {
+		case <-other.done:
+		case <-time.After(retryGrace):
+			return
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ type connections struct {
 
 type connection struct {
 	socket   *batchingConn
+	openedAt uint64
 	usedAt   uint64
 	loggedIn bool // a client has, at some time
 	serving  bool
@@ -32,7 +33,7 @@ func (c *connections) accept(ctx context.Context, conn net.Conn) context.Context
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.clock++
-	fresh := &connection{socket: socketOf(conn), usedAt: c.clock}
+	fresh := &connection{socket: socketOf(conn), openedAt: c.clock, usedAt: c.clock}
 	if len(c.open) < c.limit() || c.evict() {
 		c.open[conn] = fresh
 	} else {
@@ -78,6 +79,11 @@ func (c *connections) noteState(conn net.Conn, state http.ConnState) {
 		defer c.mu.Unlock()
 		delete(c.open, conn)
 	}
+}
+
+// Serial returns a number for a request's connection, which is higher for a newer one.
+func (s *Server) Serial(ctx context.Context) uint64 {
+	return ctx.Value(connectionKey{}).(*connection).openedAt
 }
 
 // Admit keeps the connection of a client's request open until done is called.
