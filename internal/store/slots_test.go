@@ -4,9 +4,12 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // snapshotAt returns a snapshot whose length and contents both depend on the round.
@@ -39,6 +42,24 @@ func rewrite(t *testing.T, path string, change func([]byte) []byte) {
 	data, err := os.ReadFile(path)
 	check(t, err)
 	check(t, os.WriteFile(path, change(data), 0o600))
+}
+
+// Each save reuses the memory of the last. A large fleet's index is compressed, and a large model is summed by a thread.
+func TestStatesOfEverySizeFollowEachOther(t *testing.T) {
+	folder, slots := folderAtRound(t, 0)
+	for i, size := range []struct{ clients, values int }{{3000, 10}, {2, 200_000}, {2000, 200_000}, {2, 10}} {
+		s := &Snapshot{Round: uint64(i), Vectors: map[string][]float64{ModelVector: slices.Repeat([]float64{float64(i)}, size.values)}}
+		s.Rounds.Clients = slices.Repeat([]round.ClientState{{Name: strings.Repeat("a", 20+i)}}, size.clients)
+		check(t, slots.Save(s, always))
+		loaded, damage, err := folder.Slots("m").Load()
+		check(t, err)
+		if len(damage) > 0 || !reflect.DeepEqual(loaded.Vectors, s.Vectors) || !reflect.DeepEqual(loaded.Rounds, s.Rounds) {
+			t.Errorf("%+v came back as another state: %v", size, damage)
+		}
+		if index := slots.held.Bytes - 8*int64(size.values); index > 3*pageSize {
+			t.Errorf("%+v takes %d bytes beside the model", size, index)
+		}
+	}
 }
 
 func TestAnyDamageToTheNewestCopyFallsBackLoudly(t *testing.T) {
