@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -51,10 +49,9 @@ func (m *model) upload(name string, content io.WriterTo) (blob, error) {
 	}
 	w := &partWriter{model: m, name: name, size: int(m.partSize())}
 	w.sending.SetLimit(partsInFlight)
-	buffered := bufio.NewWriterSize(w, w.size)
-	size, err := content.WriteTo(buffered)
+	size, err := content.WriteTo(w)
 	if err == nil {
-		err = buffered.Flush()
+		err = w.flush()
 	}
 	if failed := w.sending.Wait(); failed != nil {
 		err = failed
@@ -62,29 +59,40 @@ func (m *model) upload(name string, content io.WriterTo) (blob, error) {
 	return blob{name, size}, err
 }
 
+// partWriter fills each part but the last, however the writes are cut.
 type partWriter struct {
 	model   *model
 	name    string
 	size    int
+	part    []byte // not sent yet
 	parts   int
 	sending errgroup.Group
 }
 
-// Write sends at least one part. A failure ends the term, which stops the writes after it.
-func (w *partWriter) Write(p []byte) (int, error) {
-	m := w.model
-	for from := 0; from < len(p); from += w.size {
-		if err := m.mayWrite(); err != nil {
-			return from, err
+func (w *partWriter) Write(p []byte) (written int, err error) {
+	for written < len(p) && err == nil {
+		n := min(len(p)-written, w.size-len(w.part))
+		w.part, written = append(w.part, p[written:written+n]...), written+n
+		if len(w.part) == w.size {
+			err = w.flush()
 		}
-		subject, part := m.partSubject(w.name, w.parts), bytes.Clone(p[from:min(from+w.size, len(p))])
-		w.parts++
-		w.sending.Go(func() error {
-			_, err := m.stream.js.Publish(m.ctx, subject, part)
-			return m.wrote(explain(err))
-		})
 	}
-	return len(p), nil
+	return written, err
+}
+
+// flush sends the part in hand, if any. A failure ends the term, which stops the parts after it.
+func (w *partWriter) flush() error {
+	m := w.model
+	if err := m.mayWrite(); err != nil || len(w.part) == 0 {
+		return err
+	}
+	subject, part := m.partSubject(w.name, w.parts), w.part
+	w.part, w.parts = nil, w.parts+1
+	w.sending.Go(func() error {
+		_, err := m.stream.js.Publish(m.ctx, subject, part)
+		return m.wrote(explain(err))
+	})
+	return nil
 }
 
 // download fetches each part as it is needed. One that has gone is an error that is [fs.ErrNotExist].
