@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/sim/classify"
@@ -103,5 +105,66 @@ func TestAutoResumesToTheSameBits(t *testing.T) {
 	}
 	if !bytes.Equal(steady.encoded(), restarted.encoded()) {
 		t.Error("the states differ")
+	}
+}
+
+// leaveAlone gives the last two digits to the first client alone, and the others to the rest alike.
+func (s *school) leaveAlone() *school {
+	s.shares = make([][]int, len(s.shares))
+	for i, label := range s.train.Data.Labels {
+		owner := 0
+		if label < 8 {
+			owner = 1 + i%(len(s.shares)-1)
+		}
+		s.shares[owner] = append(s.shares[owner], i)
+	}
+	return s
+}
+
+func TestALoneSiteIsNamedWithARemedyThatWorks(t *testing.T) {
+	s := newSchool(t, false, "auto").leaveAlone()
+	without := s.learn(100, nil)
+	if a := s.expect(alert.ClientIgnored, 1)[0]; a.Client != "c0" || a.Round > 20 {
+		t.Errorf("got %+v", a)
+	}
+	for _, a := range s.alerts {
+		if slices.Contains(a.Remedies, alert.Revoke) || !strings.Contains(a.Action, "a third of the model's weights") {
+			t.Errorf("the advice is wrong: %+v", a)
+		}
+	}
+	s.settings.Weights = map[string]float64{"c0": 10, "c1": 1}
+	s.restart()
+	if with := s.learn(100, nil); with < without+8 {
+		t.Errorf("the weights take it from %.1f to %.1f %%", without, with)
+	}
+}
+
+func TestARevokedNameIsNoLongerIgnored(t *testing.T) {
+	s := newSchool(t, false, "auto").leaveAlone()
+	s.learn(21, nil)
+	s.expect(alert.ClientIgnored, 1)
+	s.Forget("c0")
+	s.shares[0] = s.shares[1]
+	s.learn(10, func(gradients []robustgd.Gradient) { gradients[0].Client = "another" })
+	if s.expect(alert.ClientCounted, 1); s.Shares()["c0"] != (robustgd.Share{}) || s.Active()[alert.ClientIgnored] != 0 {
+		t.Errorf("the next holder of the name would inherit %+v", s.Shares()["c0"])
+	}
+}
+
+// Each liar is honest about its images, and reads every digit as the next but one.
+func TestAutoOutweighsWrongLabels(t *testing.T) {
+	s := newSchool(t, false, "auto")
+	for _, share := range s.shares[:4] {
+		for _, i := range share {
+			s.train.Data.Labels[i] = (s.train.Data.Labels[i] + 2) % 10
+		}
+	}
+	s.learn(200, nil)
+	var held float64
+	for i := range 4 {
+		held += s.Shares()[fmt.Sprint("c", i)].Share
+	}
+	if t.Log(held); held > 0.1 {
+		t.Errorf("a fifth of the clients have wrong labels, and hold %.2f of the step", held)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
 func compressedModel(clients int) robustgd.Settings {
@@ -186,10 +185,7 @@ func TestCompressionRaisesNoSuspicion(t *testing.T) {
 				}
 				r.send(gradients)
 			}
-			// Where a minority compresses and the rest agree exactly, auto rightly prefers the rest.
-			r.alerts = slices.DeleteFunc(r.TakeAlerts(), func(a alert.Alert) bool {
-				return noise < 0.1 && compressing < 5 && (a.Event == alert.ClientIgnored || a.Event == alert.ClientCounted)
-			})
+			r.alerts = r.TakeAlerts()
 			if len(r.alerts) > 0 || r.Status().Spent > 0 {
 				t.Errorf("noise %v, %d clients that compress: spent %v, and %d alerts: %.600v", noise, compressing, r.Status().Spent, len(r.alerts), fmt.Sprint(r.alerts))
 			}

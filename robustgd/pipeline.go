@@ -151,7 +151,7 @@ func (p *pipeline) record(b batch, failure error) {
 		p.progress.GradientNorm = p.reading.applied
 		p.progress.Exposure.add(p.reading, p.plan.Budget.P)
 	}
-	p.noteShares(b, failure)
+	p.noteShares(b, seen.Applied, failure)
 	p.history.Remember(p.memoryClips(b))
 	p.raise()
 }

@@ -73,6 +73,9 @@ func (s Settings) Resolve() (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	if rule.Rule == autoRule && rule.Tolerate > 0 {
+		weights = weights.guarded(s.Clients, rule.Tolerate)
+	}
 	optimizer, err := s.resolveOptimizer(rule)
 	if err != nil {
 		return Plan{}, err

@@ -15,8 +15,8 @@ type Share = history.Share
 // Shares returns each client's recent part of the steps. They add up to 1 once a step has been taken.
 func (p *pipeline) Shares() map[string]Share { return p.history.Shares() }
 
-// noteShares books each gradient's part in the step, and reports the clients that keep almost none.
-func (p *pipeline) noteShares(b batch, failure error) {
+// noteShares books each gradient's part in the step, and reports the clients that keep too little. step is the sketch of the applied gradient.
+func (p *pipeline) noteShares(b batch, step history.Floats, failure error) {
 	shares := p.seen.shares[:len(b.gradients)]
 	switch {
 	case failure != nil:
@@ -30,7 +30,7 @@ func (p *pipeline) noteShares(b batch, failure error) {
 	if total := floats.Sum(shares); total > 0 {
 		floats.Scale(1/total, shares)
 	}
-	p.history.NoteShares(shares, b.weights, p.ledger.IsSuspect)
+	p.history.NoteShares(shares, b.weights, step, p.ledger.IsSuspect)
 
 	ignored, counted := p.history.Review()
 	if len(counted) > 0 {
@@ -45,7 +45,7 @@ func (p *pipeline) noteShares(b batch, failure error) {
 			kept += 100 * r.Kept / float64(len(ignored))
 		}
 		a.Reason = fmt.Sprintf("outweighed: %s keeps %.0f %% of the due share, though there is no evidence of corruption", describeRule(p.plan.Aggregate), kept)
-		a.Message, a.Action = "the model learns almost nothing from "+who+": "+a.Reason, p.ignoredAction()
+		a.Message, a.Action = "the model learns too little from "+who+": "+a.Reason, p.ignoredAction()
 		a.Remedies = []alert.Remedy{alert.Inspect}
 		p.raise(a)
 	}

@@ -25,6 +25,10 @@ type weighting struct {
 	listed  map[string]float64
 	least   float64 // of those, for a client that is not listed
 	claimed bool
+
+	// In a round of fewer than fullRound gradients, the listed weights below trustedFrom are capped as claims are.
+	fullRound   int
+	trustedFrom float64
 }
 
 func (s Settings) resolveWeights() (weighting, error) {
@@ -47,6 +51,19 @@ func (s Settings) resolveWeights() (weighting, error) {
 	return weighting{listed: maps.Clone(s.Weights), least: least}, nil
 }
 
+// guarded returns w for auto, which trusts a client that holds too much of a round's weight. Nobody must come to be
+// trusted only because others are absent.
+func (w weighting) guarded(clients, liars int) weighting {
+	if w.listed == nil {
+		return w
+	}
+	w.fullRound, w.trustedFrom = clients, math.Inf(1)
+	if trusted, _ := w.beyondTolerance(clients, liars); len(trusted) > 0 {
+		w.trustedFrom = w.listed[trusted[len(trusted)-1]] / w.least
+	}
+	return w
+}
+
 func (w weighting) equal() bool { return w.listed == nil && !w.claimed }
 
 // fingerprint tells these settings from any others. It is 0 for equal weights.
@@ -67,8 +84,12 @@ func (w weighting) weigh(dst, scratch []float64, gradients []Gradient, tolerate 
 			dst[i] = cmp.Or(w.listed[g.Client], w.least) / w.least
 		}
 	}
+	liars := min(tolerate, (len(gradients)-1)/2)
+	if len(gradients) < w.fullRound {
+		capWeights(dst, scratch, liars, w.trustedFrom)
+	}
 	if w.claimed {
-		takeClaims(dst, scratch, gradients, min(tolerate, (len(gradients)-1)/2))
+		takeClaims(dst, scratch, gradients, liars)
 		examples = uint32(min(math.Round(floats.Sum(dst)), math.MaxUint32))
 	}
 	floats.Scale(1/floats.Sum(dst), dst)
@@ -90,27 +111,35 @@ func takeClaims(dst, scratch []float64, gradients []Gradient, liars int) {
 	for i, g := range gradients {
 		dst[i] = cmp.Or(float64(g.Examples), usual)
 	}
-	sorted := scratch[:copy(scratch, dst)]
+	capWeights(dst, scratch, liars, math.Inf(1))
+}
+
+// capWeights lowers the largest weights below trustedFrom until no liars among those hold more than auto withstands.
+func capWeights(weights, scratch []float64, liars int, trustedFrom float64) {
+	sorted := scratch[:copy(scratch, weights)]
 	slices.Sort(sorted)
-	limit := claimCap(sorted, liars)
-	for i, claim := range dst {
-		dst[i] = min(claim, limit)
+	untrusted, _ := slices.BinarySearch(sorted, trustedFrom)
+	highest := highestCap(sorted[:untrusted], floats.Sum(sorted[untrusted:]), liars, aggregate.LiarsWeight(len(weights), liars))
+	for i, weight := range weights {
+		if weight < trustedFrom {
+			weights[i] = min(weight, highest)
+		}
 	}
 }
 
-// claimCap returns the highest cap on the sorted claims under which the liars' largest hold no more than auto withstands.
-func claimCap(sorted []float64, liars int) float64 {
-	n, limit := len(sorted), aggregate.LiarsWeight(len(sorted), liars)
-	// With the claims from the i-th on at the cap, the excess is linear in the cap. At the lowest claim there is none.
-	var below, liarsBelow float64
-	for i, claim := range sorted {
+// highestCap returns the highest cap on the sorted weights under which the liars' largest hold no more than limit of
+// the total, which includes the trusted weight.
+func highestCap(sorted []float64, trusted float64, liars int, limit float64) float64 {
+	// With the weights from the i-th on at the cap, the excess is linear in the cap. At the lowest weight there is none.
+	n, below, liarsBelow := len(sorted), trusted, 0.0
+	for i, weight := range sorted {
 		capped := float64(n - i)
 		slope, room := min(capped, float64(liars))-limit*capped, limit*below-liarsBelow
-		if i > 0 && slope*claim > room {
+		if i > 0 && slope*weight > room {
 			return max(sorted[i-1], room/max(slope, math.SmallestNonzeroFloat64))
 		}
-		if below += claim; i >= n-liars {
-			liarsBelow += claim
+		if below += weight; i >= n-liars {
+			liarsBelow += weight
 		}
 	}
 	return math.Inf(1)
@@ -118,7 +147,6 @@ func claimCap(sorted []float64, liars int) float64 {
 
 // caveat says what the weights change about withstanding liars among clients, or "" if nothing.
 func (w weighting) caveat(clients, liars int) string {
-	limit := aggregate.LiarsWeight(clients, liars)
 	switch {
 	case w.claimed && 3*liars >= clients:
 		return fmt.Sprintf(" Claimed sizes have no effect: with equal weights, %d of %d clients already hold a third.", liars, clients)
@@ -129,6 +157,22 @@ func (w weighting) caveat(clients, liars int) string {
 	case w.listed == nil:
 		return ""
 	}
+	var text string
+	percent := 100 * aggregate.LiarsWeight(clients, liars)
+	trusted, together := w.beyondTolerance(clients, liars)
+	if len(trusted) > 0 {
+		text = fmt.Sprintf(" With these weights it does not withstand %s: a client that holds more than %.0f %% of a round's weight is trusted.", list(trusted), percent)
+	}
+	if len(together) > 0 {
+		text += fmt.Sprintf(" With these weights it does not withstand %s together, nor any others that hold more than %.0f %%.", list(together), percent)
+	}
+	return text
+}
+
+// beyondTolerance returns, heaviest first, the listed clients that each hold more of some full round than auto withstands,
+// and the fewest of the rest that do so together.
+func (w weighting) beyondTolerance(clients, liars int) (trusted, together []string) {
+	limit := aggregate.LiarsWeight(clients, liars) * (1 + 1e-9)
 	// In the worst full round, a client meets only the lightest of the others.
 	order := slices.SortedFunc(maps.Keys(w.listed), func(a, b string) int { return cmp.Or(cmp.Compare(w.listed[b], w.listed[a]), cmp.Compare(a, b)) })
 	lightest := make([]float64, clients+1) // the sum of as many of the lightest
@@ -152,19 +196,15 @@ func (w weighting) caveat(clients, liars int) string {
 		return held / (held + others)
 	}
 	heavy := 0
-	for heavy < min(len(order), clients) && part(heavy, heavy+1) > limit*(1+1e-9) {
+	for heavy < min(len(order), clients) && part(heavy, heavy+1) > limit {
 		heavy++
 	}
-	var text string
-	if heavy > 0 {
-		text = fmt.Sprintf(" With these weights it does not withstand %s: a client that holds more than %.0f %% of a round's weight is trusted.", list(order[:heavy]), 100*limit)
-	}
 	for end := heavy + 2; end <= min(len(order), heavy+liars); end++ {
-		if part(heavy, end) > limit*(1+1e-9) {
-			return text + fmt.Sprintf(" With these weights it does not withstand %s together, nor any others that hold more than %.0f %%.", list(order[heavy:end]), 100*limit)
+		if part(heavy, end) > limit {
+			return order[:heavy], order[heavy:end]
 		}
 	}
-	return text
+	return order[:heavy], nil
 }
 
 // list names the first few clients.

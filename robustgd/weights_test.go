@@ -163,3 +163,27 @@ func TestExposureBoundsTheErrorUnderAnyWeights(t *testing.T) {
 		}
 	}
 }
+
+// With c5 away, c0 has most of the round's weight. It was not named as trusted, so it must not be.
+func TestNobodyComesToBeTrustedInAShortRound(t *testing.T) {
+	s := model(4, 6)
+	s.Weights = map[string]float64{"c5": 10_000, "c0": 3000, "c1": 1000, "c2": 100}
+	for _, present := range [][]int{{0, 1, 2}, {0, 2, 3, 4}, {0, 1, 2, 3, 4}, {0, 2, 5}} {
+		r := start(t, s)
+		if text := r.Plan().Protection(); !strings.Contains(text, "does not withstand c5: ") {
+			t.Fatal(text)
+		}
+		all := r.named(r.honest()...)
+		all[0].Values[0] = 3e38
+		var gradients []robustgd.Gradient
+		for _, i := range present {
+			gradients = append(gradients, all[i])
+		}
+		if r.send(gradients); math.Abs(r.Model()[0]) > 1 || r.Status().Steps != 1 {
+			t.Errorf("with the clients %v the model is %v after %d steps", present, r.Model(), r.Status().Steps)
+		}
+		if share := r.Shares()["c5"].Share; slices.Contains(present, 5) && share < 0.9 {
+			t.Errorf("the trusted client has the share %v", share)
+		}
+	}
+}

@@ -101,7 +101,8 @@ class Runs:
         honest = {client_name(i) for i in range(fleet.clients - (0 if cell.attack == CLEAN else fleet.tolerate))}
 
         def named(event: str) -> list[str]:
-            return sorted(honest & {alert.get("client") for alert in server.alerts if alert["event"] == event})
+            alerts = [alert for alert in server.alerts if alert["event"] == event]
+            return sorted(honest & {name for alert in alerts for name in alert.get("clients", [alert.get("client")])})
 
         return Outcome(
             round(accuracy(fleet.model, last, data.test), 3), named("client_suspect"), named("client_ignored")

@@ -31,7 +31,7 @@ var reasons = map[Test]string{
 	Restless: "gradients far noisier than before, and than the others'",
 	Turn:     "gradients that reversed from one round to the next, while the others' did not",
 	Uphill:   "gradients that respond to the parameters in the opposite way to the others', as flipped ones do",
-	Contrary: "a loss that rises as the others' falls, in a fleet that otherwise agrees, as with wrong labels",
+	Contrary: "a loss that rises as the others' falls, in a fleet that otherwise agrees, as with wrong labels or data that nobody else has",
 	Echo:     "gradients that mirror the others' noise, as if made from theirs",
 	Twin:     "the same gradients as another client, and not from the sender's own data",
 }

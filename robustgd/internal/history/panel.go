@@ -12,6 +12,8 @@ const (
 	maxPanel  = 40 // clients that are compared with each other; the cost grows with the cube
 	hullSteps = 30
 	ridgePart = 0.03 // of the units' mean square, added to each one's so that no mixture reproduces it exactly
+
+	sameDirection = 1e-9 // units with a smaller squared distance differ only by rounding
 )
 
 type (
@@ -44,17 +46,16 @@ func newPanel(width int) *panel {
 	return p
 }
 
-// excess returns how many times worse each member's group scores than the worst that is sure to be honest,
-// if the liars are no more than a group, and about as many as expected.
-// It is 1 or less for the rest.
-func (p *panel) excess(members []*Record, groupSize, expected int) (excess vector) {
+// score returns how many times worse each member's group scores than the worst that is sure to be honest, if the liars
+// are no more than a group, and about as many as expected. That is 1 or less for the rest. It also returns the groups' widths.
+func (p *panel) score(members []*Record, groupSize, expected int) (excess, widths vector) {
 	p.n, p.groupSize, p.expected = len(members), groupSize, expected
 	meanSquare := p.compare(members)
-	if meanSquare < 1e-9 {
-		return excess // they all have one direction
-	}
 	for i := range p.n {
 		p.sortNeighbours(i)
+	}
+	if widths = p.widths(); meanSquare < sameDirection {
+		return excess, widths
 	}
 	ridge := ridgePart * meanSquare
 	for i := range p.n {
@@ -77,7 +78,25 @@ func (p *panel) excess(members []*Record, groupSize, expected int) (excess vecto
 		a, c := max(0, p.affine[i]/affine), max(0, p.convex[i]/convex)
 		excess[i] = max(a*a, c*c*c*c, alone[i])
 	}
-	return excess
+	return excess, widths
+}
+
+// widths returns the sum of the squared distances from each client to the rest of its group, as a part of the least
+// that is left without the liars and one client that they copy. They are all 1 if that is nothing,
+// or if the groups are pairs, which are often close by chance.
+func (p *panel) widths() (widths vector) {
+	for i := range p.n {
+		for _, j := range p.groups[i][:p.groupSize] {
+			widths[i] += p.gram[i][i] + p.gram[j][j] - 2*p.gram[i][j]
+		}
+	}
+	honest := p.usual(widths, p.n-2-p.groupSize)
+	for i := range p.n {
+		if widths[i] /= honest; honest < sameDirection || p.groupSize < 3 {
+			widths[i] = 1
+		}
+	}
+	return widths
 }
 
 // scoreAlone returns each client's excess as a group of one, for liars who each go their own way. None is above that of

@@ -28,7 +28,9 @@ const (
 	adverse     = 0.3
 
 	// A client is ahead once its gain and its heed are both this many times what some honest one is sure to reach.
+	// A large site rightly leads by more.
 	steering      = 1.5
+	largeSteering = 2.0
 	steeringPower = 8.0
 
 	accordAfter = 24    // gradients of the median client
@@ -110,5 +112,6 @@ func (p progress) trustIfAhead(r *Record) float64 {
 		return 1
 	}
 	lead := min(r.heed()/max(p.mostHeed, 2*progressing), r.Gain/p.mostGain)
-	return math.Pow(steering/max(steering, lead), steeringPower*ramp(r.Pull, aligned/2, 0))
+	limit := steering + (largeSteering-steering)*ramp(r.Stature, 1, largeSite)
+	return math.Pow(limit/max(limit, lead), steeringPower*ramp(r.Pull, aligned/2, 0))
 }

@@ -21,6 +21,7 @@ const (
 	shoutingPower = 6.0
 
 	statureRate = 0.1
+	largeSite   = 2.5 // the stature of a client that surely has more data than the others
 )
 
 // direction sets dst to the unit vector along the client's mean, or to zeros, and returns it.
@@ -31,8 +32,8 @@ func (r *Record) direction(dst Floats) Floats {
 
 func (r *Record) length() float64 { return simd.Norm(r.Mean) }
 
-// measurePulls sets each client's pull, and returns the length of mean that some honest one is sure to reach.
-func (h *History) measurePulls(known []*Record) (longest float64) {
+// measurePulls sets each client's pull, and the honest length.
+func (h *History) measurePulls(known []*Record) {
 	n, sum, unit := len(known), h.move, h.change
 	clear(sum)
 	for _, r := range known {
@@ -42,9 +43,8 @@ func (h *History) measurePulls(known []*Record) (longest float64) {
 		r.direction(unit)
 		r.Pull = (simd.Dot(unit, sum) - simd.Dot(unit, unit)) / float64(max(1, n-1))
 	}
-	longest = ranked(h, known, n-1-h.liarsAmong(n), (*Record).length)
-	h.state.Longest = max(peakKept*h.state.Longest, longest)
-	return longest
+	h.state.HonestLength = ranked(h, known, n-1-h.liarsAmong(n), (*Record).length)
+	h.state.Longest = max(peakKept*h.state.Longest, h.state.HonestLength)
 }
 
 // followStatures notes how long the gradients of the clients that pull with the fleet are.
@@ -60,8 +60,8 @@ func (h *History) followStatures() {
 }
 
 // trustIfOpposing is below 1 for a client that pushes against the others with more force than honest data explains.
-func (h *History) trustIfOpposing(r *Record, longest float64) float64 {
-	limit := shouting * max(h.state.Longest, longest*r.Stature)
+func (h *History) trustIfOpposing(r *Record) float64 {
+	limit := shouting * max(h.state.Longest, h.state.HonestLength*r.Stature)
 	if r.length() <= limit {
 		return 1
 	}

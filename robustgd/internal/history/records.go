@@ -16,7 +16,9 @@ type State struct {
 	Points  []Point   `cbor:"points,omitempty"` // of the last rounds, newest first
 	Records []*Record `cbor:"records"`          // sorted by client
 
-	// Slowly fading peaks: of the median client's heed, and of the length of mean that some honest client is sure to reach.
+	// HonestLength is the length of mean that some honest client was sure to reach at the last judgement.
+	HonestLength float64 `cbor:"honest_length,omitempty"`
+	// Slowly fading peaks: of the median client's heed, and of HonestLength.
 	Accord  float64 `cbor:"accord,omitempty"`
 	Longest float64 `cbor:"longest,omitempty"`
 
@@ -76,8 +78,8 @@ func (h *History) State() State { return h.state }
 func Restore(s Settings, state State) *History {
 	h := New(s)
 	h.state.Rounds, h.state.Reported, h.state.Pause = state.Rounds, state.Reported, state.Pause
-	if math.Abs(state.Accord)+math.Abs(state.Longest) <= math.MaxFloat64 {
-		h.state.Accord, h.state.Longest = state.Accord, state.Longest
+	if math.Abs(state.Accord)+math.Abs(state.Longest)+math.Abs(state.HonestLength) <= math.MaxFloat64 {
+		h.state.Accord, h.state.Longest, h.state.HonestLength = state.Accord, state.Longest, state.HonestLength
 	}
 	for _, p := range state.Points[:min(len(state.Points), s.points())] {
 		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
@@ -92,7 +94,7 @@ func Restore(s Settings, state State) *History {
 		*r = *saved
 		r.Mean, r.Place = saved.Mean.CloneIf(s.Width()), saved.Place.CloneIf(s.Width())
 		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
-			math.Abs(r.Away+r.Gain+r.Path+r.Pull+r.Stature) <= math.MaxFloat64
+			math.Abs(r.Away+r.Gain+r.Path+r.Pull+r.Stature+r.Share+r.Kept) <= math.MaxFloat64
 		if (r.Mean == nil || r.Place == nil) != (r.Count == 0) || !inRange {
 			r.reset()
 		}
@@ -121,13 +123,14 @@ func (h *History) Forget(client string) {
 // Rewind forgets the running means, after the model has gone back from a run whose gradients may have been absurd.
 // The slopes stay, and so does the distrust until the next judgement.
 func (h *History) Rewind() {
-	h.state.Longest = 0
+	h.state.Longest, h.state.HonestLength = 0, 0
 	for _, r := range h.state.Records {
 		r.Count, r.Mean, r.Place, r.Away, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
 	}
 }
 
-func (r *Record) reset() { *r = Record{Client: r.Client, Seen: r.Seen, Part: r.Part} }
+// reset leaves an alert that the client is ignored for [History.Review] to end.
+func (r *Record) reset() { *r = Record{Client: r.Client, Seen: r.Seen, Part: Part{Ignored: r.Ignored}} }
 
 func (h *History) search(client string) (int, bool) {
 	return slices.BinarySearchFunc(h.state.Records, client, func(r *Record, name string) int { return strings.Compare(r.Client, name) })

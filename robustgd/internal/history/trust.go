@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/simd"
@@ -19,6 +20,7 @@ const (
 	fallingSlope  = -4.0
 
 	// Trust falls for a gradient this many times further from its client's mean than is usual for that client.
+	// A gradient that is also longer than honest ones gets less room.
 	surprising = 3.0
 	// A newcomer among regulars earns its whole weight over this many gradients.
 	seasonedAfter = 8
@@ -48,17 +50,21 @@ func (h *History) setTrust() {
 	for i := range h.samples {
 		s := &h.samples[i]
 		if s.surprise = 1; s.Count > 3 && s.Away > 0 {
-			s.surprise = simd.Distance(s.Sketch, s.Mean) / s.Away
+			s.surprise = simd.Distance(s.Sketch, s.Mean) / max(s.Away, math.SmallestNonzeroFloat32) // so that it stays finite
 		}
 	}
-	limit := surprising * max(1, ranked(h, h.samples, n-1-liars, func(s Sample) float64 { return s.surprise }))
+	usual := max(1, ranked(h, h.samples, n-1-liars, func(s Sample) float64 { return s.surprise }))
+	honestNorm := max(math.SmallestNonzeroFloat32, ranked(h, h.samples, n-1-liars, func(s Sample) float64 { return s.Norm }))
 	seasoned := min(seasonedAfter, ranked(h, h.samples, liars, func(s Sample) float64 { return float64(s.Count) })/2)
 	for i := range h.samples {
 		s := &h.samples[i]
-		calm := limit / max(limit, s.surprise)
-		if s.Trust = (1 - s.Distrust) * calm * calm; float64(s.Count) < seasoned {
-			s.Trust *= float64(s.Count) / seasoned
+		long := max(1, s.Norm/honestNorm)
+		limit := usual * max(1, surprising/(long*long))
+		earned := limit / max(limit, s.surprise)
+		if float64(s.Count) < seasoned {
+			earned *= float64(s.Count) / seasoned
 		}
+		s.Trust = (1 - s.Distrust) * earned * earned
 	}
 }
 
@@ -73,7 +79,8 @@ func (h *History) judge() {
 	if h.known = known; len(known) == 0 {
 		return
 	}
-	longest, fleet := h.measurePulls(known), h.measureProgress(known)
+	h.measurePulls(known)
+	fleet := h.measureProgress(known)
 	common := min(0, ranked(h, known, len(known)/2, (*Record).Slope)) // drifting data can make every slope fall
 	for _, r := range known {
 		r.Distrust = ramp(r.Slope()-common, doubtfulSlope, fallingSlope)
@@ -88,8 +95,9 @@ func (h *History) judge() {
 		falling++
 	}
 	h.judgeOutliers(known[falling:], liars-falling, fleet)
+	h.judgeConflicts(known, fleet)
 	for _, r := range known {
-		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r) * h.trustIfOpposing(r, longest))
+		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r) * h.trustIfOpposing(r))
 	}
 }
 

@@ -2,10 +2,12 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/tphakala/simd/f32"
 
+	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/round"
 )
 
@@ -78,6 +80,60 @@ func TestAClientWithNoPastIsNotBehindThoseWhoSawTheEarlySteps(t *testing.T) {
 		h.Forget(client)
 		if f.run(100, h); h.Find(client).Distrust > 0.1 {
 			t.Errorf("after 100 gradients like the others', %s has the distrust %.2f", client, h.Find(client).Distrust)
+		}
+	}
+}
+
+// The liars share a mixture of honest targets, which no test of directions can fault.
+func TestClientsThatSpeakWithOneVoiceLoseTrustUnlessTheyAreMany(t *testing.T) {
+	for alike, liars := range map[int]bool{4: true, 8: false} {
+		s := Settings{Size: 100, Clients: 20, Tolerate: 4, Seed: 6}
+		f, h := newFleet(s), New(s)
+		for _, target := range f.targets {
+			f32.AddScaled(target, 0.5, f.normal(s.Size))
+		}
+		for i := range alike {
+			f.targets[i] = f.targets[0]
+		}
+		f.run(30, h)
+		if got, others := distrust(h, alike); liars && got < 0.8 || !liars && got > 0.1 || others > 0.2 {
+			t.Errorf("%d alike clients have the distrust %.2f, and the others %.2f", alike, got, others)
+		}
+	}
+}
+
+// Whatever finite values come, a NaN in one record would spoil every later step.
+func TestTrustStaysBetweenZeroAndOne(t *testing.T) {
+	for seed := range uint64(20) {
+		s := Settings{Size: 8, Clients: 5 + int(seed), Tolerate: 2, Seed: seed}
+		f, h := newFleet(s), New(s)
+		scales := []float32{0, 1e-44, 1e-20, 1, 3e38}
+		var scale float32
+		for number := range uint64(100) {
+			if number%10 == 0 {
+				scale = scales[f.random.IntN(len(scales))]
+			}
+			draw := func(client int) []float32 {
+				v, by := make([]float32, s.Size), scale
+				if client < int(seed%4) {
+					by = scales[f.random.IntN(len(scales))]
+				}
+				for j := range v {
+					v[j] = by * float32(f.random.IntN(3)-1)
+				}
+				return v
+			}
+			gradients, norms := make([]round.Gradient, s.Clients), make([]float64, s.Clients)
+			for i := range gradients {
+				gradients[i] = round.Gradient{Client: fmt.Sprint("c", i), Values: draw(i)}
+				norms[i] = simd.Norm(gradients[i].Values)
+			}
+			for _, sample := range h.Observe(number, gradients, norms, draw(0)) {
+				if !(sample.Trust >= 0 && sample.Trust <= 1 && sample.Stature >= 0) {
+					t.Fatalf("seed %d, round %d: the trust is %v, with %+v", seed, number, sample.Trust, sample.Record)
+				}
+			}
+			h.Remember(slices.Repeat([]float64{1}, s.Clients))
 		}
 	}
 }

@@ -96,7 +96,7 @@ func (l *Ledger) raiseSpending(event alert.Event, state string) {
 		}
 		a.Message += "; " + strings.Join(parts, ", ")
 		a.Remedies = append(a.Remedies, alert.Inspect)
-		if !l.blamesReference(a.Suspects) && !l.blamesMany() {
+		if !l.blamesReference(a.Suspects) && !l.blamesMany() && !l.blamesContrary(a.Suspects) {
 			a.Remedies = append(a.Remedies, alert.Revoke)
 		}
 	}
@@ -119,6 +119,8 @@ func (l *Ledger) causeAdvice(shares []alert.Share) string {
 			l.model.Round.Reference, shares[0].Client)
 	case l.blamesMany():
 		return fmt.Sprintf("%d clients have been charged, so look first for a cause that they share.", l.count((*Account).charged))
+	case l.blamesContrary(shares):
+		return fmt.Sprintf("Most of it comes from %s. %s", shares[0].Client, rareDataAdvice)
 	}
 	return fmt.Sprintf("Check %s first.", shares[0].Client)
 }
@@ -126,6 +128,11 @@ func (l *Ledger) causeAdvice(shares []alert.Share) string {
 // blamesReference reports whether the largest share rests on the distance from the reference alone.
 func (l *Ledger) blamesReference(shares []alert.Share) bool {
 	return l.model.exact() && !l.IsSuspect(shares[0].Client)
+}
+
+// blamesContrary reports whether the largest share is that of a client that may only have rare data.
+func (l *Ledger) blamesContrary(shares []alert.Share) bool {
+	return kindOf(l.find(shares[0].Client).Reason) == contraryKind
 }
 
 // blamesMany reports whether more clients were charged than can lie, and than can be checked one by one.

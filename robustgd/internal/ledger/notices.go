@@ -16,6 +16,7 @@ const (
 	incidentGap = 200 // rounds without an alert, after which the next client begins another incident
 
 	groupKind      = string(evidence.Group)
+	contraryKind   = string(evidence.Contrary)
 	severalReasons = "several: the status gives each client's reason"
 )
 
@@ -52,7 +53,7 @@ var wordings = map[alert.Event]struct {
 
 // kindOf returns the kind of trouble that a suspect's reason stands for.
 func kindOf(reason string) string {
-	if kind, _, _ := strings.Cut(reason, ":"); kind == invalidKind || kind == groupKind {
+	if kind, _, _ := strings.Cut(reason, ":"); kind == invalidKind || kind == groupKind || kind == contraryKind {
 		return kind
 	}
 	return ""
@@ -137,11 +138,17 @@ func (l *Ledger) raiseClients(event alert.Event, changes []Change) {
 	l.alerts = append(l.alerts, a)
 }
 
+// rareDataAdvice is for a contrary client, which may well be honest.
+const rareDataAdvice = "Wrong labels and rare data look the same from here, so check its data. If that is sound, give it more than " +
+	`a third of the model's weights under aggregator = "auto", which makes it trusted, and release it.`
+
 func (l *Ledger) suspectAdvice(kind string) (action string, remedies []alert.Remedy) {
 	wording := wordings[alert.ClientSuspect]
 	switch kind {
 	case invalidKind:
 		return "None of those gradients reached the model. Check the software and the model's size there.", wording.remedies
+	case contraryKind:
+		return rareDataAdvice, []alert.Remedy{alert.Inspect}
 	case groupKind:
 		return l.harmAdvice() + " Look for what these clients share, such as an update or a change of units. " +
 			"They are cleared once it is fixed; if their new data is right, release them.", []alert.Remedy{alert.Inspect, alert.Release}
