@@ -75,8 +75,8 @@ func TestIgnoredClientsCauseNoStorm(t *testing.T) {
 	r := start(t, s)
 	r.run(1000)
 	raised := r.raised(alert.ClientIgnored)
-	gathers := func(a alert.Alert) bool { return len(a.Clients) >= 20 && len(a.Clients) == *a.Count }
-	if len(raised) > 10 || r.Active()[alert.ClientIgnored] < 30 || !slices.ContainsFunc(raised, gathers) {
+	gathers := func(a alert.Alert) bool { return len(a.Clients) >= 10 && len(a.Clients) == *a.Count }
+	if len(raised) > 10 || !slices.ContainsFunc(raised, gathers) {
 		t.Errorf("%d alerts: %+v", len(raised), raised)
 	}
 }

@@ -32,17 +32,17 @@ func (h *History) judgeConflicts(known []*Record, fleet progress) {
 	if liars < 2 || fleet.certainty == 0 {
 		return
 	}
-	usualDeviation := max(math.SmallestNonzeroFloat32, ranked(h, known, n-1-liars, func(r *Record) float64 { return r.Away }))
+	usualDeviation := max(math.SmallestNonzeroFloat32, ranked(h, known, n-1-liars, func(r *Record) float64 { return r.Deviation }))
 	// The model cannot fit wrong labels, so their gradients stay noisy while their loss hardly falls.
 	misfit := func(r *Record) float64 {
-		return ramp(r.Away/usualDeviation, noisyFrom, noisyTo) * ramp(r.heed()/fleet.heed, slowFrom, slowTo)
+		return ramp(r.Deviation/usualDeviation, noisyFrom, noisyTo) * ramp(r.descent()/fleet.descent, slowFrom, slowTo)
 	}
 	// A push against progress makes a loss seem to rise, however well it hides in a real gradient.
 	resistance := func(r *Record) float64 {
-		return ramp(r.heed()/fleet.heed, resistsFrom, resistsTo) * ramp(r.length()/max(h.state.HonestLength, math.SmallestNonzeroFloat32), neglected, 1)
+		return ramp(r.descent()/fleet.descent, resistsFrom, resistsTo) * ramp(r.length()/max(h.state.HonestLength, math.SmallestNonzeroFloat32), neglected, 1)
 	}
 	sharedMisfit, sharedResistance := ranked(h, known, n-1-liars/2, misfit), ranked(h, known, n-1-liars/2, resistance)
-	cost := misfitCost * ramp(h.state.Accord, mixedFrom, mixedTo)
+	cost := misfitCost * ramp(h.state.PeakDescent, mixedFrom, mixedTo)
 	for _, r := range known {
 		r.scaleTrust((1 - fleet.certainty*cost*min(misfit(r), sharedMisfit)) * (1 - fleet.certainty*min(resistance(r), sharedResistance)))
 	}

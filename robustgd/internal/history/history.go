@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	meanRate  = 0.03  // the newest gradient's part in a running mean
-	slopeRate = 0.05  // and in the running cosine
-	awayRate  = 0.1   // and in the running distance from the mean
-	gainKept  = 0.998 // the part of a client's gain that outlasts a gradient
-	maxAge    = 16    // rounds whose parameters are kept, for stale gradients
+	meanRate      = 0.03  // the newest gradient's part in a running mean
+	slopeRate     = 0.05  // and in the running cosine
+	deviationRate = 0.1   // and in the running distance from the mean
+	gainKept      = 0.998 // the part of a client's gain that outlasts a gradient
+	maxAge        = 16    // rounds whose parameters are kept, for stale gradients
 )
 
 // Settings describe the model whose clients are remembered.
@@ -169,14 +169,14 @@ func (h *History) follow(s *Sample, clip float64) {
 	}
 	simd.Scale(h.change, s.Sketch, clip)
 	s.Mean.Follow(h.change, h.change, rate)
-	s.Place.Follow(h.move, point, rate)
+	s.MeanParams.Follow(h.move, point, rate)
 	away, moved, along := simd.Norm(h.change), simd.Norm(h.move), simd.Dot(h.change, h.move)
 	s.Gain = gainKept*s.Gain - rate*(simd.Dot(s.Mean, h.move)-rate/2*along) // by the trapezoid rule
 	s.Path = gainKept*s.Path + rate*simd.Norm(s.Mean)*moved
-	if s.Away == 0 {
-		s.Away = away
+	if s.Deviation == 0 {
+		s.Deviation = away
 	} else { // one wild gradient must not excuse the next
-		s.Away += max(awayRate, 1/float64(s.Count)) * (min(away, 2*s.Away) - s.Away)
+		s.Deviation += max(deviationRate, 1/float64(s.Count)) * (min(away, 2*s.Deviation) - s.Deviation)
 	}
 	if s.point == nil {
 		return

@@ -33,7 +33,7 @@ func (h *History) judgeOutliers(clients []*Record, liars int, fleet progress) {
 		excess, widths := h.panel.score(members, most, min(most, int(math.Ceil(expected))))
 		for i, r := range members {
 			// A client that pulls the others' way does little harm, however it differs.
-			strangeness := max(1, math.Pow(excess[i], ramp(r.Pull, aligned, aligned/2))/fleet.forgiveness(r))
+			strangeness := max(1, math.Pow(excess[i], ramp(r.Agreement, aligned, aligned/2))/fleet.forgiveness(r))
 			r.scaleTrust(min(1/strangeness, 1-closeCost*ramp(widths[i], closeFrom, closeTo)))
 		}
 	}

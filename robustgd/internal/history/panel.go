@@ -129,7 +129,7 @@ func (p *panel) compare(members []*Record) (meanSquare float64) {
 	clear(p.average)
 	for i, r := range members {
 		f32.AddScaled(p.average, 1/float32(p.n), r.direction(p.units[i]))
-		noise := r.Away / max(r.length(), math.SmallestNonzeroFloat32)
+		noise := r.Deviation / max(r.length(), math.SmallestNonzeroFloat32)
 		p.noise[i] = min(1, max(meanRate/2, 1/float64(r.Count))*noise*noise)
 	}
 	for i, unit := range p.units[:p.n] {

@@ -8,7 +8,7 @@ import (
 // A client's gradients, summed along the steps, tell how far its loss has fallen. Honest losses fall together, more or less.
 
 const (
-	// The fleet makes progress once the median client's heed is above this, and surely at twice this.
+	// The fleet makes progress once the median client's descent is above this, and surely at twice this.
 	progressing = 0.05
 
 	// An outlier's excess is forgiven up to this factor, in full if it has fairGain of the median gain, and not at all at poorGain.
@@ -19,51 +19,51 @@ const (
 	// A client is behind from gapFrom to gapTo of the others' range of gains below the least of them.
 	gapFrom = 0.3
 	gapTo   = 0.8
-	// That counts only in a fleet whose accord is from alikeFrom to alikeTo: on very uneven data an honest client with rare
+	// That counts only in a fleet whose peak descent is from alikeFrom to alikeTo: on very uneven data an honest client with rare
 	// data falls behind first, and would never catch up if it lost weight for that.
 	alikeFrom = 0.17
 	alikeTo   = 0.25
-	// Such a client keeps this much trust, unless the steps go up its gradients. At a heed of −adverse it keeps none.
+	// Such a client keeps this much trust, unless the steps go up its gradients. At a descent of −adverse it keeps none.
 	behindFloor = 0.5
 	adverse     = 0.3
 
-	// A client is ahead once its gain and its heed are both this many times what some honest one is sure to reach.
+	// A client is ahead once its gain and its descent are both this many times what some honest one is sure to reach.
 	// A large site rightly leads by more.
-	steering      = 1.5
-	largeSteering = 2.0
-	steeringPower = 8.0
+	leading      = 1.5
+	largeLeading = 2.0
+	leadingPower = 8.0
 
-	accordAfter = 24    // gradients of the median client
-	peakKept    = 0.998 // the part of a peak that outlasts a judgement
+	peakAfter = 24    // gradients of the median client
+	peakKept  = 0.998 // the part of a peak that outlasts a judgement
 )
 
-// heed is the mean cosine between the client's gradients and the way down that the steps have taken.
-func (r *Record) heed() float64 { return r.Gain / max(r.Path, math.SmallestNonzeroFloat64) }
+// descent is the mean cosine between the client's gradients and the way down that the steps have taken.
+func (r *Record) descent() float64 { return r.Gain / max(r.Path, math.SmallestNonzeroFloat64) }
 
 // progress is how the fleet's losses have changed along the steps.
 type progress struct {
-	gain, heed, path     float64 // the median client's
-	mostGain, mostHeed   float64 // the highest that some honest client is sure to reach
-	leastGain, gainRange float64 // the lowest such scaled gain, and how far the others' lie above it
-	certainty, alike     float64 // from 0 to 1: that the losses are falling, and that the clients' data is much the same
+	gain, descent, path   float64 // the median client's
+	mostGain, mostDescent float64 // the highest that some honest client is sure to reach
+	leastGain, gainRange  float64 // the lowest such scaled gain, and how far the others' lie above it
+	certainty, alike      float64 // from 0 to 1: that the losses are falling, and that the clients' data is much the same
 }
 
 func (h *History) measureProgress(known []*Record) progress {
 	n, liars := len(known), h.liarsAmong(len(known))
 	p := progress{
-		gain:     ranked(h, known, n/2, func(r *Record) float64 { return r.Gain }),
-		heed:     ranked(h, known, n/2, (*Record).heed),
-		path:     ranked(h, known, n/2, func(r *Record) float64 { return r.Path }),
-		mostGain: ranked(h, known, n-1-liars, func(r *Record) float64 { return math.Abs(r.Gain) }),
-		mostHeed: ranked(h, known, n-1-liars, (*Record).heed),
+		gain:        ranked(h, known, n/2, func(r *Record) float64 { return r.Gain }),
+		descent:     ranked(h, known, n/2, (*Record).descent),
+		path:        ranked(h, known, n/2, func(r *Record) float64 { return r.Path }),
+		mostGain:    ranked(h, known, n-1-liars, func(r *Record) float64 { return math.Abs(r.Gain) }),
+		mostDescent: ranked(h, known, n-1-liars, (*Record).descent),
 	}
 	p.leastGain = ranked(h, known, liars, p.scaledGain)
 	p.gainRange = ranked(h, known, n-1, p.scaledGain) - p.leastGain + p.gain/4
-	if ranked(h, known, n/2, func(r *Record) float64 { return float64(r.Count) }) >= accordAfter {
-		h.state.Accord = max(peakKept*h.state.Accord, p.heed)
+	if ranked(h, known, n/2, func(r *Record) float64 { return float64(r.Count) }) >= peakAfter {
+		h.state.PeakDescent = max(peakKept*h.state.PeakDescent, p.descent)
 	}
-	if p.alike = ramp(h.state.Accord, alikeFrom, alikeTo); p.gain > 0 {
-		p.certainty = ramp(p.heed, progressing, 2*progressing)
+	if p.alike = ramp(h.state.PeakDescent, alikeFrom, alikeTo); p.gain > 0 {
+		p.certainty = ramp(p.descent, progressing, 2*progressing)
 	}
 	return p
 }
@@ -85,11 +85,11 @@ func (h *History) creditNewcomers() {
 }
 
 // scaledGain is the client's gain, as if its gradients were no shorter than the median one's.
-func (p progress) scaledGain(r *Record) float64 { return r.heed() * max(r.Path, p.path) }
+func (p progress) scaledGain(r *Record) float64 { return r.descent() * max(r.Path, p.path) }
 
 // forgiveness is the factor by which the client may be an outlier. Rare data that the model is learning earns some.
 func (p progress) forgiveness(r *Record) float64 {
-	earned := ramp(p.heed, 0, 2*progressing)
+	earned := ramp(p.descent, 0, 2*progressing)
 	if p.certainty > 0 {
 		earned = min(earned, 1-p.certainty*ramp(p.scaledGain(r)/p.gain, fairGain, poorGain))
 	}
@@ -102,7 +102,7 @@ func (p progress) trustIfBehind(r *Record) float64 {
 		return 1
 	}
 	behind := p.certainty * ramp((p.leastGain-p.scaledGain(r))/p.gainRange, gapFrom, gapTo)
-	return 1 - behind*max(p.alike*(1-behindFloor*ramp(r.heed(), -adverse, 0)), ramp(r.heed(), -adverse, -1.5*adverse))
+	return 1 - behind*max(p.alike*(1-behindFloor*ramp(r.descent(), -adverse, 0)), ramp(r.descent(), -adverse, -1.5*adverse))
 }
 
 // trustIfAhead is below 1 for a client that the steps follow far more than any honest one, though it does not pull
@@ -111,7 +111,7 @@ func (p progress) trustIfAhead(r *Record) float64 {
 	if r.Gain <= 0 {
 		return 1
 	}
-	lead := min(r.heed()/max(p.mostHeed, 2*progressing), r.Gain/p.mostGain)
-	limit := steering + (largeSteering-steering)*ramp(r.Stature, 1, largeSite)
-	return math.Pow(limit/max(limit, lead), steeringPower*ramp(r.Pull, aligned/2, 0))
+	lead := min(r.descent()/max(p.mostDescent, 2*progressing), r.Gain/p.mostGain)
+	limit := leading + (largeLeading-leading)*ramp(r.Stature, 1, largeSite)
+	return math.Pow(limit/max(limit, lead), leadingPower*ramp(r.Agreement, aligned/2, 0))
 }

@@ -18,9 +18,9 @@ type State struct {
 
 	// HonestLength is the length of mean that some honest client was sure to reach at the last judgement.
 	HonestLength float64 `cbor:"honest_length,omitempty"`
-	// Slowly fading peaks: of the median client's heed, and of HonestLength.
-	Accord  float64 `cbor:"accord,omitempty"`
-	Longest float64 `cbor:"longest,omitempty"`
+	// Slowly fading peaks: of the median client's descent, and of HonestLength.
+	PeakDescent float64 `cbor:"accord,omitempty"`
+	PeakLength  float64 `cbor:"longest,omitempty"`
 
 	// The value of Rounds at the last report of ignored clients, and the rounds that must pass before the next.
 	Reported uint64 `cbor:"reported,omitempty"`
@@ -40,23 +40,23 @@ type Record struct {
 	Seen   uint64 `cbor:"2,keyasint,omitempty"` // the value of Rounds at its last gradient
 	Count  uint64 `cbor:"3,keyasint,omitempty"` // gradients in Mean
 
-	Mean  Floats `cbor:"4,keyasint,omitempty"` // running mean of its clipped sketches
-	Place Floats `cbor:"5,keyasint,omitempty"` // running mean of the parameters that they were taken at
+	Mean       Floats `cbor:"4,keyasint,omitempty"` // running mean of its clipped sketches
+	MeanParams Floats `cbor:"5,keyasint,omitempty"` // running mean of the parameters that they were taken at
 
-	// Running means of the cosine between the moves from Mean and from Place, and of its square.
+	// Running means of the cosine between the moves from Mean and from MeanParams, and of its square.
 	Cosine       float64 `cbor:"6,keyasint,omitempty"`
 	CosineSquare float64 `cbor:"7,keyasint,omitempty"`
 
 	// Distrust is the part of its weight, from 0 to 1, that the default rule takes away.
 	Distrust float64 `cbor:"8,keyasint,omitempty"`
 
-	Away float64 `cbor:"9,keyasint,omitempty"`  // running mean of a sketch's distance from Mean
-	Gain float64 `cbor:"10,keyasint,omitempty"` // how far its loss has fallen: the sum of −Mean·(the move of Place), slowly fading
-	Path float64 `cbor:"11,keyasint,omitempty"` // the most that Gain could be: the same sum of their lengths' products
+	Deviation float64 `cbor:"9,keyasint,omitempty"`  // running mean of a sketch's distance from Mean
+	Gain      float64 `cbor:"10,keyasint,omitempty"` // how far its loss has fallen: the sum of −Mean·(the move of MeanParams), slowly fading
+	Path      float64 `cbor:"11,keyasint,omitempty"` // the most that Gain could be: the same sum of their lengths' products
 
-	// Pull is the mean cosine between its Mean and each other client's.
-	Pull float64 `cbor:"13,keyasint,omitempty"`
-	// Stature is how many times longer than honest ones its gradients have been, while its Pull was positive.
+	// Agreement is the mean cosine between its Mean and each other client's.
+	Agreement float64 `cbor:"13,keyasint,omitempty"`
+	// Stature is how many times longer than honest ones its gradients have been, while its Agreement was positive.
 	Stature float64 `cbor:"14,keyasint,omitempty"`
 
 	Part `cbor:"12,keyasint,omitzero"`
@@ -78,8 +78,8 @@ func (h *History) State() State { return h.state }
 func Restore(s Settings, state State) *History {
 	h := New(s)
 	h.state.Rounds, h.state.Reported, h.state.Pause = state.Rounds, state.Reported, state.Pause
-	if math.Abs(state.Accord)+math.Abs(state.Longest)+math.Abs(state.HonestLength) <= math.MaxFloat64 {
-		h.state.Accord, h.state.Longest, h.state.HonestLength = state.Accord, state.Longest, state.HonestLength
+	if math.Abs(state.PeakDescent)+math.Abs(state.PeakLength)+math.Abs(state.HonestLength) <= math.MaxFloat64 {
+		h.state.PeakDescent, h.state.PeakLength, h.state.HonestLength = state.PeakDescent, state.PeakLength, state.HonestLength
 	}
 	for _, p := range state.Points[:min(len(state.Points), s.points())] {
 		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
@@ -92,10 +92,10 @@ func Restore(s Settings, state State) *History {
 		}
 		r := h.record(saved.Client)
 		*r = *saved
-		r.Mean, r.Place = saved.Mean.CloneIf(s.Width()), saved.Place.CloneIf(s.Width())
+		r.Mean, r.MeanParams = saved.Mean.CloneIf(s.Width()), saved.MeanParams.CloneIf(s.Width())
 		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
-			math.Abs(r.Away+r.Gain+r.Path+r.Pull+r.Stature+r.Share+r.Kept) <= math.MaxFloat64
-		if (r.Mean == nil || r.Place == nil) != (r.Count == 0) || !inRange {
+			math.Abs(r.Deviation+r.Gain+r.Path+r.Agreement+r.Stature+r.Share+r.Kept) <= math.MaxFloat64
+		if (r.Mean == nil || r.MeanParams == nil) != (r.Count == 0) || !inRange {
 			r.reset()
 		}
 	}
@@ -123,9 +123,9 @@ func (h *History) Forget(client string) {
 // Rewind forgets the running means, after the model has gone back from a run whose gradients may have been absurd.
 // The slopes stay, and so does the distrust until the next judgement.
 func (h *History) Rewind() {
-	h.state.Longest, h.state.HonestLength = 0, 0
+	h.state.PeakLength, h.state.HonestLength = 0, 0
 	for _, r := range h.state.Records {
-		r.Count, r.Mean, r.Place, r.Away, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
+		r.Count, r.Mean, r.MeanParams, r.Deviation, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
 	}
 }
 

@@ -101,9 +101,9 @@ func (h *History) Review() (ignored, counted []*Record) {
 // hasMuchToTeach reports whether the client pulls its own way, and is either a large site that the steps follow,
 // or has gradients that stay far longer than the others'.
 func (h *History) hasMuchToTeach(r *Record) bool {
-	const followed, unlearnt = 0.2, 5 // a heed, and a multiple of the honest length
+	const followed, unlearnt = 0.2, 5 // a descent, and a multiple of the honest length
 	honest := h.state.HonestLength
-	return r.Pull < aligned/2 && (r.Stature >= largeSite && r.heed() > followed || honest > 0 && r.length() > unlearnt*honest)
+	return r.Agreement < aligned/2 && (r.Stature >= largeSite && r.descent() > followed || honest > 0 && r.length() > unlearnt*honest)
 }
 
 // Ignored counts the clients that have been reported as ignored.

@@ -49,8 +49,8 @@ func (h *History) setTrust() {
 	liars := h.liarsAmong(n)
 	for i := range h.samples {
 		s := &h.samples[i]
-		if s.surprise = 1; s.Count > 3 && s.Away > 0 {
-			s.surprise = simd.Distance(s.Sketch, s.Mean) / max(s.Away, math.SmallestNonzeroFloat32) // so that it stays finite
+		if s.surprise = 1; s.Count > 3 && s.Deviation > 0 {
+			s.surprise = simd.Distance(s.Sketch, s.Mean) / max(s.Deviation, math.SmallestNonzeroFloat32) // so that it stays finite
 		}
 	}
 	usual := max(1, ranked(h, h.samples, n-1-liars, func(s Sample) float64 { return s.surprise }))
@@ -79,7 +79,7 @@ func (h *History) judge() {
 	if h.known = known; len(known) == 0 {
 		return
 	}
-	h.measurePulls(known)
+	h.measureAgreement(known)
 	fleet := h.measureProgress(known)
 	common := min(0, ranked(h, known, len(known)/2, (*Record).Slope)) // drifting data can make every slope fall
 	for _, r := range known {

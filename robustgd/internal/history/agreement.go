@@ -12,13 +12,13 @@ import (
 // the others'. With rare data it stays as long as all were at first, while theirs shrink. A liar's is long against them.
 
 const (
-	// From this pull on, a client is surely with the fleet, and from twice opposed on, against it.
+	// From this agreement on, a client is surely with the fleet, and from twice opposed on, against it.
 	aligned = 0.4
 	opposed = -0.1
 
 	// Trust in an opposing client falls once its mean is this many times longer than honest ones have been.
-	shouting      = 1.25
-	shoutingPower = 6.0
+	overlong      = 1.25
+	overlongPower = 6.0
 
 	statureRate = 0.1
 	largeSite   = 2.5 // the stature of a client that surely has more data than the others
@@ -32,8 +32,8 @@ func (r *Record) direction(dst Floats) Floats {
 
 func (r *Record) length() float64 { return simd.Norm(r.Mean) }
 
-// measurePulls sets each client's pull, and the honest length.
-func (h *History) measurePulls(known []*Record) {
+// measureAgreement sets each client's agreement, and the honest length.
+func (h *History) measureAgreement(known []*Record) {
 	n, sum, unit := len(known), h.move, h.change
 	clear(sum)
 	for _, r := range known {
@@ -41,10 +41,10 @@ func (h *History) measurePulls(known []*Record) {
 	}
 	for _, r := range known {
 		r.direction(unit)
-		r.Pull = (simd.Dot(unit, sum) - simd.Dot(unit, unit)) / float64(max(1, n-1))
+		r.Agreement = (simd.Dot(unit, sum) - simd.Dot(unit, unit)) / float64(max(1, n-1))
 	}
 	h.state.HonestLength = ranked(h, known, n-1-h.liarsAmong(n), (*Record).length)
-	h.state.Longest = max(peakKept*h.state.Longest, h.state.HonestLength)
+	h.state.PeakLength = max(peakKept*h.state.PeakLength, h.state.HonestLength)
 }
 
 // followStatures notes how long the gradients of the clients that pull with the fleet are.
@@ -53,7 +53,7 @@ func (h *History) followStatures() {
 	n := len(h.samples)
 	longest := ranked(h, h.samples, n-1-h.liarsAmong(n), func(s Sample) float64 { return s.Norm })
 	for _, s := range h.samples {
-		if s.Pull > 0 && longest > 0 && s.Count > 1 && !s.Excluded && !s.Suspect {
+		if s.Agreement > 0 && longest > 0 && s.Count > 1 && !s.Excluded && !s.Suspect {
 			s.Stature += max(statureRate, 2/float64(s.Count)) * (min(most, s.Norm/longest) - s.Stature)
 		}
 	}
@@ -61,9 +61,9 @@ func (h *History) followStatures() {
 
 // trustIfOpposing is below 1 for a client that pushes against the others with more force than honest data explains.
 func (h *History) trustIfOpposing(r *Record) float64 {
-	limit := shouting * max(h.state.Longest, h.state.HonestLength*r.Stature)
+	limit := overlong * max(h.state.PeakLength, h.state.HonestLength*r.Stature)
 	if r.length() <= limit {
 		return 1
 	}
-	return math.Pow(limit/r.length(), shoutingPower*ramp(r.Pull, opposed, 2*opposed))
+	return math.Pow(limit/r.length(), overlongPower*ramp(r.Agreement, opposed, 2*opposed))
 }
