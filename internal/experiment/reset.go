@@ -70,7 +70,7 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source) (Switc
 	}
 	if err == nil {
 		earlier = slices.DeleteFunc(earlier, func(id int) bool { return id == done.Experiment })
-		kept := append(earlier[max(0, len(earlier)-keptExperiments+1):], done.SetAside)
+		kept := slices.Concat(earlier[max(0, len(earlier)-keptExperiments+1):], []int{done.SetAside})
 		_ = prune(m, done.Experiment, kept) // what is left over goes at the next reset
 		_ = clearCounts(m)                  // the daemon reports a roster that it cannot read or write
 	}

@@ -128,11 +128,11 @@ class Session:
     async def _advance(self) -> Published:
         remote, turn = self._remote, self._turn
         if turn is None:
-            published = await remote.download()
-            if published.finished or not remote.known.answered:
-                return published
+            first = await remote.download()
+            if first.finished or not remote.known.answered:
+                return first
             # An earlier process may have answered this round. If so, the loop below waits for the next.
-            turn = self._turn = Turn(published.parameters, published.lineage, time.monotonic(), offer_again=True)
+            turn = self._turn = Turn(first.parameters, first.lineage, time.monotonic(), offer_again=True)
         patience = _FIRST_INQUIRY
         while True:
             if (after := turn.awaited) is not None:
