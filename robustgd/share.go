@@ -5,6 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 )
@@ -60,7 +61,7 @@ func alertAbout(event alert.Event, records []*history.Record) (a alert.Alert, wh
 	if len(clients) == 1 {
 		return alert.Alert{Event: event, Client: clients[0]}, clients[0]
 	}
-	return alert.Alert{Event: event, Clients: clients[:min(len(clients), alert.MaxNamed)], Count: new(len(clients))}, list(clients)
+	return alert.Alert{Event: event, Clients: clients[:min(len(clients), alert.MaxNamed)], Count: new(len(clients))}, names.FirstFew(clients)
 }
 
 func (p *pipeline) ignoredAction() string {

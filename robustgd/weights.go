@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -161,10 +160,10 @@ func (w weighting) caveat(clients, liars int) string {
 	percent := 100 * aggregate.LiarsWeight(clients, liars)
 	trusted, together := w.beyondTolerance(clients, liars)
 	if len(trusted) > 0 {
-		text = fmt.Sprintf(" With these weights it does not withstand %s: a client that holds more than %.0f %% of a round's weight is trusted.", list(trusted), percent)
+		text = fmt.Sprintf(" With these weights it does not withstand %s: a client that holds more than %.0f %% of a round's weight is trusted.", names.FirstFew(trusted), percent)
 	}
 	if len(together) > 0 {
-		text += fmt.Sprintf(" With these weights it does not withstand %s together, nor any others that hold more than %.0f %%.", list(together), percent)
+		text += fmt.Sprintf(" With these weights it does not withstand %s together, nor any others that hold more than %.0f %%.", names.FirstFew(together), percent)
 	}
 	return text
 }
@@ -205,13 +204,4 @@ func (w weighting) beyondTolerance(clients, liars int) (trusted, together []stri
 		}
 	}
 	return order[:heavy], nil
-}
-
-// list names the first few clients.
-func list(clients []string) string {
-	const most = 5
-	if len(clients) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(clients[:most], ", "), len(clients)-most)
-	}
-	return strings.Join(clients, ", ")
 }
