@@ -24,6 +24,8 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
+func TestMain(m *testing.M) { daemontest.Main(m) }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

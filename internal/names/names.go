@@ -19,13 +19,11 @@ func Valid(name string) bool {
 	return len(name) >= 1 && len(name) <= 64
 }
 
-// Listed is how many names [FirstFew] spells out.
-const Listed = 5
-
 // FirstFew lists names in a message, as in "a, b, c, d, e and 7 more".
 func FirstFew(names []string) string {
-	if len(names) <= Listed {
+	const shown = 5
+	if len(names) <= shown {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:Listed], ", "), len(names)-Listed)
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
