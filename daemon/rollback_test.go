@@ -122,7 +122,7 @@ func TestAFinishedModelTrainsOnAfterARollback(t *testing.T) {
 
 func TestCheckpointsStayWithinTheirSpace(t *testing.T) {
 	const model = "nats.anonymous = true\n[model.m]\n" + proving + unitStep
-	d := daemontest.Start(t, "checkpoint_space = '13KiB'\n"+model)
+	d := daemontest.Start(t, "checkpoint_space = '17KiB'\n"+model)
 	p := daemontest.Dial(t, transport.Credentials{URL: d.URL()})
 	stepTimes(p, 5, "[1]")
 	stepTimes(p, 100, "[2]")
