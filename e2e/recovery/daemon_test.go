@@ -224,6 +224,9 @@ func TestASiteComputesNothingDuringAQuarantine(t *testing.T) {
 		for range 5 {
 			honestRound()
 		}
+		refusals := func() uint64 { return s.daemon.Status("m").Clients["a"].Refused["quarantined"] }
+		before := refusals()
+		daemontest.Eventually(s.T, "the site tries again", func() bool { return refusals() > before })
 		for len(a.lines) > 0 {
 			a.expect("sent")
 		}

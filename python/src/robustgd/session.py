@@ -41,6 +41,7 @@ class Turn:
     upload: Upload | None = None
     non_finite: bool = False  # an answer was not finite, and the daemon has been told
     overtaken: bool = False  # the daemon refused the gradient, being at another round
+    shut_out: bool = False  # the daemon refused the gradient, as the client is quarantined
     awaited: int | None = None
     """The round whose end the link is watching for. None means that only the daemon can say what to do next."""
 
@@ -140,10 +141,13 @@ class Session:
                 if download := await self._listen(turn, after, patience):
                     return await self._download(download)
                 patience = min(2 * patience, _RAREST_INQUIRY)
-            if self._quarantined:
-                # Only a gradient can tell that the quarantine is over, but one for every round would be waste.
+            if turn.shut_out and turn.upload:
+                # Only a gradient can tell that the quarantine is over. The old one does, so the caller computes nothing.
                 await self._link.unwatch()
                 await self._sleep(next(self._quarantine_delays))
+                turn.shut_out = False
+                await self._deliver(turn, turn.upload, confirm=True)
+                continue
             if turn.overtaken:
                 return await self._download(None)
             if published := await self._reconcile(turn):
@@ -242,7 +246,7 @@ class Session:
             turn.upload = None
             raise why
         if why.code == "quarantined":
-            self._quarantined = True
+            self._quarantined = turn.shut_out = True
             self._remote.report(why.message)
         else:
             # If the turn's own round is open, the refusal is that of an earlier gradient.
