@@ -52,7 +52,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--again", metavar="TEXT", help="forget kept runs with this in their name")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="one seed of a few rounds, to show that it all works")
-    mode.add_argument("--docs", action="store_true", help="rewrite docs/accuracy.md and bench/results/accuracy.json")
+    mode.add_argument("--docs", action="store_true", help="rewrite docs/accuracy.md and its files in bench/results")
     args = parser.parse_args(arguments)
 
     if not (args.data / "train-images-idx3-ubyte.gz").is_file():
@@ -94,5 +94,6 @@ def main(arguments: list[str]) -> None:
     sections["setup"] = f"{sum(map(len, runs.used.values())):,} runs. {versions()}."
     print("\n\n".join(sections.values()))
     if args.docs:
+        page.fill(RESULTS / "peers.md", {"peers": sections.pop("peers")})
         page.fill(DOCS / "accuracy.md", sections)
         store(runs)
