@@ -7,6 +7,7 @@ import (
 	"math"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -267,7 +268,11 @@ func TestAWatchHearsOfALaterRoundAndOfTheEnd(t *testing.T) {
 		d := daemontest.Start(t, withHTTP+model(3, 1, "rounds = 4"))
 		creds, other := d.Enrol("a", transport.RoleClient), daemontest.Dial(t, d.Enrol("b", transport.RoleClient))
 		creds.URL = url(creds)
-		step := func() { other.Say("m.grad.b", "[1, 2, 3]") }
+		var stepping sync.WaitGroup
+		step := func() {
+			time.Sleep(20 * time.Millisecond)
+			other.Say("m.grad.b", "[1, 2, 3]")
+		}
 		a := join(t, creds)
 		for round, err := range a.Rounds(bounded(t)) {
 			check(t, err)
@@ -277,13 +282,15 @@ func TestAWatchHearsOfALaterRoundAndOfTheEnd(t *testing.T) {
 			case 0, 1: // the gradient is ready in time
 				time.AfterFunc(20*time.Millisecond, cancel)
 			case 2:
-				time.AfterFunc(20*time.Millisecond, step)
+				stepping.Go(step)
 			case 3:
 				want = nil
-				time.AfterFunc(20*time.Millisecond, step)
+				stepping.Go(step)
 			}
 			err := round.Watch(ctx, func() { late = true; cancel() })
-			if cancel(); !errors.Is(err, want) || late != (round.Number == 2) {
+			stepping.Wait()
+			cancel()
+			if !errors.Is(err, want) || late != (round.Number == 2) {
 				t.Fatalf("round %d: got %v, and late is %t", round.Number, err, late)
 			}
 			check(t, round.Send(bounded(t), ramp(3)))
