@@ -65,8 +65,10 @@ func (d *daemon) fillLastSeen(users []admin.Enrolled) {
 	}
 	for _, r := range d.models.running() {
 		for i, seen := range r.LastSeen(names) {
-			if u := &users[i]; !seen.IsZero() && (u.LastSeen == nil || seen.After(*u.LastSeen)) {
-				u.LastSeen = &seen
+			u := &users[i]
+			u.Heard = u.Heard || seen.Heard
+			if !seen.At.IsZero() && (u.LastSeen == nil || seen.At.After(*u.LastSeen)) {
+				u.LastSeen = &seen.At
 			}
 		}
 	}

@@ -182,3 +182,21 @@ func BenchmarkHugeFleet(b *testing.B) {
 	b.ReportMetric(float64(measure(b, process).peakRSS)/1e6, "peak-MB")
 	b.ReportMetric(float64(most)/1e6, "check-MB")
 }
+
+func TestClientsOfFormat1CountAsHeard(t *testing.T) {
+	t.Parallel()
+	d := prepare(t, "tls = true", fixtureModel)
+	d.Command("restore", "testdata/format-1/backup.tar.gz")
+	for _, name := range []string{"c0", "unplugged"} {
+		d.Command("client", "add", name)
+	}
+	for _, when := range []string{"upgraded", "restarted"} {
+		process := d.Serve()
+		s, list := d.Status("m"), d.Command("client", "list")
+		if !slices.Equal(s.NeverHeard, []string{"unplugged"}) || s.Clients["c0"].LastSeen != nil || strings.Count(list, "never") != 1 {
+			t.Fatalf("%s, never heard: %v, c0 has %+v, and the list is:\n%s", when, s.NeverHeard, s.Clients["c0"], list)
+		}
+		daemontest.Dial(t, d.Enrol(when, transport.RoleClient)).Params("m", when) // so that a roster is stored
+		must(t, process.End(syscall.SIGTERM))
+	}
+}

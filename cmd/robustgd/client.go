@@ -124,7 +124,7 @@ func (c clientListCommand) Run(ctx context.Context) error {
 	fmt.Fprintln(t, "NAME\tROLE\tMODELS\tCONNECTED\tLAST SEEN")
 	for _, u := range users {
 		unseen := "-" // no model hears the others under their own names
-		if u.Role == transport.RoleClient {
+		if u.Role == transport.RoleClient && !u.Heard {
 			unseen = "never"
 		}
 		fmt.Fprintf(t, "%s\t%s\t%s\t%t\t%s\n", u.Name, u.Role, cmp.Or(strings.Join(u.Models, ", "), "all"), u.Connected, ago(u.LastSeen, unseen))

@@ -120,7 +120,8 @@ type Enrolled struct {
 	Role      transport.Role `json:"role"`
 	Models    []string       `json:"models"` // none means all
 	Connected bool           `json:"connected"`
-	LastSeen  *time.Time     `json:"last_seen"` // by any model; nil for never
+	Heard     bool           `json:"heard"`     // by any model
+	LastSeen  *time.Time     `json:"last_seen"` // nil for never, or if the time is unknown
 }
 
 // Download names bytes that are too many for one message. Sent to [transport.DownloadSubject], it asks for the

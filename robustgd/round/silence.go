@@ -12,6 +12,9 @@ import (
 // shortestSilence is the least quiet that counts, however quick a client's rhythm. A shorter stall_after replaces it.
 const shortestSilence = time.Minute
 
+// seenSometime is the lastSeen of a client that was heard at an unknown time. It precedes every real sighting.
+const seenSometime = 1
+
 // presence is when a client was last heard, and whether that is too long ago.
 type presence struct {
 	lastSeen   int64         // Unix milliseconds, which only people read; 0 is never

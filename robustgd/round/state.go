@@ -105,11 +105,16 @@ func (c *Collector) Restore(s State, roster []ClientState) {
 	if len(roster) > 0 || s.Silent > 0 {
 		c.watch.checkAt = 0
 	}
+	// Format 1 stored no sightings, so there only its gradients show that a client was heard.
+	undated := len(roster) == 0 && !slices.ContainsFunc(s.Clients, func(saved ClientState) bool { return saved.LastSeen != 0 })
 	for _, saved := range slices.Backward(slices.Concat(s.Clients, roster)) {
 		cl := c.know(saved.Name)
 		cl.accepted, cl.nextRound, cl.refused = saved.Accepted, saved.NextRound, saved.Refused
 		if cl.accepted > 0 {
 			c.roster.promote(cl)
+		}
+		if undated && (saved.Accepted > 0 || len(saved.Refused) > 0) {
+			saved.LastSeen = seenSometime
 		}
 		if saved.Rhythm != nil {
 			cl.rhythm = *saved.Rhythm

@@ -38,7 +38,8 @@ type Record struct {
 	Name     string
 	Accepted uint64
 	Refused  map[refusal.Code]uint64 // the collector's own map: copy it to keep it
-	LastSeen time.Time               // zero if it has never been heard
+	LastSeen time.Time               // zero if that is unknown, or it has never been heard
+	Heard    bool
 	LeftOut  bool
 	Silent   bool
 	Awaited  bool
@@ -66,7 +67,8 @@ func (c *Collector) record(cl *client) Record {
 	if cl.holding {
 		r.Accepted++
 	}
-	if cl.lastSeen != 0 {
+	r.Heard = cl.lastSeen != 0
+	if cl.lastSeen > seenSometime {
 		r.LastSeen = time.UnixMilli(cl.lastSeen).UTC()
 	}
 	return r

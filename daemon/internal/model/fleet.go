@@ -114,5 +114,14 @@ func (s *Survey) Fill(status *admin.Status) {
 	slices.Sort(status.MoreSuspects)
 }
 
-// LastSeen returns when a client's last message came, or the zero time.
-func (m *Model) LastSeen(client string) time.Time { return m.collector.Find(client).LastSeen }
+// Sighting is whether a client has been heard, and when last.
+type Sighting struct {
+	Heard bool
+	At    time.Time // zero if that is unknown
+}
+
+// LastSeen returns a client's last sighting.
+func (m *Model) LastSeen(client string) Sighting {
+	r := m.collector.Find(client)
+	return Sighting{Heard: r.Heard, At: r.LastSeen}
+}

@@ -115,7 +115,7 @@ func (m *Model) Search(q Query, neverHeard []string) *Search {
 		s.groups[standing] = &members{first: least[Place]{compare: Place.compare}}
 	}
 	s.start(m, func(r round.Record) {
-		if r.LastSeen.IsZero() {
+		if !r.Heard {
 			if _, leftForFinish := slices.BinarySearch(neverHeard, r.Name); leftForFinish {
 				return
 			}

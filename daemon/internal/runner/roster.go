@@ -51,9 +51,9 @@ func (r *Runner) loadRoster() []round.ClientState {
 	return roster
 }
 
-// LastSeen returns when each client's last message came, or the zero time. It waits for no step.
-func (r *Runner) LastSeen(clients []string) []time.Time {
-	seen := make([]time.Time, 0, len(clients))
+// LastSeen returns each client's last sighting. It waits for no step.
+func (r *Runner) LastSeen(clients []string) []model.Sighting {
+	seen := make([]model.Sighting, 0, len(clients))
 	for part := range slices.Chunk(clients, model.ClientsAtOnce) {
 		r.briefly(func() {
 			for _, client := range part {
@@ -67,7 +67,7 @@ func (r *Runner) LastSeen(clients []string) []time.Time {
 func (r *Runner) neverHeard() (names []string) {
 	enrolled := r.enrolments.Enrolled(r.name)
 	for i, seen := range r.LastSeen(enrolled) {
-		if seen.IsZero() {
+		if !seen.Heard {
 			names = append(names, enrolled[i])
 		}
 	}
