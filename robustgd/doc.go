@@ -6,7 +6,7 @@
 // The daemon, the demo and the simulator all run this same code. It has no socket, file, clock or global state,
 // so the caller's duties are:
 //
-//  1. Publish [Engine.Params] as round [Engine.Round], and collect the answers, for instance with package round.
+//  1. Publish [Engine.Params] as round [Engine.Round], and collect the answers.
 //  2. Pass them to [Engine.Step].
 //  3. Store [Engine.State] with the alerts of [Engine.TakeAlerts], and only then go back to 1.
 //

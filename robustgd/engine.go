@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/internal/guard"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Engine trains one model: it aggregates each round's gradients and takes a step. It is not safe for concurrent use.

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const aggregateKey = "aggregate"

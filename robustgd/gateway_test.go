@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 func devicesWithALiar(number uint64) (gradients []robustgd.Gradient) {

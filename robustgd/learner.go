@@ -3,9 +3,9 @@ package robustgd
 import (
 	"errors"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Gradient is one client's answer to a round.

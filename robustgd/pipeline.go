@@ -7,12 +7,12 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // stepsToRecover keeps a client that spoils every other step from raising an alert each time.

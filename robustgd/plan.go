@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/internal/guard"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (

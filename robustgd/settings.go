@@ -9,10 +9,10 @@ import (
 	"github.com/robustgd/robustgd/internal/limits"
 	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Limits of one model.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // For a day, every sensor that is still alive wakes once in 15 minutes and answers the open round.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 func snapshotOf(round uint64, size int, value float64) *store.Snapshot {

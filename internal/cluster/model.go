@@ -16,8 +16,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (

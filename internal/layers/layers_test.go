@@ -15,11 +15,12 @@ import (
 const module = "github.com/robustgd/robustgd/"
 
 const (
-	pure   = `refusal|internal/(codec|jsonx|limits|names|pnorm|setting|simd)`
-	theory = `internal/(optim|bound|risk)`
-	shared = `internal/(admin|broker|broker/mqtt|cluster|daemontest|experiment|logs|store|testneed)` // the daemon's parts that commands or other tests use too
-	system = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
-	server = `github.com/nats-io/nats-server/.*`
+	pure    = `refusal|internal/(codec|jsonx|limits|names|pnorm|setting|simd)`
+	theory  = `internal/(optim|bound|risk)`
+	library = `robustgd(/.*)?|internal/round`
+	shared  = `internal/(admin|broker|broker/mqtt|cluster|daemontest|experiment|logs|store|testneed)` // the daemon's parts that commands or other tests use too
+	system  = `(net|os|syscall|log|io/fs|path/filepath|golang.org/x/sys|github.com/nats-io|go.uber.org/zap)(/.*)?`
+	server  = `github.com/nats-io/nats-server/.*`
 )
 
 // rule holds patterns for whole paths.
@@ -35,11 +36,11 @@ type rule struct {
 var rules = []rule{
 	{folders: pure, ours: pure, never: system + `|gonum.org/.*`, noClock: true},
 	{folders: theory, ours: pure + `|` + theory, never: system, noClock: true},
-	{folders: `robustgd(/.*)?`, ours: pure + `|` + theory + `|robustgd(/.*)?`, never: system, noClock: true},
-	{folders: `internal/sim/.*`, ours: pure + `|` + theory + `|(robustgd|internal/sim)(/.*)?`, never: system, noClock: true},
+	{folders: library, ours: pure + `|` + theory + `|` + library, never: system, noClock: true},
+	{folders: `internal/sim/.*`, ours: pure + `|` + theory + `|` + library + `|internal/sim/.*`, never: system, noClock: true},
 	{folders: `transport(/client)?`, ours: pure + `|transport`, never: server + `|gonum.org/.*`},
-	{folders: `daemon/internal/(model|params)`, ours: pure + `|` + theory + `|internal/(admin|codec|store)|daemon/internal/params|modelfile|config|transport|robustgd(/.*)?`, never: `(net|os|log|github.com/nats-io)(/.*)?`, noClock: true},
-	{folders: `daemon(/.*)?|` + shared, ours: pure + `|` + theory + `|` + shared + `|modelfile|config|(daemon|transport|robustgd)(/.*)?`},
+	{folders: `daemon/internal/(model|params)`, ours: pure + `|` + theory + `|internal/(admin|codec|store)|daemon/internal/params|modelfile|config|transport|` + library, never: `(net|os|log|github.com/nats-io)(/.*)?`, noClock: true},
+	{folders: `daemon(/.*)?|` + shared, ours: pure + `|` + theory + `|` + shared + `|modelfile|config|(daemon|transport)(/.*)?|` + library},
 	{folders: `modelfile|internal/.*`, ours: pure, never: server},
 	{folders: `config`, ours: pure + `|modelfile|transport|robustgd(/.*)?`, never: server},
 }

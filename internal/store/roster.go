@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/internal/round"
 )
 
 // RosterInterval spaces the writes of a roster of so many clients, so that they stay near 50 MB a day at most.

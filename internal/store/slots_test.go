@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/internal/round"
 )
 
 // snapshotAt returns a snapshot whose length and contents both depend on the round.

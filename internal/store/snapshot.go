@@ -17,11 +17,11 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/robustgd/robustgd/internal/optim"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Snapshot is everything that a step changes. It is written and read as one checksummed unit.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/optim"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Whatever a state file holds, even under good checksums, it is refused or the model trains on.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/internal/round"
 )
 
 // Store is where the models live: a [Folder], or JetStream.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/internal/round"
 )
 
 const (

@@ -8,11 +8,11 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/internal/params"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/round"
 	"github.com/robustgd/robustgd/transport"
 )
 

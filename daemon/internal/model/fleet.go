@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // ClientsAtOnce is how many clients a reader looks at before it lets go of the model's lock.

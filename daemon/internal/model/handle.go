@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/round"
 	"github.com/robustgd/robustgd/transport"
 )
 

@@ -7,7 +7,7 @@ import (
 	"unicode"
 
 	"github.com/robustgd/robustgd/internal/admin"
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/internal/round"
 )
 
 // PageSize is how many clients a [Listing] has.

@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/refusal"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // summaryInterval is the least time between two lines about progress, or two about refusals.

@@ -3,9 +3,9 @@ package model
 import (
 	"time"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Save is a state that is ready to be stored. It shares the learner's vectors, so nothing but [Model.Handle] may

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/round"
 	"github.com/robustgd/robustgd/transport"
 )
 

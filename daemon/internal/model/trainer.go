@@ -5,9 +5,9 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Trainer is a model that takes its own steps.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/robustgd/robustgd/robustgd/round"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/transport"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Enrolments knows which clients a model should hear from.

@@ -16,9 +16,9 @@ import (
 	"github.com/robustgd/robustgd/daemon/internal/params"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Bus carries what goes to all of a model's subscribers.

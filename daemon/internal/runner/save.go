@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const awaySpell = 20 // rounds, on average

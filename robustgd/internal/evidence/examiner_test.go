@@ -9,9 +9,9 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // bench is an examiner with its history.

@@ -5,8 +5,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // The relative error allowed to a gradient that was computed in float32, and to one that was sent in half precision.

@@ -13,8 +13,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 
 	"github.com/tphakala/simd/f32"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"github.com/tphakala/simd/f32"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // distrust returns the mean distrust of the first clients, and of the rest.

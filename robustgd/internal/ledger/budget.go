@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 const (

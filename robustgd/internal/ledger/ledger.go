@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/pnorm"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
-	"github.com/robustgd/robustgd/robustgd/round"
 )
 
 // Model is what a ledger must know of the model that it keeps account for.
