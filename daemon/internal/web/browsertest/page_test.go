@@ -230,7 +230,7 @@ func TestIgnoredAndMissingClientsAreNamed(t *testing.T) {
 	answer := func(clients []string) {
 		for _, client := range clients {
 			offset := map[string]float64{"graz": 1.5}[client] // honest, but always the one that is trimmed
-			peer.Say("m.grad."+client, fmt.Sprintf("[%v,%v]", 1+offset+random.Float64(), 1+offset+random.Float64()))
+			peer.Say("m.grad."+client, fmt.Sprintf("[%v,%v]", 1+offset+random.Float64(), 1-offset+random.Float64()))
 		}
 	}
 	for range 150 {
