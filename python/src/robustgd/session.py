@@ -142,7 +142,7 @@ class Session:
                     return await self._download(download)
                 patience = min(2 * patience, _RAREST_INQUIRY)
             if turn.shut_out and turn.upload:
-                # Only a gradient can tell that the quarantine is over. The old one does, so the caller computes nothing.
+                # Only a gradient can tell that the quarantine is over. The old one serves, so nothing is computed.
                 await self._link.unwatch()
                 await self._sleep(next(self._quarantine_delays))
                 turn.shut_out = False
