@@ -35,6 +35,7 @@ func (c *Config) Reloaded(next *Config) (live *Config, waiting []string) {
 		{"nats.max_payload", was.MaxPayload == now.MaxPayload},
 		{"http.listen", c.HTTP.Listen == next.HTTP.Listen},
 		{"http.tls", c.HTTP.TLS == next.HTTP.TLS},
+		{"http.login", c.HTTP.Login == next.HTTP.Login},
 	} {
 		if !k.same {
 			waiting = append(waiting, k.key)

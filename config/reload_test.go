@@ -38,7 +38,7 @@ func TestAReloadAppliesOrNamesEveryKeyOfTheProcess(t *testing.T) {
 	var named []string
 	for _, keys := range []string{
 		"state_dir = 'x'\nstore = 'jetstream'\nnats = {url = 'a', user = 'u', password_file = 'p', ca = 'c', cert = 'c', key = 'k'}",
-		"nats = {url = 'a', creds = 'c', handshake_first = true, max_payload = 65536}", "nats = {anonymous = true, mqtt = '127.0.0.1:1'}", "http.listen = ':1'",
+		"nats = {url = 'a', creds = 'c', handshake_first = true, max_payload = 65536}", "nats = {anonymous = true, mqtt = '127.0.0.1:1'}", "http = {listen = ':1', login = true}",
 	} {
 		_, waiting := base("").Reloaded(base(keys))
 		named = append(named, waiting...)

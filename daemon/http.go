@@ -12,7 +12,6 @@ import (
 	"github.com/robustgd/robustgd/daemon/internal/httpapi"
 	"github.com/robustgd/robustgd/daemon/internal/web"
 	"github.com/robustgd/robustgd/internal/logs"
-	"github.com/robustgd/robustgd/transport"
 )
 
 // site is the HTTP listener.
@@ -46,8 +45,14 @@ func (d *daemon) listenHTTP() (site, error) {
 		return noSite{}, nil
 	}
 	// A throttle of its own keeps strangers from crowding the daemon's other trouble out of the log.
-	options := web.Options{Listen: settings.Listen, Public: settings.Public, Version: Version(), Daemon: d, Log: logs.Throttled(d.log)}
-	options.Open, options.MaxConnections = cfg.NATS.Anonymous || cfg.NATS.URL != "", func() int { return httpConnections(d.cfg.Load()) }
+	options := web.Options{
+		Listen: settings.Listen, Login: settings.Login, Version: Version(), Daemon: d, Log: logs.Throttled(d.log),
+		Authorise: d.server.Authorise, Open: cfg.NATS.Anonymous || cfg.NATS.URL != "",
+		MaxConnections: func() int { return httpConnections(d.cfg.Load()) },
+	}
+	if settings.Public {
+		options.Login = config.LoginAlways
+	}
 	options.Models = func() (models []web.Model) {
 		for _, r := range d.models.running() {
 			models = append(models, r)
@@ -82,9 +87,6 @@ func httpConnections(cfg *config.Config) int {
 	}
 	return connections
 }
-
-// User implements [web.Daemon].
-func (d *daemon) User(name string) (transport.Enrolment, bool) { return d.server.User(name) }
 
 // Entrance implements [web.Daemon].
 func (d *daemon) Entrance() web.Entrance {

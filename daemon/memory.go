@@ -78,6 +78,9 @@ func Memory(cfg *config.Config) (usual, most int64) {
 	}
 	if cfg.HTTP.Listen != "" { // JSON is held beside its values
 		extra += int64(httpConnections(cfg))*httpConnectionMemory + 2*httpapi.BufferedBytes
+		if cfg.NATS.URL != "" {
+			extra += access.MaxKeptLogins * connectionMemory
+		}
 	}
 	return usual, usual + extra + natsbus.MaxDownloads*largestState
 }

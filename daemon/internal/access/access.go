@@ -78,4 +78,3 @@ func (existing) Local() transport.Credentials { return transport.Credentials{} }
 func (existing) NoteHTTP(*net.TCPAddr)        {}
 func (existing) TLS() *tls.Config             { return nil }
 func (existing) Counts() (int, int64, bool)   { return 0, 0, false }
-func (existing) Stop()                        {}

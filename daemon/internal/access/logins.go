@@ -3,8 +3,10 @@ package access
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,71 +20,66 @@ import (
 )
 
 const (
-	// grantLasts is how long a change to an existing server's users may take to reach HTTP.
-	grantLasts = 30 * time.Second
-	maxGrants  = 50_000
+	// MaxKeptLogins bounds the connections that stay open on behalf of HTTP users. The others log in for each request.
+	MaxKeptLogins = 256
+	// keptFor is how long such a connection stays open without a request.
+	keptFor = time.Minute
+
+	maxKnownLogins = 50_000
 )
 
-// logins authorises HTTP requests beside an existing NATS server. The users are that server's, so it logs in
-// there as the request's user, and tries the subject.
+// logins authorises HTTP requests beside an existing NATS server. The users are that server's, so it logs in there
+// as the request's user, and tries the subject. It remembers no verdict, so a revocation holds from the next request.
 type logins struct {
 	url      string
 	settings config.NATS   // without the daemon's own credentials
 	attempts *rate.Limiter // with credentials that have not worked before
+	asked    atomic.Uint64
 
-	mu     sync.Mutex
-	grants map[grant]time.Time // until when
+	mu    sync.Mutex
+	known map[login]bool // those whose last request was allowed
+	kept  map[login]keptConn
 }
 
-type grant struct{ user, passwordHash, subject string }
+type login struct{ user, passwordHash string }
+
+type keptConn struct {
+	*nats.Conn
+	idle *time.Timer
+}
 
 var userInfo = regexp.MustCompile(`[^/,]*@`)
 
 func newLogins(n config.NATS) *logins {
 	return &logins{
 		url: userInfo.ReplaceAllString(n.URL, ""), settings: config.NATS{TLS: n.TLS, CA: n.CA, HandshakeFirst: n.HandshakeFirst},
-		attempts: rate.NewLimiter(100, 1000), grants: map[grant]time.Time{},
+		attempts: rate.NewLimiter(100, 1000), known: map[login]bool{}, kept: map[login]keptConn{},
 	}
 }
 
 // Authorise implements [httpapi.Users].
 func (l *logins) Authorise(user, password, subject string) error {
-	g := grant{user, transport.HashPassword(password), subject}
+	who := login{user, transport.HashPassword(password)}
 	l.mu.Lock()
-	until, known := l.grants[g]
+	kept, known := l.kept[who], l.known[who]
 	l.mu.Unlock()
-	switch {
-	case time.Now().Before(until):
-		return nil
-	case !known && !l.attempts.Allow():
+	if kept.Conn != nil {
+		kept.idle.Reset(keptFor)
+		if probe(kept.Conn, subject) == nil {
+			return nil
+		}
+		// The failure may be that of another request on this connection, so a new one decides.
+		l.drop(who, kept.Conn)
+	}
+	if !known && !l.attempts.Allow() {
 		return errors.New("too many are logging in")
 	}
-	err := l.try(user, password, subject)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.grants) == maxGrants {
-		clear(l.grants)
-	}
-	if delete(l.grants, g); err == nil {
-		l.grants[g] = time.Now().Add(grantLasts)
-	}
-	return err
-}
-
-// Changes implements [httpapi.Users]. They are not known, so a request that is under way finishes.
-func (*logins) Changes() uint64 { return 0 }
-
-func (l *logins) try(user, password, subject string) error {
-	options, err := admin.ExternalOptions(l.settings)
-	if err != nil {
-		return err
-	}
-	nc, err := nats.Connect(l.url, append(options, nats.Name("robustgd HTTP login"), nats.UserInfo(user, password), nats.NoReconnect(),
-		nats.Timeout(transport.ConnectTimeout), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
+	nc, err := l.dial(user, password)
 	if err == nil {
-		defer nc.Close()
-		// The server reports a subject that is forbidden before it answers the flush.
-		err = errors.Join(nc.PublishMsg(natsbus.Probe(subject)), nc.FlushTimeout(transport.ConnectTimeout), nc.LastError())
+		err = probe(nc, subject)
+	}
+	if !l.remember(who, nc, err == nil) && nc != nil {
+		nc.Close()
 	}
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
@@ -93,4 +90,61 @@ func (l *logins) try(user, password, subject string) error {
 		return fmt.Errorf("the NATS server, which has the users, cannot be asked: %w", err)
 	}
 	return nil
+}
+
+// Changes implements [httpapi.Users]. The server reports none, so there may have been one at any time.
+func (l *logins) Changes() uint64 { return l.asked.Add(1) }
+
+func (l *logins) dial(user, password string) (*nats.Conn, error) {
+	options, err := admin.ExternalOptions(l.settings)
+	if err != nil {
+		return nil, err
+	}
+	return nats.Connect(l.url, append(options, nats.Name("robustgd HTTP login"), nats.UserInfo(user, password), nats.NoReconnect(),
+		nats.Timeout(transport.ConnectTimeout), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
+}
+
+// probe tries a subject. The server closes the connection of a user that it has lost, and reports a forbidden
+// subject before it answers the flush.
+func probe(nc *nats.Conn, subject string) error {
+	return errors.Join(nc.PublishMsg(natsbus.Probe(subject)), nc.FlushTimeout(transport.ConnectTimeout), nc.LastError())
+}
+
+// remember notes how a login went, and reports whether it keeps the connection.
+func (l *logins) remember(who login, nc *nats.Conn, allowed bool) (keeps bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !allowed {
+		delete(l.known, who)
+		return false
+	}
+	if len(l.known) == maxKnownLogins {
+		clear(l.known)
+	}
+	l.known[who] = true
+	if _, has := l.kept[who]; has || len(l.kept) == MaxKeptLogins {
+		return false
+	}
+	l.kept[who] = keptConn{nc, time.AfterFunc(keptFor, func() { l.drop(who, nc) })}
+	return true
+}
+
+func (l *logins) drop(who login, nc *nats.Conn) {
+	nc.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if kept := l.kept[who]; kept.Conn == nc {
+		kept.idle.Stop()
+		delete(l.kept, who)
+	}
+}
+
+// Stop closes the connections.
+func (l *logins) Stop() {
+	l.mu.Lock()
+	all := maps.Clone(l.kept)
+	l.mu.Unlock()
+	for who, kept := range all {
+		l.drop(who, kept.Conn)
+	}
 }

@@ -64,7 +64,8 @@ func TestBehindNginx(t *testing.T) {
 	next.body = append(next.body[:1000], a.do("params?round=2", nil, "Range", "bytes=1000-").body...)
 	next.expectParams(2, -2)
 	a.do("grad", whole(0, size, 1)).expect(409, refusal.Stale)
-	if r := a.do("../../metrics", nil); r.StatusCode != http.StatusNotFound {
-		t.Errorf("the metrics, which need no credential on loopback, answer %d through nginx", r.StatusCode)
+	a.HTTP = daemontest.BehindNginx(t, direct, strings.Replace(recipe(t, "nginx"), "location /v1/", "location /", 1))
+	if r := a.do("../../metrics", nil); r.StatusCode != http.StatusUnauthorized {
+		t.Errorf("the metrics answer a client with %d through nginx", r.StatusCode)
 	}
 }

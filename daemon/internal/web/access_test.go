@@ -137,3 +137,35 @@ func TestBeyondLoopback(t *testing.T) {
 		}
 	})
 }
+
+func TestAProxyOnLoopbackPublishesNothing(t *testing.T) {
+	const (
+		plain     = "proxy_pass http://127.0.0.1:9642;"
+		debian    = plain + "proxy_set_header Host $host; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;" // as in its proxy_params
+		keepAlive = plain + "proxy_http_version 1.1; proxy_set_header Connection '';"                                   // which leaves no mark
+	)
+	for _, c := range []struct {
+		key, proxy        string
+		direct, forwarded int
+	}{{"", plain, 200, 401}, {"", debian, 200, 401}, {"login = true\n", keepAlive, 401, 401}, {"login = false\n", plain, 200, 200}} {
+		d := daemontest.Start(t, onLoopback+c.key+model("m"))
+		nginx := daemontest.BehindNginx(t, site(d), "location / {"+c.proxy+"}")
+		monitor, device := d.Enrol("monitor", transport.RoleMonitor), d.Enrol("device", transport.RoleClient)
+		through := func(user transport.Credentials, path string) int {
+			return fetch(t, http.DefaultClient, nginx+path, func(r *http.Request) {
+				if r.Host = "localhost"; user.User != "" { // a visitor can send any Host
+					r.SetBasicAuth(user.User, user.Password)
+				}
+			}).status
+		}
+		for _, path := range append(guarded, "/clients.json?model=m") {
+			got := [...]int{get(t, d, path).status, through(transport.Credentials{}, path), through(device, path), through(monitor, path)}
+			if want := [...]int{c.direct, c.forwarded, c.forwarded, 200}; got != want {
+				t.Errorf("%s under %q and %q: directly, and for a stranger, a client and a monitor, got %v, want %v", path, c.key, c.proxy, got, want)
+			}
+		}
+		if probe, info := through(transport.Credentials{}, "/readyz"), through(device, "/v1/m/info"); probe != 200 || info != 200 {
+			t.Errorf("under %q and %q a probe gets %d, and a client %d", c.key, c.proxy, probe, info)
+		}
+	}
+}

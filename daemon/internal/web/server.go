@@ -15,13 +15,13 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 	"go.uber.org/zap"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/daemon/internal/runner"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
-	"github.com/robustgd/robustgd/transport"
 )
 
 const (
@@ -35,8 +35,6 @@ const (
 type Daemon interface {
 	Link() Link
 	Entrance() Entrance
-	// User returns the enrolment of a name. Only a public server asks.
-	User(name string) (transport.Enrolment, bool)
 }
 
 // Link is the state of the daemon's connections to NATS.
@@ -71,11 +69,13 @@ type Model interface {
 // Options configure a [Server].
 type Options struct {
 	Listen  string
-	Public  bool        // ask for a credential, in place of a Host header that names loopback
+	Login   config.Login
 	TLS     *tls.Config // nil for none
 	Version string
 	Daemon  Daemon
 	Models  func() []Model // those that the daemon runs now, by name
+	// Authorise is that of [httpapi.Users].
+	Authorise func(user, password, subject string) error
 	// Open says that clients need no credential that the daemon knows of, so that their Host header is checked too.
 	Open           bool
 	MaxConnections func() int
@@ -163,7 +163,7 @@ func (s *Server) Serve(ctx context.Context, clients http.Handler) {
 // withClients adds the clients' paths. Beside credentials they take any Host header, as a proxy may pass on its own.
 func (s *Server) withClients(clients http.Handler) http.Handler {
 	if s.options.Open {
-		clients = s.guard(clients)
+		clients = withPolicy(requireLoopbackHost(clients))
 	}
 	rest := s.handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -186,7 +186,10 @@ func (s *Server) handler() http.Handler {
 	all.Handle("GET /healthz", probe(s.health))
 	all.Handle("GET /readyz", probe(s.readiness))
 	all.Handle("/", s.authorise(guarded))
-	return s.guard(all)
+	if s.options.Login == config.LoginAlways {
+		return withPolicy(all)
+	}
+	return withPolicy(requireLoopbackHost(all))
 }
 
 // probe answers anyone, so its causes name no model.
