@@ -133,6 +133,7 @@ func TestOneBadClientCostsTheOthersNoGradient(t *testing.T) {
 	t.Parallel()
 	for name, a := range abuses() {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			d, rounds, _ := underAbuse(t, a)
 			if steps, lines := d.Status("m").Steps, strings.Count(d.Log.String(), "\n"); steps != rounds || lines > 30 {
 				t.Fatalf("%d steps in %d rounds, and %d lines in the log", steps, rounds, lines)

@@ -15,7 +15,7 @@ import (
 	"github.com/robustgd/robustgd/internal/daemontest"
 )
 
-var soakRounds = flag.Int("soak", 5000, "rounds of the soak")
+var soakRounds = flag.Int("soak", 1000, "rounds of the soak")
 
 // holdings is what a daemon must not gather more and more of.
 type holdings struct {

@@ -12,9 +12,8 @@ sed -E 's/127\.0\.0\.1:[0-9]+/127.0.0.1:0/' preset.toml |
 	awk -v rounds="${1:-60}" '{ print } /^\[model\.sensors\]/ { print "rounds = " rounds }' >robustgd.toml
 
 serve
-for n in $(seq -w 200); do
-	robustgd client add "sensor-$n" >"creds/sensor-$n.json"
-done
+seq -f 'sensor-%03g' 200 >devices.txt
+robustgd client add --from devices.txt --out creds >/dev/null
 background micropython "$here/main.py" creds/sensor-001.json 1
 for n in $(seq -w 2 199); do
 	background micropython "$here/main.py" "creds/sensor-$n.json" 1 >/dev/null

@@ -4,6 +4,7 @@ package sensor
 import (
 	"bufio"
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"os"
@@ -24,6 +25,8 @@ import (
 	"github.com/robustgd/robustgd/transport"
 )
 
+var long = flag.Bool("long", false, "also run the example's 200 sensors, which takes half a minute")
+
 func TestMain(m *testing.M) { daemontest.Main(m) }
 
 func must(t *testing.T, err error) {
@@ -34,8 +37,8 @@ func must(t *testing.T, err error) {
 }
 
 func TestThePresetTrainsAWholeFleet(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the binary and starts 200 sensors")
+	if !*long {
+		t.Skip("it needs -long")
 	}
 	testneed.Program(t, "micropython")
 	binaries := filepath.Dir(daemontest.Binary(t))

@@ -42,7 +42,7 @@ func Binary(t testing.TB) string {
 // Main runs a package's tests, and then removes what [Binary] built. Such tests mostly wait, so more of them run at
 // once than there are cores, unless -parallel says otherwise.
 func Main(m *testing.M) {
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "16")
 	m.Run()
 	_ = os.RemoveAll(binary.dir)
 }
