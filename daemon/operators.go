@@ -95,7 +95,6 @@ func (d *daemon) takeMessages(scope string) error {
 		}),
 		natsbus.ServeModel(d.link, scope, transport.History, func(r *runner.Runner, request admin.HistoryRequest) (any, error) {
 			if request.FromRound != nil {
-				r.SecureHistory()
 				return r.Rounds(*request.FromRound, request.MaxBytes/2)
 			}
 			return r.AlertsAfter(request.After, request.MaxBytes/2)

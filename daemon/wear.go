@@ -25,14 +25,11 @@ func DailyWrites(cfg *config.Config) int64 {
 	if cfg.JetStream || cfg.SyncAlways {
 		return 0
 	}
-	// Beyond the rate, a minute has one sync, and Linux writes the other two slots back every half minute,
-	// unless they are in memory. It does so sooner for a large state.
-	state, savesAMinute := StateBytes(cfg), int64(5)
+	// No minute goes without a sync. Linux adds a copy if an unsynced save stays the newest for half a minute,
+	// unless that is in memory.
+	state, copiesAMinute := StateBytes(cfg), int64(2)
 	if cfg.SparesFlash() && state <= store.MaxInMemory {
-		savesAMinute = 1
-	} else if state > 1<<20 {
-		savesAMinute = 10
+		copiesAMinute = 1
 	}
-	rest := cfg.DailyWrites / 5 // checkpoints, the history and the roster
-	return max(cfg.DailyWrites, savesAMinute*24*60*state) + rest
+	return cfg.DailyWrites + max(0, copiesAMinute*24*60*state-int64(store.SavesShare*float64(cfg.DailyWrites)))
 }

@@ -54,5 +54,5 @@ func measure(t testing.TB, p *daemontest.Process) usage {
 	must(t, err)
 	descriptors, err := proc.FileDescriptorsLen()
 	must(t, err)
-	return usage{rss: status.VmRSS, peakRSS: status.VmHWM, written: io.WriteBytes, descriptors: descriptors}
+	return usage{rss: status.VmRSS, peakRSS: status.VmHWM, written: io.WriteBytes - uint64(io.CancelledWriteBytes), descriptors: descriptors}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -57,18 +56,36 @@ func TestTheSensorsPresetSparesItsDiskAsCheckSays(t *testing.T) {
 	}
 	// The last rounds are in memory alone, and a kill loses none of them.
 	_ = process.End(syscall.SIGKILL)
-	if onDisk, _, err := store.Folder(d.Config.StateDir).Slots("m").Load(); err != nil || onDisk.Round >= 29 && time.Since(began) < store.SyncInterval {
-		t.Errorf("the disk has all the rounds, or none: %v", err)
+	if onDisk := roundOfACopy(t, d); onDisk >= 29 && time.Since(began) < store.SyncInterval {
+		t.Errorf("the disk has round %d", onDisk)
 	}
-	if d.Serve(); d.Status("m").Round != 30 {
+	if process = d.Serve(); d.Status("m").Round != 30 {
 		t.Errorf("round %d after a kill", d.Status("m").Round)
 	}
 	if size, estimate := stateSize(t, d), daemon.StateBytes(d.Config); size > estimate*11/10 || size < estimate/2 {
 		t.Errorf("the state has %d bytes, and check expects %d", size, estimate)
 	}
-	if out := d.Command("check"); !regexp.MustCompile(`Flash writes .* about \d+ MB a day at any pace`).MatchString(out) {
+	if out := d.Command("check"); !strings.Contains(out, "about 500 MB a day at any pace") {
 		t.Error(out)
 	}
+
+	// After a clean stop the folder alone has everything, as a replaced container needs.
+	p = dial(t, d)
+	for round := uint64(30); round < 40; round++ {
+		playSensors(t, p)
+		daemontest.Eventually(t, "the round closes", func() bool { return p.Params("m", "sensor-0").Round > round })
+	}
+	if must(t, process.End(syscall.SIGTERM)); roundOfACopy(t, d) != 40 {
+		t.Error("a clean stop left rounds in memory")
+	}
+}
+
+func roundOfACopy(t *testing.T, d *daemontest.Daemon) uint64 {
+	copied := t.TempDir()
+	must(t, os.CopyFS(copied, os.DirFS(d.Config.StateDir)))
+	snapshot, _, err := store.Folder(copied).Model("m").Load()
+	must(t, err)
+	return snapshot.Round
 }
 
 // BenchmarkSensorsWrites reports what the kernel sends to the disk for the preset's whole fleet, at several paces.

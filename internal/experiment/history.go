@@ -20,8 +20,10 @@ const (
 	// stretches bounds the equal runs of rounds into which the older rows fall. Each keeps two rows at most.
 	stretches = 256
 
-	// journalBytes bounds the rows that each save of the state carries.
+	// journalBytes is the size of a journal at which the whole history is due to be written.
 	journalBytes = 2048
+	// maxRepeats bounds the bytes by which repeated reports on the same rounds may lengthen a journal that is not written.
+	maxRepeats = 64 << 10
 	// The whole history is written once in writeInterval, after a burst of writeBurst.
 	writeInterval, writeBurst = 15 * time.Second, 24
 	// burstInterval spaces the writes of that burst. Each is synced, which takes as long as many small rounds.
@@ -39,6 +41,8 @@ type Row struct {
 	GradientNorm float64            `json:"gradient_norm"`
 	Metrics      map[string]float64 `json:"metrics,omitempty"`
 	Improved     bool               `cbor:"improved" json:"-"` // its model became the best
+
+	attached bool // the attachment has it as it is
 }
 
 // Moment is a Unix time in milliseconds.
@@ -58,14 +62,18 @@ func (m *Moment) UnmarshalText(text []byte) error {
 
 // History is an experiment's rounds, thinned to [MaxRows].
 //
-// All of it is an attachment, which is written seldom. The rows since then go with each save of the state, in a
-// journal, and so cost no write of their own. If rounds come too fast for the journal, it is thinned, and a kill loses detail.
+// All of it is an attachment, which is written seldom. What has changed since goes with each save of the state, in a
+// journal, and so costs no write of its own.
 type History struct {
-	id      int
-	rows    []Row // by rising round
-	journal store.Journal
-	bytes   int           // of the journal's rows
-	lossy   bool          // the journal has been thinned
+	id   int
+	rows []Row // by rising round
+
+	generation uint64
+	attached   []uint64 // the rounds that the attachment has,
+	dropped    []uint64 // and those of them that have been thinned out
+	changed    []byte   // the encoded rows that it lacks; a later one replaces an earlier
+	rewritten  int      // the length of that when it last had no such repeats
+
 	spacing time.Duration // in place of writeInterval, if it is longer
 	paidAt  time.Duration // when the writes so far will have been due, at one in each writeInterval
 	restsTo time.Duration // no write follows a save before then
@@ -74,20 +82,21 @@ type History struct {
 // LoadHistory returns the history that leads to a snapshot. If its attachment cannot be read, that error comes
 // with the rows that the snapshot itself has.
 func LoadHistory(m store.Model, s *store.Snapshot) (*History, error) {
-	h := &History{id: s.Experiment.ID(), journal: s.Experiment.Journal}
+	h, journal := &History{id: s.Experiment.ID()}, s.Experiment.Journal
 	whole, err := historyPart.read(m, h.id)
 	if whole != nil {
 		h.replay(whole.Experiment.Journal.Rows)
-		if generation := whole.Experiment.Journal.Generation; generation > h.journal.Generation {
-			h.journal = store.Journal{Generation: generation}
+		h.markAttached()
+		if generation := whole.Experiment.Journal.Generation; generation > journal.Generation {
+			journal = store.Journal{Generation: generation}
 		}
 	}
-	h.replay(h.journal.Rows)
-	for _, row := range h.journal.Rows {
-		h.bytes += len(row)
-	}
+	h.generation = journal.Generation
+	h.rows = slices.DeleteFunc(h.rows, func(r Row) bool { return slices.Contains(journal.Dropped, r.Round) })
+	h.replay(journal.Rows)
 	at, _ := h.find(s.Round + 1) // a power cut may have undone rounds
 	h.rows = h.rows[:at]
+	h.rewriteJournal()
 	return h, err
 }
 
@@ -95,11 +104,13 @@ func LoadHistory(m store.Model, s *store.Snapshot) (*History, error) {
 func NewHistory() *History { return &History{id: 1} }
 
 func (h *History) replay(encoded [][]byte) {
-	for _, data := range encoded {
+	for rest := slices.Concat(encoded...); len(rest) > 0; {
 		var row Row
-		if cbor.Unmarshal(data, &row) == nil { // it has passed a checksum
-			h.apply(row)
+		var err error
+		if rest, err = cbor.UnmarshalFirst(rest, &row); err != nil { // it has passed a checksum
+			return
 		}
+		h.apply(row)
 	}
 }
 
@@ -121,39 +132,51 @@ func (h *History) From(round uint64) []Row {
 	return slices.Clone(h.rows[at:])
 }
 
-// Put replaces the row of a round. One without metrics is a step's, and ends the history.
+// Put adds or replaces the row of a round.
 func (h *History) Put(row Row) {
-	h.apply(row)
-	if h.bytes >= journalBytes { // the write that was due has not come
-		rows := h.journal.Rows
-		h.journal.Rows, h.bytes, h.lossy = nil, 0, true
-		for i := 1; i < len(rows); i += 2 {
-			h.note(rows[i])
+	row.attached = false
+	if h.apply(row); len(h.rows) > MaxRows {
+		h.rows = thin(h.rows)
+		h.rewriteJournal()
+		return
+	}
+	if h.changed = appendRow(h.changed, row); len(h.changed) > 2*h.rewritten+maxRepeats {
+		h.rewriteJournal()
+	}
+}
+
+// rewriteJournal makes the shortest one that leads from the attachment to the rows.
+func (h *History) rewriteJournal() {
+	h.changed = h.changed[:0]
+	for _, row := range h.rows {
+		if !row.attached {
+			h.changed = appendRow(h.changed, row)
 		}
 	}
-	h.note(encode(row))
+	h.rewritten = len(h.changed)
+	h.dropped = slices.DeleteFunc(slices.Clone(h.attached), func(round uint64) bool {
+		row, kept := h.Row(round)
+		return kept && row.attached
+	})
 }
 
-func (h *History) note(encoded []byte) {
-	h.journal.Rows, h.bytes = append(h.journal.Rows, encoded), h.bytes+len(encoded)
+func (h *History) markAttached() {
+	h.attached = h.attached[:0]
+	for i, row := range h.rows {
+		h.rows[i].attached, h.attached = true, append(h.attached, row.Round)
+	}
 }
 
-func encode(row Row) []byte {
+func appendRow(encoded []byte, row Row) []byte {
 	data, _ := cbor.Marshal(row) // its type has a CBOR form
-	return data
+	return append(encoded, data...)
 }
 
 func (h *History) apply(row Row) {
-	switch at, found := h.find(row.Round); {
-	case row.Metrics == nil:
-		h.rows = append(h.rows[:at], row)
-	case found:
+	if at, found := h.find(row.Round); found {
 		h.rows[at] = row
-	default:
+	} else {
 		h.rows = slices.Insert(h.rows, at, row)
-	}
-	if len(h.rows) > MaxRows {
-		h.rows = thin(h.rows)
 	}
 }
 
@@ -190,25 +213,9 @@ func (r Row) overspent() float64 {
 	return 0
 }
 
-// Journal returns what the next save of the state must carry.
-func (h *History) Journal() store.Journal { return h.journal }
-
-// WriteIfDue follows a save of the state.
-func (h *History) WriteIfDue(m store.Model, now time.Duration) error {
-	if h.bytes < journalBytes && !h.lossy || now < h.restsTo {
-		return nil
-	}
-	h.restsTo = now + burstInterval
-	return h.writeWithin(writeBurst, m, now)
-}
-
-// Secure comes before the history is given to an operator, so that a kill does not take back what was shown.
-// It has a burst of its own.
-func (h *History) Secure(m store.Model, now time.Duration) error {
-	if !h.lossy {
-		return nil
-	}
-	return h.writeWithin(2*writeBurst, m, now)
+// Journal returns what the next save of the state must carry. It is valid until the history changes.
+func (h *History) Journal() store.Journal {
+	return store.Journal{Generation: h.generation, Rows: [][]byte{h.changed}, Dropped: h.dropped}
 }
 
 // Allow spaces the writes so that they take about 3 % of so many bytes a day.
@@ -217,33 +224,24 @@ func (h *History) Allow(daily int64) {
 	h.spacing = time.Duration(float64(24*time.Hour) * wholeBytes / (0.03 * float64(daily)))
 }
 
-func (h *History) writeWithin(burst int, m store.Model, now time.Duration) error {
+// WriteIfDue follows a save of the state.
+func (h *History) WriteIfDue(m store.Model, now time.Duration) error {
 	interval := max(writeInterval, h.spacing)
-	if h.paidAt-now >= time.Duration(burst)*interval {
+	if len(h.changed) < journalBytes || now < h.restsTo || h.paidAt-now >= writeBurst*interval {
 		return nil
 	}
-	h.paidAt = max(h.paidAt, now) + interval
-	return h.write(m)
-}
-
-// Complete follows the last save before a stop, and writes what the journal had no room for.
-func (h *History) Complete(m store.Model) error {
-	if !h.lossy {
-		return nil
-	}
-	return h.write(m)
-}
-
-func (h *History) write(m store.Model) error {
-	whole := &store.Snapshot{}
-	journal := &whole.Experiment.Journal
-	journal.Generation = h.journal.Generation + 1
+	h.restsTo, h.paidAt = now+burstInterval, max(h.paidAt, now)+interval
+	var encoded []byte
 	for _, row := range h.rows {
-		journal.Rows = append(journal.Rows, encode(row))
+		encoded = appendRow(encoded, row)
 	}
-	err := m.Attach(historyPart.of(h.id), whole)
-	if err == nil {
-		h.journal, h.bytes, h.lossy = store.Journal{Generation: journal.Generation}, 0, false
+	whole := &store.Snapshot{}
+	whole.Experiment.Journal = store.Journal{Generation: h.generation + 1, Rows: [][]byte{encoded}}
+	if err := m.Attach(historyPart.of(h.id), whole); err != nil {
+		return err
 	}
-	return err
+	h.generation++
+	h.markAttached()
+	h.rewriteJournal()
+	return nil
 }

@@ -34,8 +34,8 @@ func play(t *testing.T, rounds uint64, pace time.Duration) (*History, *countingS
 			row.Metrics, row.Improved = map[string]float64{"accuracy": 0.5}, round <= 1230
 			h.Put(row)
 		}
-		if err := h.WriteIfDue(m, time.Duration(round)*pace); err != nil || len(h.rows) > MaxRows || h.bytes > 2*journalBytes {
-			t.Fatalf("round %d: %d rows and a journal of %d bytes: %v", round, len(h.rows), h.bytes, err)
+		if err := h.WriteIfDue(m, time.Duration(round)*pace); err != nil || len(h.rows) > MaxRows || len(h.changed) > 100*MaxRows {
+			t.Fatalf("round %d: %d rows and a journal of %d bytes: %v", round, len(h.rows), len(h.changed), err)
 		}
 	}
 	return h, m
@@ -78,7 +78,18 @@ func TestAFastRunIsBoundedAndHidesNeitherAnEpisodeNorTheBest(t *testing.T) {
 			}
 		}
 	}
-	if err := h.Complete(m); err != nil || !reflect.DeepEqual(reload(t, h, m, rounds), h.rows) || len(h.From(rounds-RecentRows+1)) != RecentRows {
-		t.Errorf("a clean stop lost rows: %v", err)
+}
+
+func TestAKillLosesNothingOfAFastRun(t *testing.T) {
+	for _, rounds := range []uint64{100, 999, 1001, 1700, 40_000} {
+		h, m := play(t, rounds, time.Millisecond)
+		late, _ := h.Row(h.rows[3].Round)
+		late.Metrics = map[string]float64{"late": 1}
+		for range 5000 {
+			h.Put(late)
+		}
+		if !reflect.DeepEqual(reload(t, h, m, rounds), h.rows) || len(h.changed) > 200*MaxRows {
+			t.Errorf("after %d rounds the rows differ, or the journal has grown to %d bytes", rounds, len(h.changed))
+		}
 	}
 }

@@ -17,17 +17,14 @@ func (f files) checkpointPath(round uint64) string {
 	return filepath.Join(f.checkpointDir(), strconv.FormatUint(round, 10))
 }
 
-func (f files) Newest() Checkpoint { return f.latest().held }
-
 // Keep copies a slot as it is, so it needs no memory, and a checkpoint can stand in for a slot.
 func (f files) Keep() error {
-	from := f.latest()
-	slot, err := os.Open(from.path(from.newest))
+	slot, err := os.Open(f.newest.path)
 	if err != nil {
 		return err
 	}
 	defer slot.Close()
-	return install(f.checkpointPath(from.held.Round), bufio.NewReader(io.LimitReader(slot, from.held.Bytes)))
+	return install(f.checkpointPath(f.held.Round), bufio.NewReader(io.LimitReader(slot, f.held.Bytes)))
 }
 
 func (f files) Checkpoints() (all []Checkpoint, err error) {

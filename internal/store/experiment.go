@@ -30,5 +30,6 @@ type Score struct {
 // Journal holds encoded rows of the history. In a model's state they are those that its attachment lacks.
 type Journal struct {
 	Generation uint64   `cbor:"generation,omitempty"` // counts the writes of that attachment
-	Rows       [][]byte `cbor:"rows,omitempty"`
+	Rows       [][]byte `cbor:"rows,omitempty"`       // each a sequence of them
+	Dropped    []uint64 `cbor:"dropped,omitempty"`    // the rounds of that attachment that have been thinned out
 }

@@ -4,7 +4,8 @@
 //	admin.json              the credential with which commands reach that daemon
 //	authority.json, ca.pem  its certificate authority, once it has used TLS
 //	clients.jsonl           every change to the enrolments
-//	models/NAME/slot-0..2   the model's three latest snapshots
+//	models/NAME/slot-0..2   the model's three latest synced snapshots
+//	models/NAME/unsynced-*  any that followed them
 //	models/NAME/alerts*     its alert history
 //	models/NAME/roster      when each of its clients was last seen, and their rhythms
 //	models/NAME/revoked*    names that it must forget when it next starts
@@ -77,13 +78,12 @@ func (f Folder) Models() (names []string, err error) {
 }
 
 // Model implements [Store].
-func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name), &unsynced{}} }
+func (f Folder) Model(name string) Model { return files{f.Slots(name), f.History(name)} }
 
 // files is a [Model] in a [Folder].
 type files struct {
 	*Slots
-	history  History
-	unsynced *unsynced
+	history History
 }
 
 func (f files) Alerts() ([]Alert, error) { return f.history.Read() }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 )
 
 var powerCuts = flag.Int("powercuts", 2000, "crashes and power cuts to simulate")
@@ -23,6 +24,18 @@ type volatileDisk struct {
 
 func (d *volatileDisk) open(path string, _ int) (file, error) {
 	return &volatileFile{disk: d, path: path}, nil
+}
+
+// remove leaves the platter alone, so a power cut may bring the file back.
+func (d *volatileDisk) remove(path string) error {
+	if d.dead() {
+		return os.ErrClosed
+	}
+	if d.random.IntN(2) == 0 { // the kernel had written it back
+		d.platter[path] = d.cache[path]
+	}
+	d.cache[path] = nil
+	return nil
 }
 
 func (d *volatileDisk) dead() bool {
@@ -110,7 +123,7 @@ func TestCrashesAndPowerCutsLoseNoMoreThanPromised(t *testing.T) {
 	var promised, synced uint64
 	for life := range *powerCuts {
 		slots := folder.Slots("m")
-		slots.open, disk.stopIn = disk.open, disk.random.IntN(12)
+		slots.open, slots.remove, disk.stopIn = disk.open, disk.remove, disk.random.IntN(30)
 		got, _, err := slots.Load()
 		if err != nil || got.Round < promised || !slices.Equal(got.Vectors[ModelVector], snapshotAt(got.Round).Vectors[ModelVector]) {
 			t.Fatalf("life %d: wanted round %d or later, whole; got %v", life, promised, err)
@@ -119,6 +132,9 @@ func TestCrashesAndPowerCutsLoseNoMoreThanPromised(t *testing.T) {
 			promised, synced = got.Round, got.Round
 			for round := got.Round + 1; ; round++ {
 				sync := disk.random.IntN(5) == 0
+				if len(slots.unsynced) > 0 && disk.random.IntN(3) == 0 {
+					slots.unsynced[disk.random.IntN(len(slots.unsynced))].created = time.Time{}
+				}
 				if slots.Save(snapshotAt(round), func(int64) bool { return sync }) != nil {
 					break
 				}

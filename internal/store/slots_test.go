@@ -18,7 +18,7 @@ func snapshotAt(round uint64) *Snapshot {
 	return &Snapshot{Round: round, Vectors: map[string][]float64{ModelVector: model}}
 }
 
-func always(int64) bool { return true }
+func never(int64) bool { return false }
 
 // folderAtRound returns a state folder whose model "m" has been saved at each round up to this one.
 func folderAtRound(t testing.TB, round uint64) (Folder, *Slots) {
@@ -64,7 +64,7 @@ func TestStatesOfEverySizeFollowEachOther(t *testing.T) {
 
 func TestAnyDamageToTheNewestCopyFallsBackLoudly(t *testing.T) {
 	folder, slots := folderAtRound(t, 7)
-	path := slots.path(slots.newest)
+	path := slots.newest.path
 	whole, err := os.ReadFile(path)
 	check(t, err)
 	damaged := [][]byte{nil, whole[:10], whole[:len(whole)-1]}
@@ -86,7 +86,7 @@ func TestANewHeaderOnAnOldBodyIsDamage(t *testing.T) {
 	folder, slots := folderAtRound(t, 7)
 	next, err := snapshotAt(5).Encode(99) // as long as the oldest copy
 	check(t, err)
-	rewrite(t, slots.path((slots.newest+1)%slotCount), func(data []byte) []byte { return slices.Concat(next.parts[0], data[headerSize:]) })
+	rewrite(t, slices.MinFunc(slots.synced[:], bySequence).path, func(data []byte) []byte { return slices.Concat(next.parts[0], data[headerSize:]) })
 	if got, damage, err := folder.Slots("m").Load(); err != nil || got.Round != 7 || len(damage) != 1 {
 		t.Fatalf("%+v, damage %q, %v", got, damage, err)
 	}
@@ -106,7 +106,7 @@ func TestAModelWithNoWholeCopyIsNotStartedAfresh(t *testing.T) {
 
 func TestANewerFormatIsNotFallenBackFrom(t *testing.T) {
 	folder, slots := folderAtRound(t, 2)
-	rewrite(t, slots.path(slots.newest), func(data []byte) []byte {
+	rewrite(t, slots.newest.path, func(data []byte) []byte {
 		binary.LittleEndian.PutUint32(data[4:], Format+1)
 		binary.LittleEndian.PutUint32(data[32:], crc32.ChecksumIEEE(data[:32]))
 		return data

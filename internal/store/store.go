@@ -58,7 +58,7 @@ type Model interface {
 // Overwrite syncs a snapshot into every copy of the state, so that none from before can be fallen back on.
 func Overwrite(m Model, snapshot *Snapshot) error {
 	for range slotCount {
-		if err := m.Save(snapshot, func(int64) bool { return true }); err != nil {
+		if err := m.Save(snapshot, always); err != nil {
 			return err
 		}
 	}

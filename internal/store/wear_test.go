@@ -14,8 +14,9 @@ func TestSyncsFollowTheRateOfWrites(t *testing.T) {
 	}{
 		{"a gateway", 8 << 10, time.Second, 3600, 3600},
 		{"a learning server", 30 << 20, 5 * time.Minute, 12, 12},
-		{"just under the rate", 8 << 10, 72 * time.Millisecond, 50000, 50000},
-		{"a fast small model", 8 << 10, time.Millisecond, 60, 100},
+		{"just under the rate", 8 << 10, 90 * time.Millisecond, 40000, 40000},
+		{"a fast small model", 8 << 10, time.Millisecond, 3600, 3650},
+		{"a fast middling model", 230 << 10, 10 * time.Millisecond, 350, 360},
 		{"a fast large model", 8 << 20, 100 * time.Millisecond, 60, 61},
 	} {
 		wear, syncs := Wear{}, 0

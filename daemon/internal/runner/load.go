@@ -35,6 +35,7 @@ func Load(cfg *config.Config, m config.Model, stored store.Model, log *zap.Logge
 	if err != nil {
 		return nil, fmt.Errorf("model %s: %w", m.Name, err)
 	}
+	r.history.Allow(dailyWrites(cfg))
 	r.meter.totals.Applied = r.model.Learner().Vitals().Steps
 	return r, nil
 }

@@ -296,11 +296,7 @@ func (r *Runner) stop() error {
 func (r *Runner) finalSave() error {
 	r.saver.mustSync = true
 	r.saveRoster(true)
-	err := r.store(round.MaxKnownClients)
-	if err == nil {
-		r.noteHistoryFailure(r.history.Complete(r.saver.store))
-	}
-	return err
+	return r.store(round.MaxKnownClients)
 }
 
 // ErrStopped answers a request that arrives after the loop has ended.

@@ -97,8 +97,3 @@ func (r *Runner) store(clients int) error {
 	r.outbox.saved(fresh)
 	return nil
 }
-
-// SecureHistory stores what a kill would otherwise take from the history of rounds, if the disk can bear it.
-func (r *Runner) SecureHistory() {
-	r.noteHistoryFailure(r.onLoop(func() error { return r.history.Secure(r.saver.store, r.now()) }))
-}
