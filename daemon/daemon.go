@@ -113,6 +113,7 @@ func (d *daemon) begin(ctx context.Context) error {
 	if err := errors.Join(
 		d.link.Listen(natsbus.WholeDaemon, transport.Get), d.link.Listen(natsbus.WholeDaemon, transport.Info),
 		d.link.Listen(natsbus.WholeDaemon, transport.Model), d.link.Listen(natsbus.WholeDaemon, transport.Report),
+		d.link.Listen(natsbus.WholeDaemon, transport.Cohort),
 		d.link.MakeRoom(natsbus.WholeDaemon, d.cfg.Load().Models...), d.serveOperators(),
 	); err != nil {
 		return fmt.Errorf("subscribing: %w", err)

@@ -3,6 +3,7 @@ package modelfile
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/robustgd/robustgd/internal/limits"
 )
@@ -22,6 +23,8 @@ type Layout struct {
 	Tensors  []Tensor          `cbor:"tensors" json:"tensors"` // the float tensors, in vector order, which is by name
 	Kept     []KeptTensor      `cbor:"kept,omitempty" json:"kept,omitempty"`
 	Metadata map[string]string `cbor:"metadata,omitempty" json:"metadata,omitempty"`
+	// KeptUpstream stands for Kept on a gateway, which knows only the [Layout.Checksums].
+	KeptUpstream map[string]uint32 `cbor:"kept_upstream,omitempty" json:"kept_upstream,omitempty"`
 }
 
 // Tensor is a stretch of the trained vector, in row-major order.
@@ -38,6 +41,18 @@ type KeptTensor struct {
 	Shape []int  `cbor:"shape" json:"shape"`
 	Type  string `cbor:"type" json:"type"` // bool, or int8 to uint64
 	Data  []byte `cbor:"data" json:"data"` // little-endian
+}
+
+// Checksums returns the CRC-32 of each integer or boolean tensor, by which a client knows that its own are the same.
+func (l Layout) Checksums() map[string]uint32 {
+	if len(l.Kept) == 0 {
+		return l.KeptUpstream
+	}
+	sums := make(map[string]uint32, len(l.Kept))
+	for _, kept := range l.Kept {
+		sums[kept.Name] = crc32.ChecksumIEEE(kept.Data)
+	}
+	return sums
 }
 
 // Flat is the layout of a model that has only a size.

@@ -126,6 +126,7 @@ type ModelInfo struct {
 	State        string   `json:"state"`
 	Have         int      `json:"have"`
 	Need         int      `json:"need"`
+	Clients      int      `json:"clients"` // the gradients in a full round
 	// Answered is true if the open round holds a gradient from the client that asked.
 	Answered bool `json:"answered"`
 	// Lineage changes whenever a round's number may come to stand for other parameters, as at each start.
@@ -135,6 +136,8 @@ type ModelInfo struct {
 	// Compression names the codec for gradients, if there is one. Exact lists the values that it must leave alone.
 	Compression string      `json:"compression,omitzero"`
 	Exact       []codec.Run `json:"exact,omitzero"`
+	// Checksums has the CRC-32 of each integer or boolean tensor. Those do not travel, so every client needs the same already.
+	Checksums map[string]uint32 `json:"checksums,omitempty"`
 }
 
 // Tensor places one named array of the model in its flat vector.

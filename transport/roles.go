@@ -82,7 +82,10 @@ func (e Enrolment) Permissions(references map[string]string) Permissions {
 		p.Publish = append(p.Publish, Get.ClientSubject(m, speaksFor), Info.ClientSubject(m, speaksFor))
 		p.Subscribe = append(p.Subscribe, Params.Subject(m), ParamsJSON.Subject(m), ParamsDiff.Subject(m), Reply.ClientSubject(m, speaksFor))
 		switch e.Role {
-		case RoleClient, RoleRelay:
+		case RoleRelay:
+			p.Publish = append(p.Publish, Cohort.ClientSubject(m, e.Name))
+			fallthrough
+		case RoleClient:
 			p.Publish = append(p.Publish, Grad.ClientSubject(m, speaksFor))
 		case RoleAdmin:
 			p.Publish = append(p.Publish, Export.Subject(m), Control.Subject(m))
@@ -126,6 +129,7 @@ func DaemonPermissions(commandUser string) Permissions {
 	return Permissions{
 		Publish: slices.Concat(Announcements(), requests, []string{InboxPrefix(">")}),
 		Subscribe: append(requests, Grad.ClientSubject("*", "*"), Get.ClientSubject("*", "*"), Info.ClientSubject("*", "*"),
-			Model.ClientSubject("*", "*"), Report.ClientSubject("*", "*"), Alerts.Subject("*"), InboxPrefix(commandUser)+".>"),
+			Model.ClientSubject("*", "*"), Report.ClientSubject("*", "*"), Cohort.ClientSubject("*", "*"),
+			Alerts.Subject("*"), InboxPrefix(commandUser)+".>"),
 	}
 }

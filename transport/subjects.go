@@ -22,6 +22,8 @@ const (
 
 	Model  Kind = "model" // an evaluator's Get, for the model itself
 	Report Kind = "report"
+
+	Cohort Kind = "cohort" // a relay names its clients in the open round
 )
 
 // Subjects of these kinds concern the whole model.

@@ -51,6 +51,9 @@ func (c *Collector) Reject(name string, offset int, why *refusal.Error) Outcome 
 func (c *Collector) extend(now time.Duration, cl *client, p Piece) Outcome {
 	t := &cl.transfer
 	t.add(now, p)
+	if c.cohort.awaits(cl) {
+		c.cohort.movedAt = now
+	}
 	if t.received < p.Total {
 		cl.traffic.advance(now, t.round, p.Total+t.received)
 		c.sight(cl, c.clock.openedAt)
@@ -77,6 +80,9 @@ func (c *Collector) refuse(cl *client, offset int, why *refusal.Error) Outcome {
 		out.Offence = offset == 0 || t != nil
 		c.slots.abandon(cl)
 		c.noteFaulty(cl)
+		c.excuse(cl)
+	case why.Code == refusal.Quarantined:
+		c.excuse(cl)
 	case t != nil:
 		out.Received = t.received
 	}

@@ -27,6 +27,7 @@ type Collector struct {
 	awaitEveryone bool // nothing is known of the fleet in the first round after a start
 	sighted       map[*client]struct{}
 	awaited       map[*client]struct{}
+	cohort        cohort
 	clock         roundClock
 
 	stalled bool
@@ -56,6 +57,7 @@ func NewCollector(s Settings) *Collector {
 		faulty:   map[*client]struct{}{},
 		ignored:  map[*client]report{},
 		awaited:  map[*client]struct{}{},
+		cohort:   cohort{due: map[*client]struct{}{}},
 	}
 }
 
@@ -153,6 +155,7 @@ func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	cl.holding, cl.heldRound = true, g.Round
 	c.sight(cl, c.clock.openedAt)
 	delete(c.awaited, cl)
+	delete(c.cohort.due, cl)
 	delete(c.faulty, cl)
 	cl.answered(now, c.clock.reached)
 	c.noteCounted(cl)
@@ -237,7 +240,7 @@ func (c *Collector) know(name string) *client {
 	return cl
 }
 
-// inUse reports whether forgetting a client would lose its unfinished gradient, or leave its alert uncleared.
+// inUse reports whether forgetting a client would lose its unfinished or announced gradient, or leave its alert uncleared.
 func (c *Collector) inUse(cl *client) bool {
-	return c.ignored[cl] != 0 || c.slots.transfers[cl] != nil || c.slots.lent[cl] != nil
+	return c.ignored[cl] != 0 || c.slots.transfers[cl] != nil || c.slots.lent[cl] != nil || c.cohort.awaits(cl)
 }

@@ -50,14 +50,19 @@ func (c *Collector) checkQuorum(now time.Duration) {
 		c.noteResumed()
 	}
 	c.clock.reached = reached
-	if !c.running() || !reached || (c.settings.Reference != "" && !c.hasReference) {
-		return
-	}
-	everyoneIn := len(c.awaited) == 0 &&
-		(!c.awaitEveryone || c.have() >= c.settings.Clients-len(c.gate.Quarantined))
-	if everyoneIn || c.have() == c.settings.Clients {
+	if c.running() && reached && c.complete() {
 		c.close(now)
 	}
+}
+
+// complete reports whether the round has its reference, and is full or misses nobody.
+func (c *Collector) complete() bool {
+	if c.settings.Reference != "" && !c.hasReference {
+		return false
+	}
+	everyoneIn := len(c.awaited) == 0 && len(c.cohort.due) == 0 &&
+		(!c.awaitEveryone || c.have() >= c.settings.Clients-len(c.gate.Quarantined))
+	return everyoneIn || c.have() == c.settings.Clients
 }
 
 func (c *Collector) noteStalled(now time.Duration) {

@@ -19,6 +19,7 @@ type client struct {
 	place  *list.Element // in the roster's members or strangers
 	index  int           // in its all
 	member bool
+	relay  string // that last named it in a cohort
 
 	accepted  uint64
 	refused   map[refusal.Code]uint64

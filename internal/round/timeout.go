@@ -83,8 +83,10 @@ func (c *Collector) roundDeadline() time.Duration {
 	switch {
 	case !c.running():
 		return Never
+	case c.clock.reached && c.complete(): // the last client of a cohort was refused
+		return c.clock.openedAt
 	case c.clock.reached:
-		return c.closesAt()
+		return max(c.closesAt(), c.cohort.holdsUntil())
 	case c.have() >= c.need(): // a client has turned out to be faulty
 		return c.clock.openedAt
 	default:

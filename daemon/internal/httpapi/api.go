@@ -88,6 +88,7 @@ func Handler(o Options) http.Handler {
 	mux.Handle("POST /v1/{model}/grad", a.route(transport.Grad, (*request).gradient))
 	mux.Handle("GET /v1/{model}/model", a.route(transport.Model, (*request).params))
 	mux.Handle("POST /v1/{model}/report", a.route(transport.Report, (*request).report))
+	mux.Handle("POST /v1/{model}/cohort", a.route(transport.Cohort, (*request).cohort))
 	// An anonymous daemon must not take a gradient from a web page.
 	return http.NewCrossOriginProtection().Handler(mux)
 }

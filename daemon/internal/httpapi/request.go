@@ -48,7 +48,7 @@ func newRequest(a *api, w http.ResponseWriter, r *http.Request, kind transport.K
 
 // authorise answers the request itself unless it may go on.
 func (q *request) authorise() bool {
-	named := transport.ValidName(q.key.model) && (transport.ValidName(q.key.name) || q.key.name == "" && q.kind != transport.Grad)
+	named := transport.ValidName(q.key.model) && (transport.ValidName(q.key.name) || q.key.name == "" && q.kind != transport.Grad && q.kind != transport.Cohort)
 	subject := q.kind.ClientSubject("-", "-") // which is enough to try the password
 	if named {
 		subject = q.kind.ClientSubject(q.key.model, cmp.Or(q.key.name, "-"))

@@ -32,7 +32,7 @@ func (m *Model) Throttle(now time.Duration, client string) (why *refusal.Error, 
 
 // Handle takes a message. One that must wait for a step is answered later, in an [Output].
 func (m *Model) Handle(now time.Duration, msg Message) Reply {
-	msg.Observer = msg.Observer || msg.Get.Observe
+	msg.Observer = msg.Observer || msg.Get.Observe || msg.Kind == transport.Cohort
 	if !msg.Observer {
 		m.collector.Heard(now, msg.At, msg.Client)
 	}
@@ -89,6 +89,8 @@ func (m *Model) answer(now time.Duration, msg Message) (reply Reply) {
 	case msg.Kind == transport.Model:
 		reply = m.lend(msg)
 		cost += 4 * reply.Get.Count
+	case msg.Kind == transport.Cohort:
+		reply = m.expect(now, msg)
 	case msg.Kind == transport.Get:
 		reply = m.get(now, msg)
 		cost += 4 * reply.Get.Count
@@ -130,6 +132,23 @@ func (m *Model) offer(now time.Duration, msg Message) Reply {
 		return reply
 	}
 	return m.acknowledge(msg, m.collector.Offer(now, piece))
+}
+
+// expect passes a relay's cohort to the round.
+func (m *Model) expect(now time.Duration, msg Message) Reply {
+	number, why := m.locate(transport.GetRequest{Round: msg.Cohort.Round, Lineage: msg.Cohort.Lineage})
+	switch {
+	case why != nil:
+	case number < m.shown.round:
+		why = refusal.New(refusal.Stale, "the cohort is for round %d, but round %d is open", number, m.shown.round)
+	default:
+		why = m.collector.Expect(now, msg.Client, msg.Cohort.Clients)
+		m.noteClosed()
+	}
+	if why != nil {
+		return m.refuse(msg, why)
+	}
+	return Reply{To: msg.From, Answer: transport.Answer{OK: true, Round: number}}
 }
 
 func pieceOf(msg Message) round.Piece {

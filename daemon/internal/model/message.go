@@ -10,7 +10,7 @@ import (
 
 // Message is what a client sent, as an adapter has parsed it.
 type Message struct {
-	Kind   transport.Kind // Grad, Get, Info, Model or Report
+	Kind   transport.Kind // Grad, Get, Info, Model, Report or Cohort
 	Client string
 	From   Sender
 	At     time.Time // by the wall clock, which is only reported
@@ -19,6 +19,7 @@ type Message struct {
 	Frame   transport.Frame      // of a Grad; its values are not used after Handle returns
 	Get     transport.GetRequest // with a Count of at least 1
 	Report  transport.Figures
+	Cohort  transport.CohortList
 	Refusal *refusal.Error // why it could not be parsed, or was not
 
 	Observer bool // the sender only reads, so it is no part of the fleet and no round waits for it

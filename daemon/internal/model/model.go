@@ -98,6 +98,7 @@ type shown struct {
 	lineageTag       uint32
 	paused, finished bool
 	tensors          []transport.Tensor
+	checksums        map[string]uint32
 	compression      string      // it changes only with the lineage
 	exact            []codec.Run // the running statistics
 }
@@ -147,6 +148,7 @@ func (m *Model) resume(from Origin) error {
 
 func (m *Model) setLayout(layout modelfile.Layout) {
 	m.layout, m.shown.tensors, m.shown.exact = layout, nil, nil
+	m.shown.checksums = layout.Checksums()
 	averaged := layout.Statistics()
 	for _, t := range layout.Tensors {
 		m.shown.tensors = append(m.shown.tensors, transport.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset, Statistic: averaged[t.Name]})

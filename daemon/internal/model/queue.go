@@ -27,7 +27,8 @@ func queuedBytes(msg Message) int {
 	if msg.Returns { // its values are in their slot
 		return messageCost
 	}
-	return messageCost + 4*len(msg.Frame.Values)
+	const longestName = 64
+	return messageCost + 4*len(msg.Frame.Values) + longestName*len(msg.Cohort.Clients)
 }
 
 func (q *queue) empty() bool { return len(q.messages) == 0 }

@@ -32,7 +32,8 @@ func (m *Model) info(now time.Duration, client string) *transport.ModelInfo {
 	info := &transport.ModelInfo{
 		Size: m.config.Size, Tensors: m.shown.tensors, Round: m.shown.round, Lineage: m.shown.lineage,
 		MaxStaleness: m.config.Plan.Round.MaxStaleness,
-		State:        m.state(p), Have: p.Have, Need: p.Need, Answered: m.collector.Holds(client),
+		State:        m.state(p), Have: p.Have, Need: p.Need, Clients: p.Full, Answered: m.collector.Holds(client),
+		Checksums: m.shown.checksums,
 	}
 	if m.shown.compression != "" {
 		info.Compression, info.Exact = m.shown.compression, m.shown.exact

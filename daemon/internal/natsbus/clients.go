@@ -57,6 +57,8 @@ func (l *Link) pass(r *runner.Runner, msg model.Message, data []byte) (flooding 
 		msg.Report, msg.Refusal = transport.ParseFigures(data)
 		r.Report(msg)
 		return false
+	case msg.Kind == transport.Cohort:
+		msg.Cohort, msg.Refusal = transport.ParseCohortList(data)
 	case msg.Kind == transport.Info:
 	case l.server.Congested():
 		msg.Refusal = refusal.New(refusal.Busy, "too many clients have yet to read the parameters that they asked for; try again")

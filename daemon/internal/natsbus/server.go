@@ -88,7 +88,7 @@ func (e Existing) payload(limit int64) int64 { return e.Settings.Payload(limit) 
 
 func (Existing) listen(l *Link, scope string, kind transport.Kind, handle clientHandler) error {
 	lane := kind
-	if kind == transport.Model || kind == transport.Report { // too few to need their own
+	if kind == transport.Model || kind == transport.Report || kind == transport.Cohort { // too few to need their own
 		lane = transport.Get
 	}
 	if l.lanes[lane] == nil {

@@ -125,7 +125,7 @@ func (u *Uplink) describe(ctx context.Context, c *client.Client) (*modelfile.Lay
 	if info.Size != u.size {
 		return nil, fmt.Errorf("the upstream's model %s has %d values, but this gateway's size is %d", u.settings.Model, info.Size, u.size)
 	}
-	var layout modelfile.Layout
+	layout := modelfile.Layout{KeptUpstream: info.Checksums}
 	statistics := make(map[string]bool)
 	for _, t := range info.Tensors {
 		layout.Tensors = append(layout.Tensors, modelfile.Tensor{Name: t.Name, Shape: t.Shape, Offset: t.Offset, Type: "float32"})
