@@ -1,5 +1,6 @@
 """The strategy, with ClientApps called in this process. test_examples.py runs it under a real SuperLink."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -64,14 +65,14 @@ def relay(serve, tmp_path):
 
     def start(**settings):
         save(initial(), tmp_path / "start.safetensors")
-        daemon = serve(init=tmp_path / "start.safetensors", **{"timeout": "1s"} | settings)
+        daemon = serve(init=tmp_path / "start.safetensors", **{"timeout": "1h"} | settings)
         return daemon, RobustGD("m", daemon.enrol("flower", "--role", "relay"))
 
     return start
 
 
 def test_with_honest_nodes_it_is_fedavg(relay):
-    daemon, strategy = relay(clients=3, timeout="1h")
+    daemon, strategy = relay(clients=3)
     grid = LocalGrid([node(1.0), node(2.0), node(6.0)])
     ours, theirs = (each.start(grid, initial(), num_rounds=3) for each in (strategy, FedAvg()))
     assert list(ours.arrays) == ["w", "count", "b"]
@@ -177,18 +178,57 @@ def test_a_node_with_no_examples_counts_for_almost_nothing(relay):
     np.testing.assert_allclose(result.arrays["w"].numpy(), 0.999, rtol=1e-5)
 
 
-def test_too_few_updates_make_no_step(relay, caplog):
-    _, strategy = relay(clients=5, min_clients=5)
-    result = strategy.start(LocalGrid([node(), node(), node()]), initial(), num_rounds=2)
+def test_too_few_valid_updates_make_no_step(relay, caplog):
+    _, strategy = relay(clients=3, min_clients=3)
+    result = strategy.start(LocalGrid([node(), node(), node(math.nan)]), initial(), num_rounds=2)
     assert not result.arrays["w"].numpy().any()
-    assert "3 of 5" in caplog.text
-    assert caplog.text.count("took no step from 3 valid updates. Sample more nodes") == 2
+    assert caplog.text.count("took no step from 2 valid updates") == 2
 
 
-def test_more_nodes_than_the_daemon_takes_is_explained(relay, caplog):
-    _, strategy = relay(clients=2, min_clients=2)
-    strategy.start(LocalGrid([node(), node(), node()]), initial(), num_rounds=1)
-    assert "Set the daemon's `clients` to at least 3" in caplog.text
+def test_it_waits_for_the_nodes_that_a_round_needs(relay):
+    _, strategy = relay(clients=3, min_clients=3)
+    grid, looks = LocalGrid([node(1.0), node(2.0), node(6.0)]), itertools.count()
+    grid.get_node_ids = lambda: list(grid.apps)[: 2 if next(looks) < 2 else 3]
+    assert set(strategy.start(grid, initial(), num_rounds=1).arrays["w"].numpy().flat) == {3}
+
+
+def test_every_node_that_trains_counts_when_there_are_more_than_clients(relay, caplog):
+    daemon, strategy = relay(clients=3)
+    strategy.fraction_evaluate, trained = 0, []
+    grid = LocalGrid([node(3.0 * i, spoil=lambda arrays, i=i: trained.append(i) or arrays) for i in range(4)])
+    result = strategy.start(grid, initial(), num_rounds=20)
+    assert set(result.arrays["w"].numpy().flat) == {sum(trained)}
+    assert {name: c["accepted"] for name, c in daemon.status()["clients"].items()} == {
+        f"node-{10 + i}": trained.count(i) for i in range(4)
+    }
+    assert "4 nodes take turns" in caplog.text
+
+
+def test_asking_for_more_nodes_than_clients_is_refused_before_any_trains(relay):
+    _, strategy = relay(clients=3)
+    strategy.min_train_nodes = 4
+    with pytest.raises(robustgd.Error, match="min_train_nodes is 4, but a round of 'm' takes 3"):
+        strategy.start(LocalGrid([None] * 4), initial())
+
+
+def test_no_round_waits_for_a_node_that_has_left_or_failed(relay):
+    _, strategy = relay(clients=8, tolerate=1, min_clients=3)
+    grid = LocalGrid([node(), node(), node(), node(5.0), node(math.nan)])
+
+    def leave_after_round_one(number, arrays):
+        if number == 1:
+            del grid.apps[13]
+
+    result = strategy.start(grid, initial(), num_rounds=2, evaluate_fn=leave_after_round_one)
+    assert set(result.arrays["w"].numpy().flat) == {2 + 1}
+
+
+def test_integers_that_are_not_those_of_init_are_refused(relay):
+    _, strategy = relay(clients=2)
+    arrays = initial()
+    arrays["count"] = Array(np.asarray(7))
+    with pytest.raises(robustgd.LayoutError, match="'count' in initial_arrays differs"):
+        strategy.start(LocalGrid([None, None]), arrays)
 
 
 def test_a_node_that_joins_later_is_used_at_once(relay):
@@ -219,7 +259,7 @@ def test_an_app_with_other_arrays_is_told_which(relay):
 
 
 def test_client_credentials_are_not_enough(relay):
-    daemon, _ = relay()
+    daemon, _ = relay(clients=2)
     with pytest.raises(robustgd.AccessError, match="--role"):
         RobustGD("m", daemon.enrol("a")).start(LocalGrid([node(), node()]), initial())
 

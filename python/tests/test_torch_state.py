@@ -133,20 +133,17 @@ def test_spectral_norm_is_known_in_a_plain_file(serve_model, join, kind, vectors
     assert [tensor.name for tensor in layout if tensor.statistic] == vectors
 
 
-def test_a_buffer_that_init_does_not_mark_still_moves_until_a_new_init_marks_it(serve_model, join, caplog, tmp_path):
+def test_a_buffer_that_init_does_not_mark_is_refused_until_a_new_init_marks_it(serve_model, join, tmp_path):
     model = Holder(torch.zeros(()), lambda held: held + 1)
     daemon = serve_model(model, plain_file, rounds=2, optimizer=PLAIN_STEP | {"eta": STEP})
-    train(client := join(daemon), model)
-    assert client.latest().tensors["held"] == pytest.approx(2 * STEP)
-    assert ["'held'" in message and "robustgd.torch.save" in message for message in caplog.messages] == [True]
+    with pytest.raises(robustgd.LayoutError, match=r"'held': the model changes this.*robustgd\.torch\.save"):
+        train(join(daemon), model)
 
     daemon.kill()
     save(model, tmp_path / "start.safetensors")
-    daemon.model["rounds"] = 3
     daemon.start()
     train(client := join(daemon, "b"), model)
-    assert client.latest().tensors["held"] == pytest.approx(2 * STEP + 1)
-    assert [tensor.name for tensor in client.latest().layout if tensor.statistic] == ["held"]
+    assert client.latest().tensors["held"] == 2, "the stored model is kept, and the change counts in full"
 
 
 @pytest.mark.parametrize(
@@ -169,6 +166,29 @@ def test_what_cannot_be_averaged_is_named_once_unless_declared(serve_model, join
     train(join(serve_model(model, rounds=3)), model)
     assert not torch.equal(model.bias, start)
     assert [message.split(":")[0] for message in caplog.messages] == ([] if declared else [repr(name)])
+
+
+@pytest.mark.parametrize("values", [torch.arange(6).reshape(2, 3).T, torch.tensor([True, False, False])])
+@pytest.mark.parametrize("write", [save, plain_file, lambda model, path: save(model, path, frozen=False)])
+def test_a_site_with_another_permutation_or_mask_is_refused(serve_model, join, tmp_path, values, write):
+    r = join(serve_model(Holder(values.contiguous()), write)).latest()
+    load(r, Holder(values))
+    other, personal = Holder(values.flip(0)), Holder(values.flip(0))
+    with pytest.raises(robustgd.LayoutError, match=r"'held': this differs.*load_file"):
+        load(r, other)
+    load_file(tmp_path / "start.safetensors", other)
+    load(r, other)
+    assert torch.equal(other.held, values)
+    keep_local(personal, "held")
+    load(r, personal)
+    assert torch.equal(personal.held, values.flip(0))
+
+
+def test_batch_norms_counter_may_differ(serve_model, join):
+    start, model = two_layers(), two_layers()
+    model(X)
+    load(join(serve_model(start)).latest(), model)
+    assert torch.equal(model[0].weight, start[0].weight)
 
 
 def test_an_infinite_buffer_that_changes_is_refused(serve_model, join):

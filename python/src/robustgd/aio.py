@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from functools import partial
-from typing import Any, Self, SupportsFloat, SupportsIndex
+from typing import Any, Self
 
 from .credentials import Source
-from .errors import Closed
 from .evaluator import session_for
-from .parameters import Gradient, Parameters, Round
+from .parameters import Parameters, Round
 from .remote import Remote
 from .session import Turn, no_answer
 
@@ -55,21 +54,12 @@ class AsyncClient:
             turn = await session.next_turn(again=True)
             while turn:
                 p = turn.parameters
-                send, report = partial(self._send, turn), partial(session.report, turn)
-                yield Round(p.number, p.params, p.layout, send, partial(self._retry, turn), report)
+                send, report = partial(session.send, turn), partial(session.report, turn)
+                yield Round(p.number, p.params, p.layout, p.checksums, send, partial(self._retry, turn), report)
                 turn = await session.next_turn()
 
     async def _retry(self, turn: Turn) -> None:
         turn.retry()
-
-    async def _send(
-        self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None
-    ) -> None:
-        try:
-            await self._session.send(turn, gradient, loss, examples)
-        except Closed:
-            if not self._session.looping:
-                raise
 
 
 def connect_async(

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Self, SupportsFloat, SupportsIndex
 
+from .blocking import run
 from .credentials import Source
 from .errors import Closed
 from .evaluator import session_for
 from .parameters import Gradient, Parameters, Round
 from .remote import Remote
-from .runner import runner_for
 from .session import Turn, no_answer
 
 
@@ -19,12 +19,11 @@ class Client:
 
     def __init__(self, remote: Remote, timeout: float | None) -> None:
         self._remote, self._session = remote, session_for(remote)
-        self._runner = runner_for(remote.link, remote.link.close)
         alarm = threading.Timer(timeout or 0, self.close)
         try:
             if timeout is not None and timeout < threading.TIMEOUT_MAX:
                 alarm.start()
-            self._runner.run(self._session.open())
+            run(self._session.open())
         except BaseException as error:
             self.close()
             if isinstance(error, Closed):
@@ -46,32 +45,28 @@ class Client:
 
     def close(self) -> None:
         """Disconnect. A loop over `rounds` in another thread ends."""
-        self._runner.close()
+        run(self._remote.link.close())
 
     def latest(self) -> Parameters:
         """Return the daemon's newest parameters, which after the last round are the model itself."""
-        return self._runner.run(self._session.latest())
+        return run(self._session.latest())
 
     def rounds(self) -> Iterator[Round[None]]:
         """Yield the newest round whenever there is a new one, until training has finished."""
-        session, run = self._session, self._runner.run
+        session = self._session
         with session.loop():
             turn = run(session.next_turn(again=True))
             while turn:
                 p = turn.parameters
                 send, report = partial(self._send, turn), partial(self._report, turn)
-                yield Round(p.number, p.params, p.layout, send, turn.retry, report)
+                yield Round(p.number, p.params, p.layout, p.checksums, send, turn.retry, report)
                 turn = run(session.next_turn())
 
     def _report(self, turn: Turn, figures: Mapping[str, SupportsFloat]) -> None:
-        self._runner.run(self._session.report(turn, figures))
+        run(self._session.report(turn, figures))
 
     def _send(self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None) -> None:
-        try:
-            self._runner.run(self._session.send(turn, gradient, loss, examples))
-        except Closed:
-            if not self._session.looping:
-                raise
+        run(self._session.send(turn, gradient, loss, examples))
 
 
 def connect(

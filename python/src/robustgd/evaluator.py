@@ -56,7 +56,7 @@ async def report(remote: Remote, number: int, lineage: str, figures: Mapping[str
     metrics = {name: _checked_figure(name, value) for name, value in figures.items()}
     body = json.dumps({"round": number, "lineage": lineage, "metrics": metrics}).encode()
     try:
-        answer = await remote.persist(partial(remote.link.report, body))
+        answer = await remote.persist(partial(remote.link.tell, "report", body))
     except (OtherLineage, Overtaken):
         remote.report(f"the daemon has restarted or gone back, so the figures for round {number} are dropped")
     else:

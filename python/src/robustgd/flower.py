@@ -6,6 +6,7 @@ strategy = RobustGD(model="global", creds="relay.json")  # in place of FedAvg()
 import inspect
 import math
 import os
+import random
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -21,6 +22,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg, Result
 from numpy.typing import NDArray
 
+from .blocking import run
 from .credentials import Source
 from .errors import AccessError, Error, LayoutError, Refused
 from .evaluator import report
@@ -29,7 +31,6 @@ from .frame import FLOAT32_MAX, MAX_EXAMPLES, Vector
 from .parameters import Parameters, check_shapes
 from .relay import Relay, Update
 from .remote import Published, Remote
-from .runner import Runner, runner_for
 
 __all__ = ["RobustGD", "save"]
 
@@ -76,7 +77,7 @@ class RobustGD(FedAvg):
         self._connect = partial(Relay, model, creds, url)
         self._evaluator = partial(_Evaluator, model, creds, url)
         self._model, self._loss_key = model, loss_key
-        self._session: tuple[Runner, Relay] | None = None
+        self._relay: Relay | None = None
         self._round: tuple[Parameters, ArrayRecord] | None = None  # what the nodes are training on
 
     def summary(self) -> None:
@@ -91,7 +92,9 @@ class RobustGD(FedAvg):
         """
         refuse_bundled_credentials(grid)
         try:
-            arrays = _with_weights(initial_arrays, self._latest()[0])
+            parameters, _ = self._latest()
+            arrays = _with_weights(initial_arrays, parameters)
+            _check_integers(arrays, parameters)
             call = inspect.signature(super().start).bind(grid, arrays, *args, **kwargs)
             with closing(self._evaluator()) as evaluator:
                 if evaluate_fn := call.arguments.get("evaluate_fn"):
@@ -105,9 +108,9 @@ class RobustGD(FedAvg):
 
     def close(self) -> None:
         """Disconnect from the daemon. `start` does so itself; any later use connects again."""
-        if self._session:
-            (runner, _), self._session = self._session, None
-            runner.close()
+        relay, self._relay = self._relay, None
+        if relay:
+            run(relay.close())
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -118,7 +121,7 @@ class RobustGD(FedAvg):
             return []
         arrays = _with_weights(arrays, parameters)
         self._round = parameters, arrays
-        return super().configure_train(server_round, arrays, config, grid)
+        return self._sample(partial(super().configure_train, server_round, arrays, config, grid))
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -134,31 +137,42 @@ class RobustGD(FedAvg):
             node: Update(partial(start.less, node, reply), self._loss(reply), self._examples(reply))
             for node, reply in by_node.items()
         }
-        runner, relay = self._connected()
-        refused, (newest, _, finished) = runner.run(relay.step(base, updates))
+        refused, (newest, _, finished) = run(self._connected().step(base, updates))
         for node, why in refused.items():
             log(WARNING, "robustgd refused the update of %s: %s", node, why)
         accepted = [reply for node, reply in by_node.items() if node not in refused]
-        if any(why.code == "stale" for why in refused.values()):
-            advice = "Set the daemon's `clients` to at least %d, and its `timeout` to more than the hand-over takes"
-            log(WARNING, f"robustgd closed the round before it had every update. {advice}", len(by_node))
-        elif newest.same_as(base) and not finished:
-            advice = "Sample more nodes, or lower the daemon's `clients` and `min_clients`"
-            log(WARNING, f"robustgd took no step from %d valid updates. {advice}", len(accepted))
+        if newest.same_as(base) and not finished:
+            log(WARNING, "robustgd took no step from %d valid updates, fewer than its `min_clients`", len(accepted))
         return _with_weights(sent, newest), self._metrics(accepted, self.train_metrics_aggr_fn)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
         return self._metrics(self._by_node(replies, is_train=False).values(), self.evaluate_metrics_aggr_fn)
 
-    def _connected(self) -> tuple[Runner, Relay]:
-        if self._session is None:
-            relay = self._connect()
-            self._session = runner_for(relay.link, relay.close), relay
-        return self._session
+    def _connected(self) -> Relay:
+        self._relay = self._relay or self._connect()
+        return self._relay
 
     def _latest(self) -> tuple[Parameters, bool]:
-        runner, relay = self._connected()
-        return runner.run(relay.latest())
+        return run(self._connected().latest())
+
+    def _sample(self, as_fedavg: Callable[[], Iterable[Message]]) -> list[Message]:
+        """Ask as many nodes as FedAvg would, within what the daemon's round takes, so that none trains in vain."""
+        (fewest, most), asked = self._connected().round_size, self.min_train_nodes
+        if asked > most:
+            raise Error(
+                f"min_train_nodes is {asked}, but a round of '{self._model}' takes {most} updates. "
+                "Raise `clients` in the daemon's config, and reload it"
+            )
+        self.min_train_nodes = max(asked, fewest)
+        try:
+            messages = list(as_fedavg())
+        finally:
+            self.min_train_nodes = asked
+        if len(messages) <= most:
+            return messages
+        advice = "To have all train in each round, raise `clients` in the daemon's config, and reload it"
+        log(WARNING, f"robustgd takes %d updates a round, so %d nodes take turns. {advice}", most, len(messages))
+        return random.sample(messages, most)
 
     def _by_node(self, replies: Iterable[Message], is_train: bool) -> dict[str, _Reply]:
         # FedAvg's validation would end the run over one node's reply.
@@ -190,16 +204,15 @@ class _Evaluator:
 
     def __init__(self, model: str, creds: Source | None, url: str | None) -> None:
         self._remote = Remote(model, creds, url, name=None, blocking=True, evaluator=True)
-        self._runner = runner_for(self._remote.link, self._remote.link.close)
         self._allowed = True
 
     def close(self) -> None:
-        self._runner.close()
+        run(self._remote.link.close())
 
     def model(self) -> Published | None:
         """Return the model itself, or None from a gateway, or a NATS server whose permissions do not allow it."""
         try:
-            return self._runner.run(self._remote.persist(self._remote.latest)) if self._allowed else None
+            return run(self._remote.persist(self._remote.latest)) if self._allowed else None
         except (AccessError, Refused) as why:
             self._allowed = False
             log(WARNING, "robustgd gives only the point that the nodes train on, and keeps no figures: %s", why)
@@ -214,7 +227,7 @@ class _Evaluator:
         figures = {name: v for name, v in (record or {}).items() if isinstance(v, int | float) and math.isfinite(v)}
         try:
             if figures:
-                self._runner.run(report(self._remote, model.parameters.number, model.lineage, figures))
+                run(report(self._remote, model.parameters.number, model.lineage, figures))
         except Refused as why:
             log(WARNING, "robustgd refused the figures of round %d: %s", server_round, why)
         return record
@@ -231,6 +244,16 @@ def _with_weights(arrays: ArrayRecord, parameters: Parameters) -> ArrayRecord:
     return ArrayRecord(
         {name: Array(weights[name].astype(a.dtype, copy=False)) if name in floats else a for name, a in arrays.items()}
     )
+
+
+def _check_integers(arrays: ArrayRecord, parameters: Parameters) -> None:
+    """The daemon's weights, and its exports, go with the integers of its `init`."""
+    integers = {name: array.numpy() for name, array in arrays.items() if name in parameters.checksums}
+    if differing := parameters.differing(integers):
+        raise LayoutError(
+            f"{differing[0]!r} in initial_arrays differs from the daemon's `init`. "
+            "If it is random, fix its seed, or load initial_arrays from that file"
+        )
 
 
 class _Start:

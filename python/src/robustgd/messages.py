@@ -1,6 +1,7 @@
 """The daemon's answers, which are the same on every transport."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from . import frame
@@ -33,10 +34,12 @@ class Info(NamedTuple):
     state: str
     have: int
     need: int
+    clients: int
     answered: bool
     lineage: str
     size: int
     layout: tuple[Tensor, ...]
+    checksums: Mapping[str, int]
     compression: Compression | None = None
 
     @property
@@ -86,4 +89,5 @@ def as_info(answer: Answer) -> Info:
     )
     exact = tuple((run["offset"], run["length"]) for run in fields.get("exact", ()))
     codec = CODECS.get(fields.get("compression", ""))
-    return Info._make([*(fields[key] for key in Info._fields[:-2]), layout, codec and Compression(codec, exact)])
+    compression = codec and Compression(codec, exact)
+    return Info._make([*(fields[key] for key in Info._fields[:-3]), layout, fields.get("checksums", {}), compression])

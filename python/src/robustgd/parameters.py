@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, SupportsFloat, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from zlib_ng.zlib_ng import crc32
 
 from .errors import LayoutError, Refused
 from .frame import FLOAT32, Vector, first_non_finite
@@ -44,6 +45,8 @@ class Parameters:
     params: Vector
     """The flat vector. It is read-only: copy it to train on it."""
     layout: tuple[Tensor, ...] = field(repr=False)
+    checksums: Mapping[str, int] = field(repr=False)
+    """The CRC-32 of each integer or boolean tensor in the daemon's model file. Those do not travel."""
 
     @property
     def tensors(self) -> dict[str, Vector]:
@@ -56,6 +59,14 @@ class Parameters:
 
     def same_as(self, other: "Parameters") -> bool:
         return (self.number, self.layout) == (other.number, other.layout) and np.array_equal(self.params, other.params)
+
+    def differing(self, arrays: Mapping[str, np.ndarray]) -> list[str]:
+        """Name the integer and boolean arrays that are not those of the daemon's model file."""
+        return [
+            name
+            for name, array in arrays.items()
+            if name in self.checksums and not counts_batches(name) and _checksum(array) != self.checksums[name]
+        ]
 
     def flatten(self, gradient: Gradient) -> Vector:
         """Copy a gradient into a new float32 vector. What overflows becomes infinite."""
@@ -95,6 +106,15 @@ class Parameters:
         if (index := first_non_finite(vector)) is not None:
             name = next(tensor.name for tensor in reversed(self.layout) if tensor.offset <= index)
             raise Refused("non_finite", f"value {index}, in {name!r}, is {vector[index]} as a float32")
+
+
+def counts_batches(name: str) -> bool:
+    """Whether this is BatchNorm's counter, which is each site's own."""
+    return name.endswith("num_batches_tracked")
+
+
+def _checksum(array: np.ndarray) -> int:
+    return crc32(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
 
 
 def check_shapes(shapes: Shapes, wanted: Shapes) -> None:

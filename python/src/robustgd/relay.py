@@ -1,6 +1,6 @@
 """Speaks for many clients whose gradients a front end has already collected."""
 
-from collections import Counter
+import json
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .credentials import Source
 from .errors import Interrupted, Refused
 from .frame import Vector
-from .messages import INVALID, OtherLineage
+from .messages import INVALID, OtherLineage, Overtaken
 from .parameters import Parameters
 from .remote import Published, Remote
 from .retry import backoff
@@ -25,12 +25,16 @@ class Update(NamedTuple):
 
 
 class Relay:
-    """Its coroutines are for a blocking caller, who runs them with `runner_for(relay.link, relay.close)`."""
+    """Its coroutines are for a blocking caller."""
 
     def __init__(self, model: str, creds: Source | None, url: str | None) -> None:
         self._remote = Remote(model, creds, url, name=None, blocking=True)
         self.link = self._remote.link
-        self._streaks: Counter[str] = Counter()  # rounds in a row in which each client's gradient was taken
+
+    @property
+    def round_size(self) -> tuple[int, int]:
+        """The fewest and the most updates that the round of `latest` takes."""
+        return self._remote.known.need, self._remote.known.clients
 
     async def close(self) -> None:
         await self.link.close()
@@ -48,7 +52,6 @@ class Relay:
         refused: dict[str, Refused] = {}
         newest = await self._remote.persist(partial(self._step, base, updates, refused))
         await self.link.unwatch()
-        self._streaks = Counter({name: self._streaks[name] + 1 for name in updates if name not in refused})
         return refused, newest
 
     async def _step(self, base: Parameters, updates: Mapping[str, Update], refused: dict[str, Refused]) -> Published:
@@ -59,15 +62,18 @@ class Relay:
             )
             return published
         try:
-            # The daemon closes a round once the clients of the last one are in, so newcomers must go before them.
-            for name in sorted(updates, key=self._streaks.__getitem__):
-                if name not in refused or refused[name].code not in INVALID:
-                    refused.pop(name, None)
-                    if why := await self._hand_over(name, base.number, lineage, updates[name]):
-                        refused[name] = why
+            cohort = [name for name in updates if name not in refused or refused[name].code not in INVALID]
+            body = {"round": base.number, "lineage": lineage, "clients": cohort}
+            await self.link.tell("cohort", json.dumps(body).encode())
+            for name in cohort:
+                refused.pop(name, None)
+                if why := await self._hand_over(name, base.number, lineage, updates[name]):
+                    refused[name] = why
             return await self._await_step(base.number, lineage)
         except OtherLineage:
             raise Interrupted("the daemon has restarted") from None
+        except Overtaken:
+            raise Interrupted from None
 
     async def _hand_over(self, name: str, number: int, lineage: str, update: Update) -> Refused | None:
         try:

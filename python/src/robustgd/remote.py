@@ -43,7 +43,7 @@ class Remote:
         self.evaluates = access.evaluator
         self.name = credentials.checked_name("client", name or access.user or f"python-{secrets.token_hex(4)}")
         self.link = open_link(access, credentials.checked_name("model", model), self.name, blocking)
-        self.known = Info(0, "", 0, 0, False, "", 0, ())
+        self.known = Info(0, "", 0, 0, 0, False, "", 0, (), {})
         """The daemon's last answer to `info`."""
         self._held: Published | None = None  # the last download
         self._warning = ""  # the daemon's last, until a gradient counts
@@ -96,7 +96,7 @@ class Remote:
                 self.report_refusal(why)
             else:
                 if (download.lineage, whole.total) == (known.lineage, known.size):
-                    parameters = Parameters(whole.round, whole.values, known.layout)
+                    parameters = Parameters(whole.round, whole.values, known.layout, known.checksums)
                     self._held = Published(parameters, known.lineage, whole.finished)
                     self.link.base = whole if known.compression else None
                     return self._held

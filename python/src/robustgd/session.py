@@ -51,8 +51,7 @@ class Turn:
 
 class Session:
     def __init__(self, remote: Remote) -> None:
-        self.looping = 0
-        """How many loops over the rounds are running. After `close` they end, so `send` need not raise in them."""
+        self._loops = 0  # over the rounds, that are running
         self._remote, self._link = remote, remote.link
         self._turn: Turn | None = None
         self._sent_at = -math.inf
@@ -66,12 +65,12 @@ class Session:
     @contextlib.contextmanager
     def loop(self) -> Iterator[None]:
         """Enclose a loop over the rounds, which being closed ends."""
-        self.looping += 1
+        self._loops += 1
         try:
             with contextlib.suppress(Closed):
                 yield
         finally:
-            self.looping -= 1
+            self._loops -= 1
 
     async def latest(self) -> Parameters:
         return (await self._remote.persist(self._remote.latest)).parameters
@@ -110,7 +109,11 @@ class Session:
             await self._tell_non_finite(turn)
             raise
         turn.upload = Upload(remote.name, parameters.number, turn.lineage, values, loss, _checked_examples(examples))
-        await self._deliver(turn, turn.upload, confirm=not self._trusted or turn is not self._turn)
+        try:
+            await self._deliver(turn, turn.upload, confirm=not self._trusted or turn is not self._turn)
+        except Closed:
+            if not self._loops:  # a loop ends by itself
+                raise
         self._sent_at = time.monotonic()
 
     async def report(self, turn: Turn, figures: Mapping[str, SupportsFloat]) -> None:
@@ -123,7 +126,7 @@ class Session:
         """Send one NaN, since a small fleet goes on without a faulty client, but waits for one that is only absent."""
         if not turn.non_finite:
             turn.non_finite = True
-            with contextlib.suppress(Refused, Interrupted):
+            with contextlib.suppress(Refused, Interrupted, Closed):
                 await self._link.send_nothing(self._remote.name, b"[NaN]")
 
     async def _advance(self) -> Published:

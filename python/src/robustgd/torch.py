@@ -24,7 +24,7 @@ from torch import nn
 
 from .errors import Error, LayoutError
 from .frame import Vector
-from .parameters import Parameters, Round, Sent, as_float
+from .parameters import Parameters, Round, Sent, as_float, counts_batches
 from .retry import log
 from .torch_state import Entry, Kind, State, as_real
 
@@ -41,6 +41,7 @@ class _Site:
     unshared: dict[str, torch.Tensor] = field(default_factory=dict)  # buffers that the daemon lacks, as at `load`
     warned: set[str] = field(default_factory=set)
     overflows: int = 0
+    checksums: Mapping[str, int] | None = None  # the daemon's, once the model's integers have been found to match
 
     def warn(self, names: Iterable[str], text: str) -> None:
         """Log once for each tensor."""
@@ -71,11 +72,13 @@ def save(model: nn.Module, path: str | os.PathLike[str], *, frozen: bool | None 
     state = State(model, saving=True)
     state.check()
     frozen = not state.has_adapter if frozen is None else frozen
+    # Integers are there for the sites to be checked against. Those of a base model may be its quantized weights.
+    wanted = {Kind.TRAINED, Kind.BUFFER} if state.has_adapter else {Kind.TRAINED, Kind.BUFFER, Kind.DISCRETE}
     tensors, buffers = {}, []
     for entry in state.entries:
         if entry.local or entry.kind is Kind.OPAQUE or entry.infinite:
             continue
-        if not (frozen or entry.adapter_name or entry.kind in (Kind.TRAINED, Kind.BUFFER)):
+        if not (frozen or entry.adapter_name or entry.kind in wanted):
             continue
         if entry.lazy:
             raise LayoutError(f"{entry.name!r} is lazy, and has no shape yet: pass one batch through the model first")
@@ -89,10 +92,13 @@ def load(r: Parameters, model: nn.Module) -> None:
     """Copy the round's parameters into the model, and clear its gradients."""
     state, published = State(model), r.tensors
     matched, unshared = state.match(r.shapes)
+    site = _sites.setdefault(state.model, _Site())
+    if site.checksums != r.checksums:
+        _check_integers(r, state.discrete(r.checksums))
+        site.checksums = r.checksums
     state.assign({entry: torch.tensor(published[name], device="cpu") for name, entry in matched.items()})
     model.zero_grad()
 
-    site = _sites.setdefault(state.model, _Site())
     site.unshared = {entry.name: entry.value.detach().clone() for entry in unshared if _can_drift(entry)}
     site.warn(
         (entry.name for entry in unshared if entry.kind is Kind.OPAQUE and not isinstance(entry.value, nn.Parameter)),
@@ -105,8 +111,8 @@ def load_file(path: str | os.PathLike[str], model: nn.Module) -> None:
     with torch.device("cpu"):
         tensors = safetensors.torch.load_file(os.fspath(path))
     state = State(model)
-    matched, rest = state.match({name: tuple(t.shape) for name, t in tensors.items() if t.is_floating_point()})
-    matched |= {entry.file_name: entry for entry in rest if entry.kind is Kind.DISCRETE and entry.file_name in tensors}
+    matched, _ = state.match({name: tuple(t.shape) for name, t in tensors.items() if t.is_floating_point()})
+    matched |= state.discrete(tensors)
     state.assign({entry: tensors[name] for name, entry in matched.items()})
 
 
@@ -128,11 +134,11 @@ def send_gradient(
         name: _gradient(entry, published[name]) if name in trained else _change(entry, published[name])
         for name, entry in matched.items()
     }
-    site.warn(
-        (name for name in matched if name not in trained and name not in statistics and values[name].any()),
-        "the model changes this itself, but the daemon's `init` does not mark it as a buffer, so it follows at the "
-        "optimizer's step and not in full. Make it a buffer, and write `init` with robustgd.torch.save",
-    )
+    if unmarked := [name for name in matched if name not in trained and name not in statistics and values[name].any()]:
+        raise LayoutError(
+            f"{_listed(unmarked)}: the model changes this itself, but the daemon would take the change for a gradient. "
+            "Make it a buffer, write `init` with robustgd.torch.save, and restart the daemon; or call keep_local"
+        )
 
     finite_loss = loss is None or math.isfinite(as_float(loss))
     if finite_loss and site.overflows < _MAX_OVERFLOWS and _overflowed(values, trained):
@@ -176,9 +182,18 @@ def _match(r: Parameters, model: nn.Module) -> tuple[_Site, dict[str, Entry]]:
     return site, matched
 
 
+def _check_integers(r: Parameters, entries: Mapping[str, Entry]) -> None:
+    """Sites with another random permutation or mask would average weights that mean different things."""
+    if differing := r.differing({name: entry.value.numpy(force=True) for name, entry in entries.items()}):
+        raise LayoutError(
+            f"{_listed(differing)}: this differs from the daemon's `init`, and integers and booleans do not travel. "
+            "First call robustgd.torch.load_file with that file or an export; or keep_local, if sites may differ"
+        )
+
+
 def _can_drift(entry: Entry) -> bool:
-    """Whether a change in a buffer would part the sites' models. BatchNorm's count of batches is the site's own."""
-    if isinstance(entry.value, nn.Parameter) or entry.name.endswith("num_batches_tracked"):
+    """Whether a change in a buffer would part the sites' models."""
+    if isinstance(entry.value, nn.Parameter) or counts_batches(entry.name):
         return False
     return entry.kind is not Kind.OPAQUE and not entry.lazy
 

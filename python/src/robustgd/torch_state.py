@@ -1,6 +1,6 @@
 """What a PyTorch module holds: each entry of its state_dict, what kind it is, and its name in a model file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -88,8 +88,7 @@ class State:
         self.check()
         matched, rest = {}, []
         for entry in self.entries:
-            names = entry.file_name, entry.name, self._prefix + entry.key
-            name = next((name for name in names if name in shapes), None)
+            name = self._name_in(shapes, entry)
             if name is not None and entry.kind not in (Kind.DISCRETE, Kind.OPAQUE):
                 matched[name] = entry
             elif not entry.local and entry.kind is not Kind.FROZEN:
@@ -105,6 +104,11 @@ class State:
                 raise LayoutError(f"{error}. To keep a layer at the site, call robustgd.torch.keep_local") from None
             raise
         return matched, rest
+
+    def discrete(self, names: Container[str]) -> dict[str, Entry]:
+        """Return the entry for each of a model file's integer and boolean tensors that is not declared local."""
+        entries = (entry for entry in self.entries if entry.kind is Kind.DISCRETE and not entry.local)
+        return {name: entry for entry in entries if (name := self._name_in(names, entry)) is not None}
 
     def assign(self, values: Mapping[Entry, torch.Tensor]) -> None:
         """Copy values into the module, leaving its local entries as they are."""
@@ -125,6 +129,9 @@ class State:
             state = self.model.state_dict()
             state.update(copies)
             self.model.load_state_dict(state)
+
+    def _name_in(self, names: Container[str], entry: Entry) -> str | None:
+        return next((name for name in (entry.file_name, entry.name, self._prefix + entry.key) if name in names), None)
 
     def _must_be_shared(self, entry: Entry) -> bool:
         if entry.kind is Kind.BUFFER:

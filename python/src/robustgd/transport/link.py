@@ -40,10 +40,6 @@ class Link(Protocol):
     """Whether parameters are fetched only to be read, so that no round waits for this client. At first they are."""
 
     @property
-    def needs_loop(self) -> bool:
-        """False if the coroutines never suspend, but block the thread that runs them."""
-
-    @property
     def sending(self) -> bool:
         """Whether an unconfirmed gradient may still be under way, although `info` does not show it."""
 
@@ -62,8 +58,8 @@ class Link(Protocol):
     async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
         """Send an invalid stand-in for a gradient, so that the daemon's refusal goes on the client's record."""
 
-    async def report(self, figures: bytes) -> dict[str, Any]:
-        """Send an evaluator's report, and return the acknowledgement."""
+    async def tell(self, kind: str, body: bytes) -> dict[str, Any]:
+        """Send an evaluator's "report" or a relay's "cohort", and return the acknowledgement."""
 
     async def watch(self, lineage: str) -> None:
         """Make sure that `next_round` will hear of the first round to open from now on."""
