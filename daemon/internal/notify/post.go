@@ -25,8 +25,8 @@ import (
 // client follows no redirect, which would turn the POST into a GET and lose the alert.
 var client = http.Client{Timeout: 10 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// errRejected marks an answer that faults the request's body, so that the same one will never be taken.
-var errRejected = errors.New("it rejects the body")
+// errRejected marks an answer that may fault the request's body, so that the same one will never be taken.
+var errRejected = errors.New("it rejects the alert")
 
 // post sends one alert. After a failure it also returns how long the hook has asked to be left alone.
 func post(ctx context.Context, hook config.Notify, object []byte) (pause time.Duration, err error) {
@@ -50,7 +50,8 @@ func post(ctx context.Context, hook config.Notify, object []byte) (pause time.Du
 	}
 	err = fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	switch response.StatusCode {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity,
+		http.StatusForbidden, http.StatusNotAcceptable: // as a firewall does that dislikes some text
 		err = fmt.Errorf("%w: %w", errRejected, err)
 	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))

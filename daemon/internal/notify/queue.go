@@ -1,9 +1,9 @@
-// Package notify POSTs a model's alerts to a web hook: in order, and each until the hook has taken it.
+// Package notify POSTs a model's alerts to a web hook: in order, and each until the hook has taken it,
+// or has shown that it takes others and never this one.
 package notify
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -15,15 +15,8 @@ import (
 	"github.com/robustgd/robustgd/internal/store"
 )
 
-const (
-	// maxWaiting is about what the alert history holds, from which a start fills the queue again.
-	maxWaiting = 5000
-
-	firstRetry   = 250 * time.Millisecond
-	longestRetry = 30 * time.Second
-	// triesInFull is how often an alert fails before one that the hook rejects is also tried in brief.
-	triesInFull = 4
-)
+// maxWaiting is about what the alert history holds, from which a start fills the queue again.
+const maxWaiting = 5000
 
 // Queue holds the alerts that the hook has yet to take. No method but Run waits for the network.
 type Queue struct {
@@ -31,6 +24,7 @@ type Queue struct {
 	hook    config.Notify
 	waiting []store.Alert
 	dropped int
+	failure error // of the latest attempt
 	wake    chan struct{}
 }
 
@@ -47,7 +41,7 @@ func (q *Queue) Add(alerts []store.Alert) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.waiting = append(q.waiting, alerts...); !q.hook.On() {
-		q.waiting = nil
+		q.waiting, q.failure = nil, nil
 	}
 	surplus := max(0, len(q.waiting)-maxWaiting)
 	q.waiting, q.dropped = q.waiting[surplus:], q.dropped+surplus
@@ -67,59 +61,49 @@ func (q *Queue) Owed(coming int) int {
 	return len(q.waiting) + coming
 }
 
+// Failure returns why the hook has not taken the first of the waiting alerts, or nil.
+func (q *Queue) Failure() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.failure
+}
+
 // Run delivers until ctx ends. It sends nothing while another daemon may lead the model.
 func (q *Queue) Run(ctx context.Context, leads func() bool, log *zap.Logger) {
 	wake := make(chan struct{}, 1)
 	q.mu.Lock()
 	q.wake = wake
 	q.mu.Unlock()
-	var failing failures
+	var c courier
 	for ctx.Err() == nil {
-		hook, next, found := q.next()
+		hook, waiting := q.look()
 		switch {
-		case !found:
+		case len(waiting) == 0:
 			select {
 			case <-ctx.Done():
 			case <-wake:
 			}
-			continue
 		case !leads():
 			q.pause(ctx, firstRetry, hook)
-			continue
-		}
-		asked, err := post(ctx, hook, next.JSON)
-		if errors.Is(err, errRejected) && failing.count >= triesInFull { // or this alert would hold up all later ones for good
-			asked, err = post(ctx, hook, brief(next.JSON))
-		}
-		if err == nil {
-			if dropped := q.taken(next.ID); failing.count > 0 || dropped > 0 {
-				log.Info(fmt.Sprintf("the hook takes alerts again; %d were too old to keep for it", dropped), logs.Event("notify_recovered"))
+		default:
+			if hook != c.hook {
+				c = courier{hook: hook, log: log}
 			}
-			failing = failures{}
-			continue
-		}
-		if hook != failing.hook {
-			failing = failures{hook: hook}
-			if ctx.Err() == nil {
-				log.Warn(fmt.Sprintf("the hook of [notify] did not take alert %d, which is sent again until it does: %v", next.ID, err), logs.Event("notify_failed"))
+			pause, err := c.deliver(ctx, waiting)
+			if dropped := q.note(waiting[0].ID, err); dropped > 0 {
+				log.Warn(fmt.Sprintf("%d alerts were too old to keep for the hook; the log has them", dropped), logs.Event("notify_skipped"))
+			}
+			if err != nil {
+				q.pause(ctx, pause, hook)
 			}
 		}
-		failing.count, failing.backoff = failing.count+1, min(max(2*failing.backoff, firstRetry), longestRetry)
-		q.pause(ctx, max(failing.backoff, asked), hook)
 	}
-}
-
-// failures is a run of attempts that one hook has not taken.
-type failures struct {
-	hook    config.Notify
-	count   int
-	backoff time.Duration
 }
 
 // pause waits so long, or until the hook is another.
 func (q *Queue) pause(ctx context.Context, long time.Duration, hook config.Notify) {
 	for over := time.After(long); ; {
-		if now, _, _ := q.next(); now != hook {
+		if now, _ := q.look(); now != hook {
 			return
 		}
 		select {
@@ -132,19 +116,23 @@ func (q *Queue) pause(ctx context.Context, long time.Duration, hook config.Notif
 	}
 }
 
-func (q *Queue) next() (hook config.Notify, a store.Alert, found bool) {
+// look returns the hook and the waiting alerts. Add only appends to those, so they can be read without the lock.
+func (q *Queue) look() (config.Notify, []store.Alert) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) == 0 {
-		return hook, a, false
-	}
-	return q.hook, q.waiting[0], true
+	return q.hook, q.waiting
 }
 
-// taken removes an alert, and returns how many have been dropped since the last.
-func (q *Queue) taken(id uint64) (dropped int) {
+// note books an attempt. Unless it failed, it removes the alert, and returns how many have been dropped since the last.
+func (q *Queue) note(id uint64, failure error) (dropped int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if !q.hook.On() {
+		return 0
+	}
+	if q.failure = failure; failure != nil {
+		return 0
+	}
 	if len(q.waiting) > 0 && q.waiting[0].ID == id {
 		q.waiting = q.waiting[1:]
 	}

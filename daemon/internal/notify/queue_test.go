@@ -2,10 +2,12 @@ package notify
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,6 +61,7 @@ func await(t *testing.T, bodies <-chan string, want string) (before string) {
 }
 
 func TestAnAlertThatTheHookRejectsGoesInBriefAndBlocksNoOthers(t *testing.T) {
+	t.Parallel()
 	hook, bodies := listen(t, func(w http.ResponseWriter, body string) {
 		if len(body) > 1000 {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
@@ -67,6 +70,48 @@ func TestAnAlertThatTheHookRejectsGoesInBriefAndBlocksNoOthers(t *testing.T) {
 	deliver(t, hook, strings.Repeat("long ", 400), "second")
 	if first := await(t, bodies, "second"); !strings.Contains(first, `"alert_id":1`) || !strings.Contains(first, "clients_silent") || len(first) > 1000 {
 		t.Errorf("before the second alert came %s", first)
+	}
+}
+
+func TestAnAlertThatIsRejectedInBothFormsIsGivenUpOnlyForALaterOne(t *testing.T) {
+	t.Parallel()
+	taken := make(chan string, 10)
+	hook, _ := listen(t, func(w http.ResponseWriter, body string) {
+		if strings.Contains(body, "poison") {
+			w.WriteHeader(http.StatusBadRequest)
+		} else {
+			taken <- body
+		}
+	})
+	deliver(t, hook, "poison", "poison too", "third", "fourth")
+	if before := await(t, taken, "third"); before != "" {
+		t.Errorf("first came %s", before)
+	}
+	if before := await(t, taken, "fourth"); before != "" {
+		t.Errorf("before the fourth came %s", before)
+	}
+}
+
+func TestAHookThatRejectsEverythingLosesNothing(t *testing.T) {
+	t.Parallel()
+	var fixed atomic.Bool
+	taken := make(chan string, 10)
+	hook, bodies := listen(t, func(w http.ResponseWriter, body string) {
+		if fixed.Load() {
+			taken <- body
+		} else {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})
+	q := deliver(t, hook, "first", "second")
+	await(t, bodies, "second")
+	await(t, bodies, "second") // in brief
+	if q.Owed(0) != 2 || !strings.Contains(fmt.Sprint(q.Failure()), "400") {
+		t.Errorf("%d wait, and the failure is %v", q.Owed(0), q.Failure())
+	}
+	fixed.Store(true)
+	if before := await(t, taken, "second"); !strings.Contains(before, "first") {
+		t.Errorf("before the second alert came %s", before)
 	}
 }
 
