@@ -135,7 +135,10 @@ func TestABadUpdateThatSpreadsSlowlyRaisesFewAlerts(t *testing.T) {
 	f.run(200)
 	f.expectGoodModel()
 	f.expectSuspects(66, "")
-	f.expectAtMost(9)
+	f.expectAtMost(5) // the first device, two about the budget, the first of the group, and all the others
+	if alerts := f.raised(alert.ClientSuspect); len(alerts[len(alerts)-1].Clients) < 65 {
+		t.Errorf("the last alert names %v", alerts[len(alerts)-1].Clients)
+	}
 }
 
 func TestAChangeOfTheWholeFleetIsLearnt(t *testing.T) {

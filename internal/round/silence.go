@@ -12,6 +12,10 @@ import (
 // shortestSilence is the least quiet that counts, however quick a client's rhythm. A shorter stall_after replaces it.
 const shortestSilence = time.Minute
 
+// An outage is over once no client has fallen silent for settleLimits times as long as its last was allowed to be quiet,
+// or for longestSettling.
+const settleLimits, longestSettling = 20, 24 * time.Hour
+
 // seenSometime is the lastSeen of a client that was heard at an unknown time. It precedes every real sighting.
 const seenSometime = 1
 
@@ -27,11 +31,15 @@ type presence struct {
 
 // watch looks out for clients that have gone quiet.
 type watch struct {
-	serial   uint64        // of the open round; unlike its number it never repeats
-	since    time.Duration // the start, or the end of a pause: no quiet before it counts
-	checkAt  time.Duration
-	silent   int
-	reported int // silent clients that the operator has been told of
+	serial  uint64        // of the open round; unlike its number it never repeats
+	since   time.Duration // the start, or the end of a pause: no quiet before it counts
+	checkAt time.Duration
+	silent  int
+
+	reported   int // silent clients that the operator has been told of
+	reportedAt time.Duration
+	lostSince  bool          // a client has fallen silent that was still heard after that
+	settlesAt  time.Duration // when the latest outage is over, unless it grows
 }
 
 func (c *Collector) leastSilence() time.Duration {
@@ -83,6 +91,7 @@ func (c *Collector) quiet(now time.Duration, cl *client) (quiet, limit time.Dura
 func (c *Collector) checkSilence(now time.Duration) {
 	w := &c.watch
 	var doubtful []*client
+	var overdueLimit time.Duration
 	wait, fleet := Never, w.silent
 	for _, cl := range c.roster.all {
 		if quiet, limit := c.quiet(now, cl); limit != Never {
@@ -90,24 +99,47 @@ func (c *Collector) checkSilence(now time.Duration) {
 			if quiet >= limit/2 {
 				doubtful = append(doubtful, cl)
 			}
+			if quiet >= limit {
+				overdueLimit = max(overdueLimit, limit)
+			}
 		}
 	}
 	if w.checkAt = Never; wait != Never {
 		w.checkAt = now + max(wait, c.leastSilence()/8)
 	}
+
+	// The operator hears of an outage when it begins, when it gets far worse, and once more when it has settled.
+	due := now >= w.settlesAt
 	if wait > 0 {
 		c.clearSilence()
-		return
+	} else {
+		// Those who stopped together become overdue one by one. Taking the doubtful with the first gives one alert the whole count.
+		for _, cl := range doubtful {
+			cl.silent = true
+			w.lostSince = w.lostSince || cl.quietSince >= w.reportedAt
+		}
+		w.silent += len(doubtful)
+		due = due || w.worsened(len(doubtful), fleet)
+		w.settlesAt = now + settleLimits*min(overdueLimit, longestSettling/settleLimits)
 	}
-	// Those who stopped together become overdue one by one. Taking the doubtful with the first gives one alert the whole count.
-	for _, cl := range doubtful {
-		cl.silent = true
-	}
-	w.silent += len(doubtful)
-	// A few that are gone for good must not hide a new loss.
-	if w.silent > 3*w.reported || w.silent >= w.reported+max(fleet/4, 1) {
+	if w.hasNews() && due {
+		w.reportedAt, w.lostSince = now, false
 		c.reportSilence(fleet)
+	} else if w.hasNews() {
+		w.checkAt = min(w.checkAt, w.settlesAt)
 	}
+}
+
+// hasNews is false for the few stragglers of an outage that has been reported, whose slow rhythms showed it late.
+func (w *watch) hasNews() bool {
+	unreported := w.silent - w.reported
+	return unreported > 0 && (w.lostSince || unreported > w.reported/10)
+}
+
+// worsened reports whether an outage is far worse than was reported, now that some more have fallen silent together.
+func (w *watch) worsened(together, fleet int) bool {
+	left := fleet - w.silent + together
+	return w.silent > 4*w.reported || w.silent >= w.reported+max(fleet/4, 1) || together >= max(left/10, 5)
 }
 
 func (c *Collector) reportSilence(fleet int) {

@@ -124,11 +124,31 @@ func TestAFleetThatDiesOneByOneRaisesAFewAlerts(t *testing.T) {
 	f := newSleepers(t, sensors, 200, clockwork)
 	f.run(day)
 	f.dead = func(i int) bool { return i < 150 && f.now > day+time.Duration(i)*time.Hour }
-	if got := f.run(7 * day); len(got) < 2 || len(got) > 6 {
-		t.Fatalf("%d alerts", len(got))
+	if got := f.run(8 * day); len(got) < 2 || len(got) > 6 || *got[len(got)-1].Count != 150 {
+		t.Fatalf("%d alerts: %+v", len(got), got)
 	}
 	if writes := f.RosterChanges(); writes > 6 {
 		t.Errorf("the whole roster is written %d times", writes)
+	}
+}
+
+func TestNoDeathHidesBehindEarlierOnes(t *testing.T) {
+	f := newSleepers(t, Settings{Clients: 200, MinClients: 10, Timeout: 16 * time.Minute}, 200, clockwork)
+	f.run(day)
+	f.dead = func(i int) bool { return i < 120 }
+	if got := f.run(3 * day); len(got) != 1 {
+		t.Fatalf("%d alerts for one outage", len(got))
+	}
+	for _, c := range []struct {
+		dead   int
+		within time.Duration
+	}{
+		{121, 4 * time.Hour},     // one is news, once the outage has settled
+		{140, 4 * time.Hour},     // so are many at once
+		{142, day + 4*time.Hour}, // a few more wait for it to settle again
+	} {
+		f.dead = func(i int) bool { return i < c.dead }
+		f.expectSilent(c.within, c.dead)
 	}
 }
 

@@ -13,6 +13,7 @@ const (
 	aloneAlerts = 3   // clients of an incident that get an alert of their own
 	longestWait = 100 // rounds between its later alerts
 	waitGrowth  = 30
+	settleFor   = 3   // rounds without a new client, after which an incident no longer counts as spreading
 	incidentGap = 200 // rounds without an alert, after which the next client begins another incident
 
 	groupKind      = string(evidence.Group)
@@ -26,9 +27,10 @@ type Notice struct {
 	Event   alert.Event `cbor:"event"`
 	Kind    string      `cbor:"kind"` // of client_suspect: one kind of trouble does not hold up the news of another
 	Waiting []Change    `cbor:"waiting"`
-	Told    int         `cbor:"told"` // clients that have been reported
-	Wait    uint64      `cbor:"wait"` // rounds from the last alert to the next, once Told is above aloneAlerts
-	Last    uint64      `cbor:"last"` // the ledger's round at the last alert
+	Told    int         `cbor:"told"`           // clients that have been reported
+	Wait    uint64      `cbor:"wait"`           // rounds from the last alert to the next, once Told is above aloneAlerts
+	Last    uint64      `cbor:"last"`           // the ledger's round at the last alert
+	Grew    uint64      `cbor:"grew,omitempty"` // and when the last client joined
 }
 
 // Change is a client whose standing has changed, and why.
@@ -74,7 +76,8 @@ func (l *Ledger) report(event alert.Event, client, reason string) {
 	if i < 0 {
 		i, *notices = len(*notices), append(*notices, Notice{Event: event, Kind: kind})
 	}
-	(*notices)[i].Waiting = append((*notices)[i].Waiting, Change{Client: client, Reason: reason})
+	n := &(*notices)[i]
+	n.Waiting, n.Grew = append(n.Waiting, Change{Client: client, Reason: reason}), l.state.Rounds
 }
 
 // reportNow raises the alert for a change that an operator has asked for.
@@ -103,7 +106,7 @@ func (l *Ledger) raiseNotices() {
 	for i := range l.state.Notices {
 		n := &l.state.Notices[i]
 		switch {
-		case len(n.Waiting) == 0:
+		case len(n.Waiting) == 0, l.spreading(n):
 			continue
 		case n.Told+len(n.Waiting) <= aloneAlerts && n.Kind != groupKind:
 			for j := range n.Waiting {
@@ -119,6 +122,15 @@ func (l *Ledger) raiseNotices() {
 		n.Told, n.Waiting, n.Last = n.Told+len(n.Waiting), nil, now
 	}
 	l.state.Notices = slices.DeleteFunc(l.state.Notices, func(n Notice) bool { return len(n.Waiting) == 0 && now-n.Last > incidentGap })
+}
+
+// spreading reports whether an incident that has been reported is still growing, so that its next alert should wait
+// to name more. A small fleet has too few clients to raise many alerts, and its rounds can take hours.
+// Invalid gradients can stop the rounds that this wait is counted in.
+func (l *Ledger) spreading(n *Notice) bool {
+	now := l.state.Rounds
+	return l.model.Round.Tolerate > aloneAlerts && n.Kind != invalidKind && n.Told > 0 && len(n.Waiting) < alert.MaxNamed &&
+		now-n.Grew < max(settleFor, min(n.Wait, waitGrowth)) && now-n.Last < longestWait
 }
 
 // raiseClients raises one alert for the given changes.
