@@ -18,4 +18,4 @@ fi
 export FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1
 # OpenBLAS is to choose its best kernels, whatever the caller's environment says.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
-PYTHONPATH=$bench exec "$BENCH_PYTHON" -m compare "$@"
+PYTHONPATH=$bench:$bench/../python/src exec "$BENCH_PYTHON" -m compare "$@"
