@@ -40,7 +40,7 @@ func (d *daemon) reload() {
 			logs.Event("restart_needed"), zap.Strings("keys", c.waiting))
 	}
 	if err := d.apply(c); err != nil {
-		d.log.Error("the config was reloaded only in part; mend this and reload again: "+err.Error(), logs.Event("reload_failed"))
+		d.log.Error("the config was reloaded only in part; fix this and reload again: "+err.Error(), logs.Event("reload_failed"))
 		return
 	}
 	d.log.Info("reloaded "+c.cfg.Path, logs.Event("reloaded"), zap.Strings("models", c.cfg.ModelNames()))
@@ -53,7 +53,7 @@ func (d *daemon) prepare() (c change, err error) {
 		return c, err
 	}
 	c.cfg, c.waiting = old.Reloaded(written)
-	if err := d.checkMemory(c.cfg); err != nil {
+	if err := errors.Join(HideSecrets(written, d.log), d.checkMemory(c.cfg)); err != nil {
 		return c, err
 	}
 

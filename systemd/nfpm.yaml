@@ -8,7 +8,7 @@ priority: optional
 maintainer: robustgd maintainers
 description: |
   daemon that trains a model from untrusted gradients
-  Clients send gradients over NATS or MQTT. The daemon aggregates them robustly,
+  Clients send gradients over HTTP, NATS or MQTT. The daemon aggregates them robustly,
   publishes the new parameters, and raises an alert when the evidence of
   corruption passes a budget.
 umask: 0o022
@@ -29,7 +29,7 @@ contents:
   - {src: "${STAGE}/fish", dst: /usr/share/fish/vendor_completions.d/robustgd.fish, expand: true}
   - {src: "${STAGE}/zsh", dst: /usr/share/zsh/vendor-completions/_robustgd, expand: true, packager: deb}
   - {src: "${STAGE}/zsh", dst: /usr/share/zsh/site-functions/_robustgd, expand: true, packager: rpm}
-  - {dst: /etc/robustgd, type: dir, packager: rpm}
+  - {dst: /etc/robustgd, type: dir, packager: rpm} # the install script closes it to others, once its group exists
   - {dst: /usr/share/doc/robustgd, type: dir, packager: rpm}
   - {dst: /usr/share/robustgd, type: dir, packager: rpm}
   - {dst: /usr/share/robustgd/monitoring, type: dir, packager: rpm}

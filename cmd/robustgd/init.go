@@ -65,7 +65,7 @@ func (c *initCommand) write() error {
 	if c.Force {
 		ifPresent = os.O_TRUNC
 	}
-	file, err := os.OpenFile(c.Config, os.O_WRONLY|os.O_CREATE|ifPresent, 0o666)
+	file, err := os.OpenFile(c.Config, os.O_WRONLY|os.O_CREATE|ifPresent, 0o640) // notify.url may go into it
 	if errors.Is(err, fs.ErrExist) {
 		return usageError{fmt.Errorf("%s already exists: replace it with --force, or choose another file with --config", c.Config)}
 	}

@@ -31,6 +31,11 @@ func (c serveCommand) Run(ctx context.Context) error {
 
 	cfg, err := c.load()
 	if err == nil {
+		if err = daemon.HideSecrets(cfg, log); err != nil {
+			err = usageError{err}
+		}
+	}
+	if err == nil {
 		err = daemon.Run(ctx, cfg, log, daemon.Hooks{Reload: hangups, Configured: daemon.FitCollector})
 	}
 	if err != nil {

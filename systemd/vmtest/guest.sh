@@ -65,6 +65,7 @@ step "it trains, and only root may ask how"
 login=$(sudo robustgd client add front --role relay 2>/dev/null | jq -c '{user, pass: .password, verbose: false}')
 for round in 1 2 3; do train_to $round; done
 fails sudo -u nobody robustgd status
+fails sudo -u nobody cat $config
 
 step "journalctl -p warning shows the trouble alone"
 eventually logged '"event":"client_suspect"' -p warning
@@ -73,7 +74,7 @@ fails logged '"event":"ready"' -p warning
 
 step "a reload applies an edit in place, and fails on a mistake"
 pid=$(unit MainPID)
-printf '[model.example.budget]\nscale = 1234\nexponent = 0\n' >>$config
+printf '[notify]\nurl = "http://127.0.0.1:9/hook"\n[model.example.budget]\nscale = 1234\nexponent = 0\n' >>$config
 systemctl reload robustgd
 budget_is_edited() { [ "$(sudo robustgd status example --json | jq .budget)" = 1234 ]; }
 eventually budget_is_edited
