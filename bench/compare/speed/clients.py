@@ -4,6 +4,7 @@ The input is a JSON job: `kind`, `model`, `values`, and `logins` with each clien
 output lists the processes. Each further one is [round, time], from the first client as it gets a round.
 """
 
+import gc
 import json
 import logging
 import multiprocessing
@@ -115,6 +116,7 @@ def main() -> None:
     job = json.load(sys.stdin)
     answer, forks = KINDS[job["kind"]](), multiprocessing.get_context("fork")
     listed = forks.Event()
+    gc.freeze()  # or each process's first full collection would copy the whole inherited heap, in the timed rounds
 
     def run(index: int) -> None:
         gradient = honest_gradient(index, job["values"])

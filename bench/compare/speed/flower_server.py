@@ -3,6 +3,7 @@
 It reads a JSON job from its input, and prints a line once it listens.
 """
 
+import gc
 import json
 import logging
 import sys
@@ -34,6 +35,7 @@ class WholeRounds(FedAvg):
 def main() -> None:
     job = json.load(sys.stdin)
     logging.disable(logging.WARNING)
+    gc.freeze()  # spares it full collections of all that it has imported
     certificates = None
     if job["cert"]:
         cert = Path(job["cert"]).read_bytes()

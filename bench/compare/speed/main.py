@@ -6,6 +6,7 @@ import json
 import sys
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from .. import page
@@ -30,7 +31,8 @@ def part(name: str) -> Any:
 
 
 def record(results: Results, name: str, rows: Iterable[Row]) -> None:
-    results[name] = {"setup": f"{machine()}. {versions()}.", "rows": list(rows)}
+    tcp = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
+    results[name] = {"setup": f"{machine()}, TCP {tcp}. {versions()}.", "rows": list(rows)}
 
 
 def measure_scenario(results: Results, name: str, args: argparse.Namespace) -> None:
