@@ -82,8 +82,9 @@ func (e *elected) join(ctx context.Context) (loaded []*runner.Runner, err error)
 		}
 		switch {
 		case err == nil && copies > 0 && copies < cluster.Replicas:
-			d.log.Warn(fmt.Sprintf("the state has %d of %d copies, since %v; the next daemon to start tries again",
+			d.log.Warn(fmt.Sprintf("the state has %d of %d copies, since %v; it gets the others once they do",
 				copies, cluster.Replicas, cluster.ErrFewServers), logs.Event("store_at_risk"))
+			d.helpers.Go(func() { e.awaitCopies(ctx) })
 			return loaded, nil
 		case errors.Is(err, cluster.ErrFewServers):
 			if shortSince.IsZero() {
@@ -101,6 +102,21 @@ func (e *elected) join(ctx context.Context) (loaded []*runner.Runner, err error)
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+// awaitCopies asks for the copies that the stream lacks, until it has them or ctx ends.
+func (e *elected) awaitCopies(ctx context.Context) {
+	for ticks := time.Tick(gatherFor); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		if copies, _ := e.stream.Prepare(ctx, true); copies >= cluster.Replicas {
+			e.d.log.Info(fmt.Sprintf("the state has all its %d copies", copies), logs.Event("store_replicated"))
+			return
 		}
 	}
 }
@@ -140,7 +156,10 @@ func (e *elected) contend(ctx context.Context, name string, placed func()) {
 		if err != nil {
 			return
 		}
-		waiting = placed
+		if waiting = placed; lease.AfterLoss() {
+			log.Error("JetStream has lost writes that it had acknowledged, so the latest rounds, alerts and operator actions of any model may be undone. "+
+				`Check each status, and set sync_interval to "always" on its servers`, logs.Event("store_went_back"))
+		}
 		err = e.lead(ctx, name, lease, placed)
 		lease.Release()
 		switch {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -81,7 +82,7 @@ func TestARestoreKeepsNewerPasswordsAndRevocations(t *testing.T) {
 	d.Command("backup", "--out", newer)
 	must(t, process.End(syscall.SIGTERM))
 	must(t, os.RemoveAll(d.Config.StateDir))
-	if out := d.Command("restore", backup); !strings.Contains(out, "revoke again") {
+	if out := d.Command("restore", backup); !regexp.MustCompile(`as they did at 20\S+Z, .* \(3\): revoked, rotated, same\.\n.*revoke again`).MatchString(out) {
 		t.Error(out)
 	}
 	d.Command("restore", newer, "--force")

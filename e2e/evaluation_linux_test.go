@@ -168,6 +168,49 @@ func TestASlowEvaluatorsBestModelIsKeptAndPatienceFinishes(t *testing.T) {
 	}
 }
 
+func TestAReportOutlivesRestartsButNotTheLossOfItsRound(t *testing.T) {
+	t.Parallel()
+	l, backup := newLab(t, evaluated), filepath.Join(t.TempDir(), "backup.tar.gz")
+	next := l.evaluate(l.Enrol("judge", transport.RoleEvaluator), "")
+	l.step(3, "[1, -2]")
+	r := next()
+	for range 2 {
+		l.step(2, "[1, -2]")
+		l.kill()
+		l.process = l.Serve()
+	}
+	l.report(r, map[string]float64{"late": 1})
+
+	l.Command("backup", "--out", backup)
+	l.step(1, "[1, -2]")
+	r = next()
+	l.kill()
+	l.Command("restore", backup, "--force")
+	l.Serve()
+	l.step(2, "[5, 5]")
+	l.report(r, map[string]float64{"lost": 1})
+	if rounds := l.Status("m").Evaluation.Rounds; len(rounds) != 1 || rounds["late"] != 3 {
+		t.Errorf("the figures are for %v", rounds)
+	}
+}
+
+func TestAModelThatARollbackUndidIsNotTheBest(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, evaluated)
+	next := l.evaluate(l.Enrol("judge", transport.RoleEvaluator), "")
+	l.step(3, "[1, -2]")
+	undone := l.export("m")
+	l.report(next(), map[string]float64{"accuracy": 0.9})
+	l.step(2, "[1, -2]")
+	late := next()
+	l.Command("rollback", "m", "--to", "2")
+	l.report(late, map[string]float64{"accuracy": 0.95})
+	l.expectFailure("no best model", "export", "m", "--best", "--out", filepath.Join(t.TempDir(), "best.json"))
+	l.report(next(), map[string]float64{"accuracy": 0.5})
+	l.expectExport("m", l.export("m"), "--best")
+	l.expectExport("m", undone, "--round", "3")
+}
+
 func TestPatienceWaitsForTheSearchForAStep(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, strings.Replace(evaluated, `method = "agd", step = 0.1, beta = 0.9`, `step = "auto"`, 1))

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/transport"
@@ -78,6 +80,7 @@ func TestResetFollowsTheConfigAndCanBeUndone(t *testing.T) {
 	l.Command("reset", "renamed", "--from", "m")
 	for range 2 {
 		l.expectExport("renamed", first)
+		l.expectExport("renamed", []float32{5, 5}, "--round", "0")
 		l.expectExport("renamed", []float32{4, 3}, "--best")
 		if got := l.Command("history", "renamed"); got != history {
 			t.Errorf("the history is\n%s\nwant\n%s", got, history)
@@ -86,16 +89,57 @@ func TestResetFollowsTheConfigAndCanBeUndone(t *testing.T) {
 	}
 }
 
-func TestTheLastTenExperimentsAreKept(t *testing.T) {
+func TestAResetDeletesNothingUnasked(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, evaluated)
-	for range 12 {
+	l.step(8, "[1, 2]")
+	checkpoints, fourth := l.Status("m").Checkpoints, l.export("m", "--round", "4")
+	for range 10 {
 		l.Command("reset", "m")
 	}
-	l.expectFailure("choose from 3, 4, 5, 6, 7, 8, 9, 10, 11, 12\n", "reset", "m", "--to", "2")
-	l.Command("reset", "m", "--to", "3")
-	l.expectFailure("choose from 4, 5, 6, 7, 8, 9, 10, 11, 12, 13\n", "reset", "m", "--to", "2")
-	l.expectFailure("experiment 3 is the one that m runs now", "reset", "m", "--to", "3")
+	l.expectFailure("`robustgd reset m --delete 1`", "reset", "m")
+	l.Command("reset", "m", "--to", "1")
+	if got := l.Status("m").Checkpoints; len(got) != 5 || got[3].Round != 4 || got[3].Time.Sub(checkpoints[3].Time).Abs() > time.Second {
+		t.Errorf("the checkpoints went from %v to %v", checkpoints, got)
+	}
+	l.Command("rollback", "m", "--to", "4")
+	l.expectExport("m", fourth)
+	l.expectFailure("experiment 1 is the one that m runs now", "reset", "m", "--delete", "2,1")
+	l.expectFailure("--delete takes", "reset", "m", "--delete", "")
+	l.Command("reset", "m", "--delete", "2,3")
+
+	l.kill()
+	l.Command("reset", "m", "--delete", "5")
+	l.expectFailure("choose from 4, 6, 7, 8, 9, 10, 11\n", "reset", "m", "--to", "2")
+	l.Command("reset", "m")
+	backup := filepath.Join(t.TempDir(), "backup.tar.gz")
+	l.Command("backup", "--out", backup)
+	l.Command("restore", backup, "--force")
+	l.Command("reset", "m", "--to", "1")
+	l.expectExport("m", fourth, "--round", "4")
+	l.Serve()
+	if out := l.Command("alerts"); strings.Count(out, "model_reset, by robustgd-admin") != 13 || strings.Count(out, "experiments_deleted, by robustgd-admin") != 2 {
+		t.Error(out)
+	}
+}
+
+func TestARestoreIntoAnEmptyFolderUsesNoAlertNumberAgain(t *testing.T) {
+	t.Parallel()
+	l, backup := newLab(t, evaluated), filepath.Join(t.TempDir(), "backup.tar.gz")
+	l.Command("backup", "--out", backup)
+	var last uint64
+	for range 3 {
+		l.Command("pause", "m")
+		var a admin.Alert
+		if must(t, json.Unmarshal([]byte(l.Command("alerts", "--json")), &a)); a.ID <= last {
+			t.Fatalf("alert %d follows %d", a.ID, last)
+		}
+		last = a.ID
+		l.kill()
+		must(t, os.RemoveAll(l.Config.StateDir))
+		l.Command("restore", backup)
+		l.process = l.Serve()
+	}
 }
 
 func TestEachExperimentCountsItsOwnGradients(t *testing.T) {
@@ -132,8 +176,8 @@ func TestAKillDuringAResetLosesNoExperiment(t *testing.T) {
 			l.expectExport("m", []float32{0, 0})
 			l.Command("reset", "m", "--to", "1")
 		}
-		if l.expectExport("m", model); l.Command("history", "m") != history {
-			t.Fatalf("kill %d changed the history", delay)
+		if l.expectExport("m", model); l.Command("history", "m") != history || len(l.Status("m").Checkpoints) < 7 {
+			t.Fatalf("kill %d changed the history, or lost a checkpoint", delay)
 		}
 	}
 }

@@ -154,6 +154,12 @@ func (g *Gateway) Follow(number uint64, params []float32, finished bool) (round.
 	return move, nil
 }
 
+// Outdate follows [Gateway.Follow]. It makes every gradient for a round before oldest stale, since the upstream has
+// gone back to an earlier model in that round.
+func (g *Gateway) Outdate(oldest uint64) {
+	g.progress.Oldest = max(g.progress.Oldest, min(oldest, g.progress.Round))
+}
+
 // Step aggregates one closed round, with the arguments and errors of [Engine.Step]. The round number stays.
 // If the aggregate has to be discarded, the answer is zeros, so that the upstream need not wait.
 func (g *Gateway) Step(gradients []Gradient) error {

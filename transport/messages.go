@@ -131,6 +131,8 @@ type ModelInfo struct {
 	Answered bool `json:"answered"`
 	// Lineage changes whenever a round's number may come to stand for other parameters, as at each start.
 	Lineage string `json:"lineage"`
+	// Oldest is the round of the latest rollback. No gradient for an earlier one counts, whatever MaxStaleness is.
+	Oldest uint64 `json:"oldest,omitzero"`
 	// FrameValues counts the values in the frame that the params subject carries.
 	FrameValues int `json:"frame_values,omitzero"`
 	// Compression names the codec for gradients, if there is one. Exact lists the values that it must leave alone.

@@ -12,18 +12,20 @@ import (
 
 type resetCommand struct {
 	modelArgs
-	To   *uint64 `help:"Go back to an experiment that was set aside." placeholder:"EXPERIMENT"`
-	From name    `help:"Go on from a copy of another model's state, as after renaming it." placeholder:"MODEL"`
+	To     *uint64 `help:"Go back to an experiment that was set aside." placeholder:"EXPERIMENT"`
+	From   name    `help:"Go on from a copy of another model's state, as after renaming it." placeholder:"MODEL"`
+	Delete *[]int  `help:"Only delete these experiments that were set aside." placeholder:"N,..."`
 }
 
 func (resetCommand) Help() string {
-	return `It starts a new experiment at round 0, from the init or size that the config file has now, with no suspects, quarantines or pause. The old one is set aside with its history and best model, but without its checkpoints; the last ten are kept. The daemon may be running or stopped.
+	return `It starts a new experiment at round 0, from the init or size that the config file has now, with no suspects, quarantines or pause. The old one is set aside with its history, best model and checkpoints. Once ten are set aside, delete one to make room. The daemon may be running or stopped.
 
 Examples:
 
 	robustgd reset digits
 	robustgd reset digits --to 1
-	robustgd reset new-name --from old-name`
+	robustgd reset new-name --from old-name
+	robustgd reset digits --delete 1,2`
 }
 
 func (c resetCommand) Run(ctx context.Context) error {
@@ -31,6 +33,11 @@ func (c resetCommand) Run(ctx context.Context) error {
 	if c.To != nil {
 		if from.Experiment = int(*c.To); from.Experiment < 1 || c.From != "" {
 			return usageError{errors.New("--to takes the number of an experiment, from 1, and cannot go with --from")}
+		}
+	}
+	if c.Delete != nil {
+		if from.Delete = *c.Delete; len(from.Delete) == 0 || c.To != nil || c.From != "" {
+			return usageError{errors.New("--delete takes the numbers of experiments, and cannot go with --to or --from")}
 		}
 	}
 	done, err := c.byDaemon(ctx, from)
@@ -44,6 +51,9 @@ func (c resetCommand) Run(ctx context.Context) error {
 		return printJSON(done)
 	}
 	fmt.Printf("%s: experiment %d is at round %d\n", c.Model, done.Experiment, done.Round)
+	for _, id := range done.Deleted {
+		fmt.Printf("Deleted experiment %d.\n", id)
+	}
 	if done.SetAside > 0 {
 		fmt.Printf("To go back to experiment %d, run: robustgd reset %s --to %[1]d\n", done.SetAside, c.Model)
 	}

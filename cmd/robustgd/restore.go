@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/robustgd/robustgd/internal/admin"
 )
@@ -49,8 +50,11 @@ func (c restoreCommand) Run(ctx context.Context) error {
 	if len(restored.LeftOut) > 0 {
 		fmt.Printf("Users that stay revoked (%d): %s.\n", len(restored.LeftOut), firstFew(restored.LeftOut))
 	}
-	if restored.Uncertain {
-		fmt.Println("The folder had no whole record of this daemon's users, so revoke again any that were revoked after the backup.")
+	if len(restored.Admitted) > 0 {
+		fmt.Printf("Users that get in as they did at %s, when the backup was made (%d): %s.\n",
+			restored.AsOf.Format(time.RFC3339), len(restored.Admitted), firstFew(restored.Admitted))
+		fmt.Println("The folder had no record of what came after. Before you start the daemon, read `robustgd client list`, " +
+			"and revoke again any that were revoked or rotated since.")
 	}
 	return nil
 }

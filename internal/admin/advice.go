@@ -2,7 +2,12 @@ package admin
 
 import (
 	"strings"
+	"time"
 
+	"github.com/robustgd/robustgd/internal/experiment"
+	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -31,4 +36,16 @@ func Advise(a alert.Alert, model string) alert.Alert {
 	}
 	a.Remedies = nil
 	return a
+}
+
+// Stamp returns an alert of the named model as it is delivered. by is the operator whose action raised it, or "".
+func Stamp(a alert.Alert, id uint64, model, by string) store.Alert {
+	return store.Alert{ID: id, Event: a.Event, JSON: jsonx.Marshal(Alert{
+		Time: time.Now().UTC().Format(logs.TimeLayout), Level: a.Event.Level(), Alert: Advise(a, model), ID: id, Model: model, By: by,
+	})}
+}
+
+// Stamps returns [Stamp] for what the operator does to a model.
+func (o Operator) Stamps(model string) experiment.Stamp {
+	return func(a alert.Alert, id uint64) store.Alert { return Stamp(a, id, model, o.Who()) }
 }

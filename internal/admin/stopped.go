@@ -64,8 +64,10 @@ func ResetStopped(ctx context.Context, cfg *config.Config, model config.Model, f
 	}
 	defer closeStore()
 	reset := func(m store.Model) (err error) {
-		done, err = experiment.Reset(all, m, model, from)
-		return err
+		if done, err = experiment.Reset(all, m, model, from, LocalOperator().Stamps(model.Name)); err != nil {
+			return err
+		}
+		return experiment.UnpackCheckpoints(m, done.Experiment)
 	}
 	if stream, ok := all.(*cluster.Stream); ok {
 		err = stream.Edit(ctx, model.Name, reset)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -150,6 +151,29 @@ func TestADaemonWaitsForJetStreamAndOutlivesIt(t *testing.T) {
 	if f.stop(); len(f.forks) > 0 || len(d.Log.Events("model_created")) != 1 {
 		t.Fatal(f.forks)
 	}
+}
+
+// The server goes back to an earlier copy of its files, as after a power cut without sync_interval.
+func TestADaemonSaysWhenJetStreamHasLostWrites(t *testing.T) {
+	t.Parallel()
+	lone, earlier := startServers(t, 1, ""), t.TempDir()
+	d := daemontest.New(t, configFor(t, "jetstream", lone.url(), modelTable("m", 3)))
+	d.Start()
+	files := lone[0].config + ".store"
+	lone[0].kill()
+	must(t, os.CopyFS(earlier, os.DirFS(files)))
+	d.Await("deposed")
+	lone[0].start(t)
+	f := startFleet(t, lone.url(), "m", time.Millisecond)
+	f.awaitRound(t, 50)
+	f.stop()
+	if len(d.Log.Events("store_went_back")) > 0 {
+		t.Error("a mere kill counts as a loss")
+	}
+	lone[0].kill()
+	must(t, errors.Join(os.RemoveAll(files), os.CopyFS(files, os.DirFS(earlier))))
+	lone[0].start(t)
+	d.Await("store_went_back")
 }
 
 func TestAFrozenLeaderWakesToSilence(t *testing.T) {

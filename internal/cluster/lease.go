@@ -25,9 +25,10 @@ var (
 
 // Lease is one term in which a daemon leads a model.
 type Lease struct {
-	member *Member
-	model  *model
-	term   uint64 // the revision that won it, so later terms have higher ones
+	member    *Member
+	model     *model
+	term      uint64 // the revision that won it, so later terms have higher ones
+	afterLoss bool
 
 	began   time.Time
 	lasts   atomic.Int64 // for how long since then
@@ -43,12 +44,16 @@ func leaseSubject(model string) string { return prefix + model + ".lease" }
 
 // bid tries to win a lease that is free at a revision.
 func (m *Member) bid(ctx context.Context, name string, revision uint64) (*Lease, error) {
-	began := time.Now()
+	began, committed := time.Now(), m.saw(0)
 	term, err := m.stream.swap(ctx, leaseSubject(name), revision, []byte(m.id))
 	if err != nil {
 		return nil, err
 	}
 	l := &Lease{member: m, term: term, revision: term, began: began, surplus: make(chan struct{}, 1), stopped: make(chan struct{})}
+	if l.afterLoss = term <= committed; l.afterLoss {
+		m.forget()
+	}
+	m.saw(term)
 	l.lasts.Store(int64(leaseTime))
 	l.ended, l.end = context.WithCancelCause(context.Background())
 	l.model = &model{stream: m.stream, name: name, ctx: l.ended, lease: l}
@@ -58,6 +63,10 @@ func (m *Member) bid(ctx context.Context, name string, revision uint64) (*Lease,
 
 // Term tells one time of leading from another.
 func (l *Lease) Term() uint64 { return l.term }
+
+// AfterLoss reports whether JetStream has lost writes that it had acknowledged, since it gave this term a revision
+// that the daemon had seen before. A client can neither ask how often a server syncs, nor make it sync.
+func (l *Lease) AfterLoss() bool { return l.afterLoss }
 
 // Model returns the state, which can be written while the lease is held.
 func (l *Lease) Model() store.Model { return l.model }
@@ -100,12 +109,13 @@ func (l *Lease) renew() error {
 	m, subject, sent := l.member, leaseSubject(l.model.name), time.Since(l.began)
 	revision, err := m.stream.swap(ctx, subject, l.revision, []byte(m.id))
 	if m.note(err); err == nil {
+		m.saw(revision)
 		if l.revision = revision; l.Held() {
 			l.lasts.Store(int64(sent + leaseTime))
 		}
 	} else if errors.Is(err, ErrTaken) {
-		// The write in the way may be an earlier renewal whose answer was lost.
-		if holder, revision, failed := m.stream.get(ctx, subject); failed == nil && string(holder) == m.id {
+		// The write in the way may be an earlier renewal whose answer was lost. A lower revision is JetStream's loss of writes.
+		if holder, revision, failed := m.stream.get(ctx, subject); failed == nil && string(holder) == m.id && revision >= l.revision {
 			l.revision = revision
 		} else if failed == nil {
 			l.end(err)

@@ -40,6 +40,7 @@ type Member struct {
 	seats    map[string]seat // by model
 	peers    map[string]peer // by id
 	answered time.Time       // when JetStream last did
+	highest  uint64          // the latest revision of any lease that is known to have been committed
 }
 
 // seat is how a daemon stands to a model.
@@ -80,6 +81,7 @@ func (m *Member) Await(ctx context.Context, model string, waiting func()) (*Leas
 		holder, revision, err := m.stream.get(ctx, leaseSubject(model))
 		if err == nil && (revision != seen || seenAt.IsZero()) {
 			seen, seenAt = revision, time.Now()
+			m.saw(revision)
 			// This daemon's own name is left from a term that is over, or a bid whose answer was lost.
 			if freeAt = seenAt; len(holder) > 0 && string(holder) != m.id {
 				freeAt = seenAt.Add(leaseTime)
@@ -124,6 +126,21 @@ func (m *Member) Leave(model string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.seats, model)
+}
+
+// saw notes a revision that has been committed, and returns the highest.
+func (m *Member) saw(revision uint64) uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.highest = max(m.highest, revision)
+	return m.highest
+}
+
+// forget follows a loss of revisions, so that it is reported once.
+func (m *Member) forget() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.highest = 0
 }
 
 func (m *Member) note(err error) {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,8 @@ type checkpoint struct {
 	Unix  int64  `cbor:"unix"`
 	Blob  blob   `cbor:"blob"`
 }
+
+func byRound(a, b checkpoint) int { return cmp.Compare(a.Round, b.Round) }
 
 func (h head) names(name string) bool {
 	return h.State.Name == name || h.Alerts.Name == name || h.Roster.Name == name ||
@@ -296,15 +299,26 @@ func (m *model) Newest() store.Checkpoint {
 	return store.Checkpoint{Round: m.head.Round, Bytes: m.head.State.Size}
 }
 
-func (m *model) Keep() error {
-	kept, err := m.uploadNew(m.openState())
+func (m *model) Keep() error { return m.keep(m.head.Round, time.Now(), m.openState()) }
+
+func (m *model) KeepAs(snapshot *store.Snapshot, made time.Time) error {
+	unit, err := snapshot.Encode(1)
+	if err != nil {
+		return err
+	}
+	return m.keep(snapshot.Round, made, unit)
+}
+
+func (m *model) keep(round uint64, made time.Time, unit io.WriterTo) error {
+	kept, err := m.uploadNew(unit)
 	if err != nil {
 		return err
 	}
 	h := m.head
 	var old blob
-	h.Checkpoints, old = h.without(h.Round)
-	h.Checkpoints = append(h.Checkpoints, checkpoint{h.Round, time.Now().Unix(), kept})
+	h.Checkpoints, old = h.without(round)
+	h.Checkpoints = append(h.Checkpoints, checkpoint{round, made.Unix(), kept})
+	slices.SortFunc(h.Checkpoints, byRound)
 	return m.supersede(h, old)
 }
 

@@ -3,7 +3,6 @@ package cluster
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"math"
@@ -40,7 +39,7 @@ func (m *model) salvage() (newest *store.Snapshot, err error) {
 		switch {
 		case errors.Is(err, store.ErrUnreachable), errors.Is(err, store.ErrNewerFormat):
 			return nil, err
-		case len(history) > 0 && (alerts == nil || history[len(history)-1].ID > alerts[len(alerts)-1].ID):
+		case store.LastID(history) > store.LastID(alerts):
 			alerts, h.Alerts = history, blob{name, size}
 		case found != nil && isAttachment:
 			h = h.attaching(attachment, blob{name, size})
@@ -59,7 +58,7 @@ func (m *model) salvage() (newest *store.Snapshot, err error) {
 	if newest == nil {
 		return nil, nil
 	}
-	slices.SortFunc(h.Checkpoints, func(a, b checkpoint) int { return cmp.Compare(a.Round, b.Round) })
+	slices.SortFunc(h.Checkpoints, byRound)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.head, m.alerts = h, alerts

@@ -100,8 +100,9 @@ func (s *Stream) Prepare(ctx context.Context, makeDo bool) (copies int, err erro
 
 	config := stream.CachedInfo().Config
 	if config.MaxMsgsPerSubject != 1 || config.MaxAge != 0 || config.Discard != jetstream.DiscardNew ||
-		config.Retention != jetstream.LimitsPolicy || config.Storage != jetstream.FileStorage {
-		return 0, fmt.Errorf("the stream %s could lose state: it must be on files, keep one message a subject for ever, and discard new messages when full", StreamName)
+		config.Retention != jetstream.LimitsPolicy || config.Storage != jetstream.FileStorage || config.PersistMode != jetstream.DefaultPersistMode {
+		return 0, fmt.Errorf("the stream %s could lose state: it must be on files, not persist asynchronously, "+
+			"keep one message a subject for ever, and discard new messages when full", StreamName)
 	}
 	if config.NoAck || config.Sealed {
 		return 0, fmt.Errorf("the stream %s must take writes and acknowledge them, so it can be neither sealed nor no_ack", StreamName)

@@ -20,11 +20,27 @@ type part string
 
 const (
 	bestPart    part = "best"
+	undonePart  part = "undone" // the best model until a rollback undid its round
 	historyPart part = "history"
 	statePart   part = "state" // the last snapshot of an experiment that was set aside
+	// checkpointPart is one of its checkpoints. Their names go on with the round and the Unix time.
+	checkpointPart part = "checkpoint"
 )
 
 func (p part) of(id int) string { return fmt.Sprint(p, "-", id) }
+
+// attachmentName is the name of an attachment, taken apart.
+type attachmentName struct {
+	part  part
+	id    int
+	round uint64
+	unix  int64
+}
+
+func parseName(name string) (a attachmentName) {
+	_, _ = fmt.Sscan(strings.ReplaceAll(name, "-", " "), &a.part, &a.id, &a.round, &a.unix) // only a checkpoint has all four
+	return a
+}
 
 // read returns nil if there is no such attachment.
 func (p part) read(m store.Model, id int) (*store.Snapshot, error) {
@@ -45,6 +61,21 @@ func KeepBest(m store.Model, id int, score store.Score, layout modelfile.Layout,
 	return m.Attach(bestPart.of(id), s)
 }
 
+// DemoteBest comes before a rollback that undoes the best model's round, since that model may be a poisoned one.
+// [Choose] still finds it by its round.
+func DemoteBest(m store.Model, id int) error {
+	best, err := bestPart.read(m, id)
+	if best != nil {
+		err = m.Attach(undonePart.of(id), best)
+	} else if store.IsDamage(err) {
+		err = nil
+	}
+	if err != nil {
+		return err
+	}
+	return m.Detach(bestPart.of(id))
+}
+
 // BestScore returns that of the stored best model, or nil. A crash may leave it ahead of the state's.
 func BestScore(m store.Model, id int) (*store.Score, error) {
 	s, err := bestPart.read(m, id)
@@ -62,7 +93,14 @@ type Choice struct {
 
 // Choose returns a snapshot with the chosen model, given the newest.
 func Choose(m store.Model, newest *store.Snapshot, c Choice) (*store.Snapshot, error) {
-	if !c.Best && (c.Round == nil || *c.Round == newest.Round) {
+	if c.Best {
+		best, err := bestPart.read(m, newest.Experiment.ID())
+		if best == nil && err == nil {
+			err = errors.New("there is no best model yet: that takes a metric in the model's evaluation table, and an evaluator that reports it")
+		}
+		return best, err
+	}
+	if c.Round == nil || *c.Round == newest.Round {
 		return newest, nil
 	}
 	checkpoints, err := m.Checkpoints()
@@ -71,21 +109,17 @@ func Choose(m store.Model, newest *store.Snapshot, c Choice) (*store.Snapshot, e
 	}
 	rounds := []uint64{newest.Round}
 	for _, k := range checkpoints {
-		if !c.Best && k.Round == *c.Round {
+		if k.Round == *c.Round {
 			return m.Recall(k.Round)
 		}
 		rounds = append(rounds, k.Round)
 	}
-	switch best, err := bestPart.read(m, newest.Experiment.ID()); {
-	case err != nil:
-		return nil, err
-	case best == nil && c.Best:
-		return nil, errors.New("there is no best model yet: that takes a metric in the model's evaluation table, and an evaluator that reports it")
-	case best == nil:
-	case c.Best || best.Round == *c.Round:
-		return best, nil
-	default:
-		rounds = append(rounds, best.Round)
+	for _, p := range []part{bestPart, undonePart} {
+		if s, err := p.read(m, newest.Experiment.ID()); err != nil || s != nil && s.Round == *c.Round {
+			return s, err
+		} else if s != nil {
+			rounds = append(rounds, s.Round)
+		}
 	}
 	slices.Sort(rounds)
 	return nil, fmt.Errorf("the model of round %d is not kept; choose from %s", *c.Round, list(slices.Compact(rounds)))

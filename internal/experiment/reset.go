@@ -4,20 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/store"
+	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
-// keptExperiments bounds those that are set aside. The oldest goes first.
-const keptExperiments = 10
+// maxSetAside bounds the experiments that are set aside, since each may hold a whole checkpoint_space.
+const maxSetAside = 10
 
 // Source says what a reset goes on with. The zero value is the config's starting model.
 type Source struct {
 	Experiment int    `json:"experiment,omitzero"` // one that was set aside
 	Model      string `json:"model,omitzero"`      // a copy of another model's, as after a renaming
+	Delete     []int  `json:"delete,omitzero"`     // experiments that were set aside; the one that runs then goes on
 }
 
 // Switch is what a reset did.
@@ -25,56 +25,88 @@ type Switch struct {
 	Model      string `json:"model"`
 	Experiment int    `json:"experiment"`
 	Round      uint64 `json:"round"`
-	SetAside   int    `json:"set_aside,omitzero"` // 0 if the model had never run
+	SetAside   int    `json:"set_aside,omitzero"` // 0 if the model had never run, or stays at its experiment
+	Deleted    []int  `json:"deleted,omitzero"`
 }
 
-// Reset sets a model's experiment aside, without its checkpoints, and puts another in its place.
-// One save makes the switch, so a crash leaves the one or the other. m is the model within all.
-func Reset(all store.Store, m store.Model, cfg config.Model, from Source) (Switch, error) {
+// Alert returns the record of it.
+func (s Switch) Alert() alert.Alert {
+	a := alert.Alert{Event: alert.ModelReset, Round: s.Round, Action: "Nothing to do."}
+	a.Message = fmt.Sprintf("an operator has begun experiment %d, at round %d", s.Experiment, s.Round)
+	switch {
+	case len(s.Deleted) > 0:
+		a.Event, a.Message = alert.ExperimentsDeleted, "an operator has deleted these experiments: "+list(s.Deleted)
+	case s.SetAside > 0:
+		a.Message = fmt.Sprintf("an operator has set experiment %d aside with its alerts, and experiment %d is at round %d", s.SetAside, s.Experiment, s.Round)
+	}
+	return a
+}
+
+// Stamp gives an alert its number, and the form in which it is delivered.
+type Stamp func(a alert.Alert, id uint64) store.Alert
+
+// Reset sets a model's experiment aside and puts another in its place, or else deletes some that were set aside.
+// One save makes the switch, so a crash leaves the one or the other. [UnpackCheckpoints] must follow. m is the model within all.
+func Reset(all store.Store, m store.Model, cfg config.Model, from Source, stamp Stamp) (done Switch, err error) {
 	old, _, err := m.Load()
-	if err != nil {
-		return Switch{}, err
-	}
-	done, unused := Switch{Model: cfg.Name}, 1
-	var earlier []int
-	if old != nil {
-		done.SetAside = old.Experiment.ID()
-		if done.SetAside == from.Experiment {
-			return done, fmt.Errorf("experiment %d is the one that %s runs now; to begin a new one, leave out --to", from.Experiment, cfg.Name)
-		}
-		if earlier, err = setAside(m, done.SetAside); err != nil {
-			return done, err
-		}
-		unused = slices.Max(append(earlier, done.SetAside)) + 1
-	}
-	next, parts, err := from.load(all, m, cfg, earlier, unused)
 	if err != nil {
 		return done, err
 	}
-	done.Experiment, done.Round = next.Experiment.ID(), next.Round
+	var current int
+	var earlier []int
+	if old != nil {
+		current = old.Experiment.ID()
+		if earlier, err = setAside(m, current); err != nil {
+			return done, err
+		}
+	}
+	if err := from.check(cfg.Name, current, earlier); err != nil {
+		return done, err
+	}
+	next, err := from.load(all, m, cfg, old, slices.Max(append(earlier, current))+1)
+	if err != nil {
+		return done, err
+	}
+	done = Switch{Model: cfg.Name, Experiment: next.Experiment.ID(), Round: next.Round, Deleted: from.Delete}
+	if done.Experiment != current {
+		done.SetAside = current
+	}
+	if err := carryAlerts(m, old, next, done.Alert(), stamp); err != nil {
+		return done, err
+	}
 
-	next.LastAlert, next.Unsent, next.Unnotified, next.Certificate = 0, nil, 0, ""
-	if old == nil {
+	switch {
+	case old == nil:
 		err = m.Create(next)
-	} else { // alerts belong to the model
-		next.LastAlert, next.Unsent, next.Unnotified, next.Certificate = old.LastAlert, old.Unsent, old.Unnotified, old.Certificate
+	case done.SetAside == 0:
+		err = m.Secure()
+	default:
 		err = retire(m, old, earlier)
 	}
-	for p, content := range parts {
-		if err == nil {
-			err = m.Attach(p.of(done.Experiment), content)
-		}
+	if err == nil && from.Model != "" {
+		err = copyParts(all.Model(from.Model), m, done.Experiment)
 	}
 	if err == nil {
 		err = store.Overwrite(m, next)
 	}
-	if err == nil {
-		earlier = slices.DeleteFunc(earlier, func(id int) bool { return id == done.Experiment })
-		kept := slices.Concat(earlier[max(0, len(earlier)-keptExperiments+1):], []int{done.SetAside})
-		_ = prune(m, done.Experiment, kept) // what is left over goes at the next reset
-		_ = clearCounts(m)                  // the daemon reports a roster that it cannot read or write
+	if err != nil {
+		return done, err
 	}
-	return done, err
+	if done.SetAside > 0 {
+		_ = clearCounts(m) // the daemon reports a roster that it cannot read or write
+	}
+	return done, detach(m, func(id int) bool { return slices.Contains(from.Delete, id) })
+}
+
+// carryAlerts gives next the model's alerts, which belong to no one experiment, and one more. old is nil for a new model.
+func carryAlerts(m store.Model, old, next *store.Snapshot, a alert.Alert, stamp Stamp) error {
+	if old == nil {
+		old = &store.Snapshot{}
+	}
+	history, err := m.Alerts()
+	id := max(old.LastAlert, store.LastID(history)) + 1
+	next.LastAlert, next.Unsent, next.Unnotified, next.Certificate = id, append(slices.Clone(old.Unsent), stamp(a, id)), old.Unnotified+1, old.Certificate
+	return err
 }
 
 // clearCounts zeroes the roster's counts of accepted gradients, which belong to an experiment: a state that is set
@@ -90,93 +122,114 @@ func clearCounts(m store.Model) error {
 	return m.SaveRoster(roster)
 }
 
-// load returns the state to go on with, and the attachments that must be copied with it.
-func (from Source) load(all store.Store, m store.Model, cfg config.Model, earlier []int, unused int) (s *store.Snapshot, parts map[part]*store.Snapshot, err error) {
-	switch {
-	case from.Model != "":
-		if s, parts, err = copyOf(all, from.Model); err == nil {
-			s.Experiment.Number = unused
-		}
-	case from.Experiment == 0:
-		if s, err = start(cfg); err == nil {
-			s.Experiment.Number = unused
-		}
-	case len(earlier) == 0:
-		err = fmt.Errorf("%s has no earlier experiment", cfg.Name)
-	case !slices.Contains(earlier, from.Experiment):
-		err = fmt.Errorf("%s has set no experiment %d aside; choose from %s", cfg.Name, from.Experiment, list(earlier))
-	default:
-		s, err = m.Attachment(statePart.of(from.Experiment))
+// check refuses a source that is not there, and one that would set too many experiments aside.
+func (from Source) check(model string, current int, earlier []int) error {
+	named := from.Delete
+	if from.Experiment > 0 {
+		named = []int{from.Experiment}
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if _, err := Fit(cfg, s); err != nil {
-		return nil, nil, fmt.Errorf("that experiment does not fit the config, so change the config back first: %w", err)
-	}
-	return s, parts, nil
-}
-
-func copyOf(all store.Store, name string) (s *store.Snapshot, parts map[part]*store.Snapshot, err error) {
-	if stored, err := all.Models(); err != nil {
-		return nil, nil, err
-	} else if !slices.Contains(stored, name) {
-		return nil, nil, fmt.Errorf("there is no state of a model %.64q", name)
-	}
-	m := all.Model(name)
-	if s, _, err = m.Load(); s == nil {
-		return nil, nil, errors.Join(fmt.Errorf("the state of %s cannot be read", name), err)
-	}
-	parts = map[part]*store.Snapshot{}
-	for _, p := range []part{bestPart, historyPart} {
-		if content, err := p.read(m, s.Experiment.ID()); err != nil {
-			return nil, nil, err
-		} else if content != nil {
-			parts[p] = content
+	for _, id := range named {
+		switch {
+		case id == current && current > 0:
+			return fmt.Errorf("experiment %d is the one that %s runs now; to begin a new one, run `robustgd reset %[2]s`", id, model)
+		case len(earlier) == 0:
+			return fmt.Errorf("%s has no earlier experiment", model)
+		case !slices.Contains(earlier, id):
+			return fmt.Errorf("%s has set no experiment %d aside; choose from %s", model, id, list(earlier))
 		}
 	}
-	return s, parts, nil
-}
-
-// retire keeps a state as an attachment, and drops its checkpoints, which no rollback of the next may reach.
-func retire(m store.Model, old *store.Snapshot, earlier []int) error {
-	id := old.Experiment.ID()
-	checkpoints, err := m.Checkpoints()
-	if err := errors.Join(err, m.Secure(), prune(m, id, earlier), m.Attach(statePart.of(id), old)); err != nil {
-		return err
-	}
-	for _, k := range checkpoints {
-		if err := m.Drop(k.Round); err != nil {
-			return err
-		}
+	if len(named) == 0 && len(earlier) >= maxSetAside {
+		return fmt.Errorf("%s has set %d experiments aside, which is the most: %s. Make room with `robustgd reset %[1]s --delete %[4]d`",
+			model, len(earlier), list(earlier), earlier[0])
 	}
 	return nil
 }
 
-func parseName(attachment string) (p part, id int) {
-	kind, number, _ := strings.Cut(attachment, "-")
-	id, _ = strconv.Atoi(number)
-	return part(kind), id
+// load returns the state to go on with. A new experiment gets the unused number.
+func (from Source) load(all store.Store, m store.Model, cfg config.Model, old *store.Snapshot, unused int) (s *store.Snapshot, err error) {
+	switch {
+	case len(from.Delete) > 0:
+		s = new(*old)
+	case from.Experiment > 0:
+		s, err = m.Attachment(statePart.of(from.Experiment))
+	case from.Model != "":
+		if s, err = stateOf(all, from.Model); err == nil {
+			s.Experiment.Number = unused
+		}
+	default:
+		if s, err = start(cfg); err == nil {
+			s.Experiment.Number = unused
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err := Fit(cfg, s); err != nil {
+		return nil, fmt.Errorf("experiment %d does not fit the config, so change the config back first: %w", s.Experiment.ID(), err)
+	}
+	return s, nil
+}
+
+func stateOf(all store.Store, name string) (*store.Snapshot, error) {
+	if stored, err := all.Models(); err != nil {
+		return nil, err
+	} else if !slices.Contains(stored, name) {
+		return nil, fmt.Errorf("there is no state of a model %.64q", name)
+	}
+	s, _, err := all.Model(name).Load()
+	if s == nil {
+		return nil, errors.Join(fmt.Errorf("the state of %s cannot be read", name), err)
+	}
+	return s, nil
+}
+
+// copyParts gives an experiment the best model, history and checkpoints of another model's.
+func copyParts(from, to store.Model, id int) error {
+	s, _, err := from.Load()
+	if err != nil {
+		return err
+	}
+	for _, p := range []part{bestPart, historyPart} {
+		content, err := p.read(from, s.Experiment.ID())
+		if content != nil {
+			err = to.Attach(p.of(id), content)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return packCheckpoints(from, to, id, func(uint64) error { return nil })
+}
+
+// retire keeps a state and its checkpoints as attachments, where no rollback of the next experiment reaches them.
+// It first removes what a reset that was cut short has left.
+func retire(m store.Model, old *store.Snapshot, earlier []int) error {
+	current := old.Experiment.ID()
+	orphaned := func(id int) bool { return id != current && !slices.Contains(earlier, id) }
+	if err := errors.Join(m.Secure(), detach(m, orphaned), m.Attach(statePart.of(current), old)); err != nil {
+		return err
+	}
+	return packCheckpoints(m, m, current, m.Drop)
 }
 
 // setAside lists the experiments that can be gone back to, in order.
 func setAside(m store.Model, current int) (ids []int, err error) {
 	names, err := m.Attachments()
 	for _, name := range names {
-		if p, id := parseName(name); p == statePart && id != current {
-			ids = append(ids, id)
+		if a := parseName(name); a.part == statePart && a.id != current {
+			ids = append(ids, a.id)
 		}
 	}
 	slices.Sort(ids)
 	return ids, err
 }
 
-// prune removes the attachments that belong neither to the current experiment nor to the earlier ones.
-func prune(m store.Model, current int, earlier []int) error {
+// detach removes the attachments of some experiments.
+func detach(m store.Model, unwanted func(id int) bool) error {
 	names, err := m.Attachments()
 	for _, name := range names {
-		if _, id := parseName(name); id != current && !slices.Contains(earlier, id) {
-			err = errors.Join(err, m.Detach(name))
+		if err == nil && unwanted(parseName(name).id) {
+			err = m.Detach(name)
 		}
 	}
 	return err

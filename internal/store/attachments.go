@@ -13,11 +13,7 @@ import (
 func (f files) attachmentDir() string { return filepath.Join(f.dir, "attachments") }
 
 func (f files) Attach(name string, snapshot *Snapshot) error {
-	unit, err := snapshot.Encode(1)
-	if err != nil {
-		return err
-	}
-	return install(filepath.Join(f.attachmentDir(), name), unit)
+	return installSnapshot(filepath.Join(f.attachmentDir(), name), snapshot)
 }
 
 func (f files) Attachment(name string) (*Snapshot, error) {
@@ -35,6 +31,14 @@ func (f files) Attachments() (names []string, err error) {
 }
 
 func (f files) Detach(name string) error { return remove(filepath.Join(f.attachmentDir(), name)) }
+
+func installSnapshot(path string, snapshot *Snapshot) error {
+	unit, err := snapshot.Encode(1)
+	if err != nil {
+		return err
+	}
+	return install(path, unit)
+}
 
 // install writes a file so that a power cut leaves the whole old one or the whole new one.
 // The draft has a fixed name, so that crashes leave one at most.

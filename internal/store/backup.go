@@ -150,11 +150,10 @@ func currentAttachment(m Model, name string) (*Snapshot, error) {
 // addIfWhole takes the error of reading a snapshot. One that has just been thinned out, or is damaged, must not cost
 // the operator all the rest.
 func (a archive) addIfWhole(name string, modified time.Time, s *Snapshot, err error) error {
-	switch {
-	case err == nil:
-		return a.addSnapshot(name, modified, s)
-	case errors.Is(err, ErrUnreachable), errors.Is(err, fs.ErrPermission):
+	if IsDamage(err) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return nil
+	return a.addSnapshot(name, modified, s)
 }

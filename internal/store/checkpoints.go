@@ -27,6 +27,14 @@ func (f files) Keep() error {
 	return install(f.checkpointPath(f.held.Round), bufio.NewReader(io.LimitReader(slot, f.held.Bytes)))
 }
 
+func (f files) KeepAs(snapshot *Snapshot, made time.Time) error {
+	path := f.checkpointPath(snapshot.Round)
+	if err := installSnapshot(path, snapshot); err != nil {
+		return err
+	}
+	return os.Chtimes(path, made, made)
+}
+
 func (f files) Checkpoints() (all []Checkpoint, err error) {
 	entries, err := readDir(f.checkpointDir())
 	for _, entry := range entries {

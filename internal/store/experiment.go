@@ -6,6 +6,13 @@ type Experiment struct {
 	Init       string     `cbor:"init,omitempty"`   // stands for the starting model; "" if that is unknown
 	Evaluation Evaluation `cbor:"evaluation,omitempty"`
 	Journal    Journal    `cbor:"journal,omitempty"`
+	Lineages   []Lineage  `cbor:"lineages,omitempty"` // the latest last
+}
+
+// Lineage is one that has led to the state, and how far. A report on one of its rounds is still of use after a restart.
+type Lineage struct {
+	Name string `cbor:"name"`
+	Last uint64 `cbor:"last"`
 }
 
 // ID counts a model's experiments from 1.
@@ -18,6 +25,9 @@ type Evaluation struct {
 	Best    *Score             `cbor:"best,omitempty" json:"best,omitzero"`
 	// Unimproved counts the rounds that were scored since the best.
 	Unimproved int `cbor:"unimproved,omitempty" json:"unimproved"`
+	// The latest rollback undid the rounds after UndoneAfter and before UndoneBefore, so none of them may become the best.
+	UndoneAfter  uint64 `cbor:"undone_after,omitempty" json:"-"`
+	UndoneBefore uint64 `cbor:"undone_before,omitempty" json:"-"`
 }
 
 // Score is the figure by which a round's model is judged.

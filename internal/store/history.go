@@ -23,6 +23,14 @@ type Alert struct {
 	JSON  []byte      `cbor:"json" json:"-"`
 }
 
+// LastID returns that of the last alert, or 0.
+func LastID(alerts []Alert) uint64 {
+	if len(alerts) == 0 {
+		return 0
+	}
+	return alerts[len(alerts)-1].ID
+}
+
 // History is a model's latest alerts, in files of one JSON object a line after a line that gives the format.
 type History struct {
 	older, current string

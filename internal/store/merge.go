@@ -17,6 +17,9 @@ type Restored struct {
 	LeftOut []string `json:"left_out,omitempty"`
 	// Uncertain says that the folder was new, another daemon's or damaged, so that it may lack a revocation.
 	Uncertain bool `json:"uncertain,omitzero"`
+	// Admitted are then the users who get in with the passwords that they had when the backup was made, at AsOf.
+	Admitted []string  `json:"admitted,omitempty"`
+	AsOf     time.Time `json:"as_of,omitzero"`
 }
 
 // keepNewerAccess brings an unpacked backup up to date with what the folder knows of passwords and keys.
@@ -60,7 +63,21 @@ func (f Folder) keepNewerAccess(staged Folder, by string) (r Restored, err error
 	r.Uncertain = damaged || !sameDaemon || own == nil
 	merged := merge(own, backed, sameDaemon, by)
 	r.Kept, r.LeftOut = compare(merged.Live(), backed.Live())
+	if mark, err := os.Stat(staged.path(backupMark)); err == nil && r.Uncertain {
+		r.AsOf, r.Admitted = mark.ModTime().UTC(), namesBut(backed.Live(), slices.Concat(r.Kept, r.LeftOut))
+	}
 	return r, errors.Join(staged.NoteRevoked(append(own.revokedAfter(backed), r.LeftOut...)), replaceFile(staged.path(journalFile), merged.encode()))
+}
+
+func namesBut(grants []Grant, excepted []string) (names []string) {
+	slices.Sort(excepted)
+	for _, g := range grants {
+		if _, found := slices.BinarySearch(excepted, g.Name); !found {
+			names = append(names, g.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // revokedAfter returns the names whose revocations an earlier journal lacks, even if they were enrolled again.
@@ -78,6 +95,7 @@ func (j Enrolments) revokedAfter(earlier Enrolments) (names []string) {
 
 // KeepNewerAlerts gives an unpacked backup the alerts that its models have raised since, in the store that it is
 // about to replace. So the history stays whole, the hook gets what it is owed, and no id is used twice.
+// Where that store does not know how far the ids got, they go on from the Unix time in milliseconds, which none has reached.
 func (f Folder) KeepNewerAlerts(models []string, replaced Store) error {
 	for _, name := range models {
 		if err := keepNewerAlerts(f.Model(name), replaced.Model(name)); err != nil {
@@ -94,29 +112,23 @@ func keepNewerAlerts(staged, replaced Model) error {
 	if err := errors.Join(loadErr, historyErr); errors.Is(err, ErrUnreachable) {
 		return err
 	}
-	if newer == nil {
-		newer = &Snapshot{LastAlert: lastID(history)}
-	}
 	snapshot, _, loadErr := staged.Load()
 	backed, historyErr := staged.Alerts()
 	if err := errors.Join(loadErr, historyErr); err != nil {
 		return err
 	}
-	if last := max(newer.LastAlert, lastID(history)); last == 0 || last < max(snapshot.LastAlert, lastID(backed)) {
-		return nil
+	if newer == nil && len(history) > 0 {
+		newer = &Snapshot{LastAlert: LastID(history)}
 	}
-	if err := staged.AppendAlerts(slices.DeleteFunc(history, func(a Alert) bool { return a.ID <= lastID(backed) })); err != nil {
+	if last := max(snapshot.LastAlert, LastID(backed)); newer == nil || max(newer.LastAlert, LastID(history)) < last {
+		snapshot.LastAlert = max(last, uint64(max(0, time.Now().UnixMilli())))
+		return Overwrite(staged, snapshot)
+	}
+	if err := staged.AppendAlerts(slices.DeleteFunc(history, func(a Alert) bool { return a.ID <= LastID(backed) })); err != nil {
 		return err
 	}
 	snapshot.LastAlert, snapshot.Unsent, snapshot.Unnotified = newer.LastAlert, newer.Unsent, newer.Unnotified
 	return Overwrite(staged, snapshot)
-}
-
-func lastID(alerts []Alert) uint64 {
-	if len(alerts) == 0 {
-		return 0
-	}
-	return alerts[len(alerts)-1].ID
 }
 
 func (j Enrolments) grants() map[GrantID]bool {

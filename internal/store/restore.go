@@ -19,7 +19,7 @@ import (
 
 // backupEntry matches all that a backup may hold, so that no entry can name a place outside the folder.
 var backupEntry = regexp.MustCompile(`^(admin\.json|authority\.json|ca\.pem|clients\.jsonl|clients/([\w-]{1,64}\.json)?|` +
-	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|attachments/[a-z]{1,16}-\d{1,9}|checkpoints/(0|[1-9]\d{0,18})))$`)
+	`models/[\w-]{1,64}/(slot-0|alerts\.jsonl|attachments/[a-z]{1,16}(-\d{1,19}){1,3}|checkpoints/(0|[1-9]\d{0,18})))$`)
 
 // Unpack makes a new folder of a backup, and returns its models. It fails unless every part is whole.
 func (f Folder) Unpack(backup io.Reader) (models []string, err error) {
@@ -55,10 +55,15 @@ func (f Folder) extract(backup io.Reader) error {
 		return fmt.Errorf("%w: %w", errForeign, err)
 	}
 	entries := tar.NewReader(stream)
+	write := func(h *tar.Header) error {
+		if err := writeFile(f.path(h.Name), bufio.NewReader(entries)); err != nil {
+			return err
+		}
+		return os.Chtimes(f.path(h.Name), h.ModTime, h.ModTime)
+	}
 	if h, err := entries.Next(); err != nil || h.Name != backupMark {
 		return errForeign
-	}
-	if err := writeFile(f.path(backupMark), bufio.NewReader(entries)); err != nil {
+	} else if err := write(h); err != nil {
 		return err
 	}
 	if _, err := readJSON[struct{}](f.path(backupMark)); err != nil {
@@ -76,9 +81,7 @@ func (f Folder) extract(backup io.Reader) error {
 		case h.Name == "clients/":
 			err = makeDir(f.path(h.Name))
 		default:
-			if err = writeFile(f.path(h.Name), bufio.NewReader(entries)); err == nil {
-				err = os.Chtimes(f.path(h.Name), h.ModTime, h.ModTime)
-			}
+			err = write(h)
 		}
 		if err != nil {
 			return err

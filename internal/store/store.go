@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/robustgd/robustgd/internal/round"
@@ -42,6 +43,8 @@ type Model interface {
 	Newest() Checkpoint
 	// Keep makes a durable checkpoint of that snapshot, in place of any of the same round.
 	Keep() error
+	// KeepAs does so for any snapshot, and dates it.
+	KeepAs(snapshot *Snapshot, made time.Time) error
 	// Checkpoints lists them by rising round.
 	Checkpoints() ([]Checkpoint, error)
 	Recall(round uint64) (*Snapshot, error)
@@ -71,6 +74,11 @@ var (
 	// ErrUnreachable says nothing about the state itself.
 	ErrUnreachable = errors.New("the store is not answering")
 )
+
+// IsDamage reports whether an error in reading a checkpoint or an attachment means that it is beyond use, or gone.
+func IsDamage(err error) bool {
+	return err != nil && !errors.Is(err, ErrUnreachable) && !errors.Is(err, fs.ErrPermission)
+}
 
 // Checkpoint is a snapshot that is kept for a rollback.
 type Checkpoint struct {

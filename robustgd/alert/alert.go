@@ -53,8 +53,10 @@ const (
 
 // These begin no lasting state.
 const (
-	RolledBack       Event = "rolled_back"
-	ClientsIdentical Event = "clients_identical"
+	RolledBack         Event = "rolled_back"
+	ClientsIdentical   Event = "clients_identical"
+	ModelReset         Event = "model_reset"
+	ExperimentsDeleted Event = "experiments_deleted"
 )
 
 // Level is the log level of the event: "error" where the model is at risk, "warn" for other trouble,

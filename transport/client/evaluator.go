@@ -58,7 +58,7 @@ func (c *Client) nextModel(ctx context.Context) (fetched bool, err error) {
 }
 
 // Report gives an evaluator's figures for this round's model, however far training has moved on, and returns once
-// they are stored. After a restart of the daemon they are dropped, and the newest model comes next.
+// they are stored. If the daemon has lost that round, as in a power cut, they are dropped.
 func (r *Round) Report(ctx context.Context, figures map[string]float64) error {
 	c := r.client
 	if c == nil || !c.evaluates {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/internal/params"
@@ -18,6 +19,9 @@ import (
 
 // searchRounds is how long step = "auto" may take to find a step that moves the model. They cost no patience.
 const searchRounds = 30
+
+// keptLineages is how many restarts an evaluator's report may be behind.
+const keptLineages = 4
 
 var errGatewayEvaluated = refusal.New(refusal.Malformed, "a gateway has no model of its own; evaluate on its upstream")
 
@@ -79,7 +83,8 @@ func (m *Model) Judge(now time.Duration, msg Message) Verdict {
 	if _, ever := known.Metrics[rules.Metric]; rules.Metric != "" && !scored && !ever {
 		v.Reply.Answer.Warning = fmt.Sprintf("the best model is picked by %q, which no report has had yet", rules.Metric)
 	}
-	if best := known.Best; !scored || best != nil && best.Metric == rules.Metric && !rules.Prefers(value, best.Value) {
+	undone := known.UndoneAfter < report.Round && report.Round < known.UndoneBefore
+	if best := known.Best; !scored || undone || best != nil && best.Metric == rules.Metric && !rules.Prefers(value, best.Value) {
 		return v
 	}
 	v.Score = &store.Score{Metric: rules.Metric, Value: value, Round: report.Round}
@@ -107,11 +112,22 @@ func (m *Model) checkReport(report transport.Figures, held bool) *refusal.Error 
 	if names > transport.MaxMetrics {
 		return refusal.New(refusal.TooLarge, "this would make %d names of figures, and an experiment may have %d", names, transport.MaxMetrics)
 	}
-	if held {
+	if held || slices.ContainsFunc(m.experiment.Lineages, func(l store.Lineage) bool {
+		return l.Name == report.Lineage && report.Round <= min(l.Last, m.shown.round)
+	}) {
 		return nil
 	}
 	_, why := m.locate(transport.GetRequest{Round: &report.Round, Lineage: report.Lineage})
 	return why
+}
+
+// noteLineage enters how far the lineage has come, before a save.
+func (m *Model) noteLineage() {
+	if m.config.Gateway {
+		return
+	}
+	all := slices.DeleteFunc(m.experiment.Lineages, func(l store.Lineage) bool { return l.Name == m.shown.lineage })
+	m.experiment.Lineages = append(all[max(0, len(all)-keptLineages):], store.Lineage{Name: m.shown.lineage, Last: m.learner.Round()})
 }
 
 // Record enters a report, which may finish training. It may not come in the phase Stepping, and a save must follow.

@@ -34,6 +34,16 @@ type Gateway struct {
 	logged           string // the uplink's state
 }
 
+// UpstreamRound is a round as it comes down to a gateway.
+type UpstreamRound struct {
+	Number     uint64
+	Oldest     uint64 // gradients for earlier rounds belong to a model that the upstream has left
+	Params     []float32
+	Difference [][]byte // the payloads that lead to Params, or nil
+	Finished   bool
+	Layout     *modelfile.Layout // nil if it is as before
+}
+
 // Uplink is how a gateway's connection to its upstream stands.
 type Uplink struct {
 	Trouble string        // why no gradient can go up; empty if one can
@@ -55,15 +65,19 @@ func NewGateway(cfg config.Model, from Origin) (g *Gateway, err error) {
 	return g, err
 }
 
-// Follow opens the upstream's round to the devices. layout is nil if it is as before. It may not come in the phase Stepping.
-func (g *Gateway) Follow(now time.Duration, number uint64, values []float32, finished bool, layout *modelfile.Layout) error {
+// Follow opens the upstream's round to the devices. It may not come in the phase Stepping.
+func (g *Gateway) Follow(now time.Duration, r UpstreamRound) error {
+	number, finished := r.Number, r.Finished
 	finishes := finished != g.gateway.Finished()
-	move, err := g.gateway.Follow(number, values, finished)
+	move, err := g.gateway.Follow(number, r.Params, finished)
 	if err != nil {
 		return err
 	}
-	if layout != nil {
-		g.setLayout(*layout)
+	if g.relayed = r.Difference; move == round.Onward {
+		g.gateway.Outdate(r.Oldest)
+	}
+	if r.Layout != nil {
+		g.setLayout(*r.Layout)
 	}
 	g.changed(finishes || move == round.Afresh)
 	if move == round.Afresh {
@@ -80,9 +94,6 @@ func (g *Gateway) Follow(now time.Duration, number uint64, values []float32, fin
 	g.proceed(now)
 	return nil
 }
-
-// Relay gives the payloads, or nil, that lead to the parameters of the next [Gateway.Follow].
-func (g *Gateway) Relay(difference [][]byte) { g.relayed = difference }
 
 func (g *Gateway) difference() [][]byte { return g.relayed }
 

@@ -93,7 +93,7 @@ type role interface {
 
 // shown is what clients have been told. The learner moves on before its step is saved.
 type shown struct {
-	round            uint64
+	round, oldest    uint64
 	lineage          string // "" until there are parameters
 	lineageTag       uint32
 	paused, finished bool
@@ -250,7 +250,7 @@ func (m *Model) reopen(now time.Duration) {
 func (m *Model) showParams() {
 	s := &m.shown
 	s.round, s.paused, s.finished = m.learner.Round(), m.learner.Paused(), m.learner.Finished()
-	s.compression = m.config.Plan.Compression
+	s.oldest, s.compression = m.learner.Gate().Oldest, m.config.Plan.Compression
 	m.params.Compress(s.compression)
 	m.params.Publish(s.round, m.learner.Params(), m.role.difference(), s.finished, params.Capacity(m.config.Plan.Round.Tolerate))
 	m.Announce()

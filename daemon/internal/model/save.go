@@ -34,6 +34,7 @@ func (m *Model) gatherAlerts() {
 
 // Snapshot returns the state, with the counts of up to so many clients.
 func (m *Model) Snapshot(clients int) Save {
+	m.noteLineage()
 	s := &store.Snapshot{Round: m.learner.Round(), Layout: m.layout, Experiment: m.experiment}
 	s.Engine, s.Vectors = m.learner.State()
 	s.Rounds = m.collector.State(s.Round, clients)

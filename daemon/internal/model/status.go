@@ -31,8 +31,8 @@ func (m *Model) info(now time.Duration, client string) *transport.ModelInfo {
 	p := m.collector.Progress(now)
 	info := &transport.ModelInfo{
 		Size: m.config.Size, Tensors: m.shown.tensors, Round: m.shown.round, Lineage: m.shown.lineage,
-		MaxStaleness: m.config.Plan.Round.MaxStaleness,
-		State:        m.state(p), Have: p.Have, Need: p.Need, Clients: p.Full, Answered: m.collector.Holds(client),
+		MaxStaleness: m.config.Plan.Round.MaxStaleness, Oldest: m.shown.oldest,
+		State: m.state(p), Have: p.Have, Need: p.Need, Clients: p.Full, Answered: m.collector.Holds(client),
 		Checksums: m.shown.checksums,
 	}
 	if m.shown.compression != "" {

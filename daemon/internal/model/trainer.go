@@ -33,7 +33,11 @@ func (t *Trainer) Rollback(to *store.Snapshot) error {
 	err := t.engine.Rollback(to.Engine, to.Vectors)
 	if err == nil {
 		t.phase, t.mustSync = Saving, true
-		t.experiment.Evaluation.Unimproved = 0
+		e := &t.experiment.Evaluation
+		e.Unimproved, e.UndoneAfter, e.UndoneBefore = 0, to.Round, t.engine.Round()
+		if e.Best != nil && e.Best.Round > to.Round {
+			e.Best = nil
+		}
 	}
 	return err
 }

@@ -120,7 +120,7 @@ func (s *session) run(words []string) {
 		number, err := strconv.ParseUint(words[1], 10, 64)
 		var values []float32
 		s.check(errors.Join(err, json.Unmarshal([]byte(words[2]), &values)))
-		s.check(s.gateway.Follow(s.now, number, values, false, nil))
+		s.check(s.gateway.Follow(s.now, UpstreamRound{Number: number, Params: values}))
 	case "answer":
 		values, ready := s.gateway.Answer(s.now)
 		s.printf("up: %v, ready: %v", values, ready)

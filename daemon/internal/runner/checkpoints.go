@@ -13,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/experiment"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/robustgd"
@@ -42,9 +43,11 @@ func checkpointSpace(cfg *config.Config, model config.Model) int64 {
 	return cfg.CheckpointSpace
 }
 
-// find lets go of those from rounds that a power cut undid, whose numbers will be used again.
-func (c *checkpoints) find(l robustgd.Learner) {
+// find lists an experiment's. It lets go of those from rounds that a power cut undid, whose numbers will be used again.
+func (c *checkpoints) find(l robustgd.Learner, id int) {
+	unpackErr := experiment.UnpackCheckpoints(c.store, id)
 	found, err := c.store.Checkpoints()
+	c.kept = nil
 	for _, k := range found {
 		if k.Round > l.Round() {
 			err = errors.Join(err, c.store.Drop(k.Round))
@@ -52,7 +55,7 @@ func (c *checkpoints) find(l robustgd.Learner) {
 		}
 		c.kept, c.after = append(c.kept, k), k.Round+1
 	}
-	c.note(errors.Join(err, c.thin(l, 0, 0)))
+	c.note(errors.Join(unpackErr, err, c.thin(l, 0, 0)))
 }
 
 func (c *checkpoints) resize(l robustgd.Learner, space int64) {

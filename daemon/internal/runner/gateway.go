@@ -25,9 +25,7 @@ func (g *gateway) advance() {
 	var ready bool
 	s := g.uplink.State()
 	g.runner.update(func(now time.Duration) {
-		g.model.NoteUplink(now, model.Uplink{
-			Trouble: s.Trouble, Since: s.Since.Sub(g.runner.started), Paused: s.Paused, Admitted: s.Admitted, Quarantined: s.Quarantined,
-		})
+		g.model.NoteUplink(now, s)
 		if g.done != nil {
 			values, ready = g.model.Answer(now)
 		}
@@ -43,12 +41,9 @@ func (*gateway) rollback(*uint64) (uint64, error) {
 }
 
 // Follow implements [uplink.Gateway].
-func (g *gateway) Follow(r uplink.Round, done func(uplink.Answer)) error {
+func (g *gateway) Follow(r model.UpstreamRound, done func(uplink.Answer)) error {
 	return g.runner.onLoop(func() (err error) {
-		g.runner.settled(func(now time.Duration) {
-			g.model.Relay(r.Difference)
-			err = g.model.Follow(now, r.Number, r.Params, r.Finished, r.Layout)
-		})
+		g.runner.settled(func(now time.Duration) { err = g.model.Follow(now, r) })
 		if err == nil {
 			g.done = done
 		}

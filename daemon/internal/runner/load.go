@@ -103,7 +103,7 @@ func (r *Runner) build(m config.Model, from model.Origin) error {
 	}
 	machine, err := model.NewGateway(m, from)
 	g := &gateway{runner: r, model: machine}
-	g.uplink = uplink.New(m.Upstream, m.Size, g, r.wakeLoop)
+	g.uplink = uplink.New(m.Upstream, m.Size, g, r.started, r.wakeLoop)
 	r.model, r.tier = machine.Model, g
 	return err
 }
@@ -115,7 +115,7 @@ func (r *Runner) Start(bus Bus, lease Lease, enrolments Enrolments) error {
 	if err := r.secure(); err != nil {
 		return fmt.Errorf("model %s: %w", r.name, err)
 	}
-	r.checkpoints.find(r.model.Learner())
+	r.checkpoints.find(r.model.Learner(), r.model.Experiment().ID())
 	r.checkpoints.keepIfDue(r.now(), r.model.Learner(), &r.saver.wear)
 	return nil
 }

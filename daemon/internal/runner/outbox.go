@@ -11,7 +11,6 @@ import (
 
 	"github.com/robustgd/robustgd/daemon/internal/notify"
 	"github.com/robustgd/robustgd/internal/admin"
-	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
@@ -62,7 +61,8 @@ func (o *outbox) restore(snapshot *store.Snapshot) error {
 		o.writeFailed = false
 	}
 	kept := slices.Concat(history, after(o.pending, o.stored))
-	o.hook.Add(after(kept, snapshot.LastAlert-min(snapshot.LastAlert, uint64(snapshot.Unnotified))))
+	known := len(kept) - len(after(kept, snapshot.LastAlert)) // by count, since a restore leaves a gap in the ids
+	o.hook.Add(kept[max(0, known-snapshot.Unnotified):])
 	return err
 }
 
@@ -102,10 +102,7 @@ func (o *outbox) noteWriteFailed(round uint64, err error) {
 
 func (o *outbox) number(alerts ...alert.Alert) (numbered []store.Alert) {
 	for i, a := range alerts {
-		id := o.lastID + 1 + uint64(i)
-		numbered = append(numbered, store.Alert{ID: id, Event: a.Event, JSON: jsonx.Marshal(admin.Alert{
-			Time: time.Now().UTC().Format(logs.TimeLayout), Level: a.Event.Level(), Alert: admin.Advise(a, o.model), ID: id, Model: o.model, By: o.by(a.Event),
-		})})
+		numbered = append(numbered, admin.Stamp(a, o.lastID+1+uint64(i), o.model, o.by(a.Event)))
 	}
 	return numbered
 }
@@ -198,8 +195,5 @@ func (o *outbox) all() ([]store.Alert, error) {
 	// Those that a full disk kept out of the history are the ones an operator most needs to see.
 	pending := o.unsent()
 	alerts, err := o.store.Alerts()
-	if len(alerts) > 0 {
-		pending = after(pending, alerts[len(alerts)-1].ID)
-	}
-	return append(alerts, pending...), err
+	return append(alerts, after(pending, store.LastID(alerts))...), err
 }

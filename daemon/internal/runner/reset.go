@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"fmt"
-
 	"go.uber.org/zap"
 
 	"github.com/robustgd/robustgd/config"
@@ -21,19 +19,18 @@ func (r *Runner) Reset(cfg *config.Config, m config.Model, all store.Store, requ
 		}
 		r.update(r.model.Saved)
 		var next *Runner
-		if done, err = experiment.Reset(all, r.saver.store, m, request.From); err == nil {
+		if done, err = experiment.Reset(all, r.saver.store, m, request.From, request.Stamps(r.name)); err == nil {
 			next, err = Load(cfg, m, r.saver.store, r.outbox.log)
 		}
 		if err == nil {
 			err = next.Start(r.bus, r.lease, r.enrolments)
 		}
 		if err != nil { // the next save puts this experiment back, if it has gone
-			r.saver.mustSync, r.checkpoints.kept = true, nil
-			r.checkpoints.find(r.model.Learner())
+			r.saver.mustSync = true
+			r.checkpoints.find(r.model.Learner(), r.model.Experiment().ID())
 			return err
 		}
-		r.log.Info(fmt.Sprintf("an operator set experiment %d aside, and experiment %d is at round %d", done.SetAside, done.Experiment, done.Round),
-			logs.Event("operator_action"), zap.String("action", string(admin.Reset)), zap.String("by", request.Who()))
+		r.log.Info(done.Alert().Message, logs.Event("operator_action"), zap.String("action", string(admin.Reset)), zap.String("by", request.Who()))
 		r.successor = next
 		replace(next)
 		return nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
+	"github.com/robustgd/robustgd/internal/experiment"
 )
 
 // trainer is the [tier] of a model that takes its own steps.
@@ -21,6 +22,11 @@ func (t trainer) rollback(to *uint64) (uint64, error) {
 	snapshot, err := c.recall(t.model.Learner(), to)
 	if err != nil {
 		return 0, err
+	}
+	if e := t.model.Experiment(); e.Evaluation.Best != nil && e.Evaluation.Best.Round > snapshot.Round {
+		if err := experiment.DemoteBest(c.store, e.ID()); err != nil {
+			return 0, err
+		}
 	}
 	r.settled(func(time.Duration) { err = t.model.Rollback(snapshot) })
 	if err == nil && c.after <= c.store.Newest().Round {

@@ -8,40 +8,32 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport/client"
 )
 
-// State is what an uplink knows of its upstream.
-type State struct {
-	Trouble string    // why no gradient can go up; empty if one can
-	Since   time.Time // when the trouble began
-	Paused  bool
-	// Neither holds until the upstream has answered a gradient.
-	Admitted, Quarantined bool
-}
-
 // health keeps the causes of trouble apart, since each has its own proof of being over. An upstream that answers
 // and then refuses the same thing again thus makes one spell of trouble, and not many.
 type health struct {
+	started time.Time // the moment from which the model counts time
 	changed func()
 
 	mu          sync.Mutex
-	state       State
+	state       model.Uplink
 	unreachable string // until anything answers
 	unjoined    string // until the upstream has described a model that fits
 	refused     string // until it takes a gradient
 	uncounted   string // until it takes one in time
-	away        bool
 }
 
-func newHealth(changed func()) health {
+func newHealth(started time.Time, changed func()) health {
 	const starting = "the upstream has not described its model yet"
-	return health{changed: changed, unjoined: starting, state: State{Trouble: starting, Since: time.Now()}}
+	return health{changed: changed, unjoined: starting, state: model.Uplink{Trouble: starting}, started: started}
 }
 
 // State may be called from any goroutine.
-func (h *health) State() State {
+func (h *health) State() model.Uplink {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.state
@@ -53,7 +45,7 @@ func (h *health) note(change func()) {
 	before := h.state
 	change()
 	if h.state.Trouble = cmp.Or(h.unreachable, h.unjoined, h.refused, h.uncounted); before.Trouble == "" && h.state.Trouble != "" {
-		h.state.Since = time.Now()
+		h.state.Since = time.Since(h.started)
 	}
 	if h.state != before {
 		h.changed()
@@ -64,7 +56,7 @@ func (h *health) observe(condition client.Condition, cause error) {
 	h.note(func() {
 		switch condition {
 		case client.Unreachable:
-			h.unreachable, h.away = printable(cause), h.away || cause != nil
+			h.unreachable = printable(cause)
 		case client.Uncounted:
 			h.uncounted = printable(cause)
 		case client.Paused:
@@ -86,14 +78,7 @@ func (h *health) noteFailure(err error) {
 	})
 }
 
-func (h *health) noteJoined() { h.note(func() { h.unjoined, h.away = "", false }) }
-
-// wasAway reports whether the upstream has been out of reach since it last described its model.
-func (h *health) wasAway() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.away
-}
+func (h *health) noteJoined() { h.note(func() { h.unjoined = "" }) }
 
 // printable makes one short line of an error, whose words may be the upstream's.
 func printable(err error) string {

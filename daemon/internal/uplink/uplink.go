@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/config"
+	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
@@ -21,15 +22,6 @@ const (
 	finishedPoll = 5 * time.Second
 )
 
-// Round is one of the upstream's.
-type Round struct {
-	Number     uint64
-	Params     []float32
-	Difference [][]byte // see [client.Round]
-	Finished   bool
-	Layout     *modelfile.Layout // nil if it is as before
-}
-
 // Answer is a gateway's gradient. It has no Values if the gateway gave the round up.
 type Answer struct {
 	Values   []float32 // unchanged until the next round is followed
@@ -40,7 +32,7 @@ type Answer struct {
 // Gateway is the model below an uplink.
 type Gateway interface {
 	// Follow opens a round to the devices. It calls done at most once, and not after the next Follow.
-	Follow(r Round, done func(Answer)) error
+	Follow(r model.UpstreamRound, done func(Answer)) error
 	// Hurry says that the upstream has left the round behind.
 	Hurry()
 }
@@ -53,9 +45,9 @@ type Uplink struct {
 	health
 }
 
-// New returns an uplink for a model of size values. It calls changed, from any goroutine, when its [State] does.
-func New(settings config.Upstream, size int, gateway Gateway, changed func()) *Uplink {
-	return &Uplink{settings: settings, size: size, gateway: gateway, health: newHealth(changed)}
+// New returns an uplink for a model of size values. It calls changed, from any goroutine, when its state does.
+func New(settings config.Upstream, size int, gateway Gateway, started time.Time, changed func()) *Uplink {
+	return &Uplink{settings: settings, size: size, gateway: gateway, health: newHealth(started, changed)}
 }
 
 // Run keeps the uplink going until ctx ends. What is final for another client, such as a revoked password,
@@ -97,31 +89,39 @@ func (u *Uplink) session(ctx context.Context) error {
 
 // train returns nil once the gateway has the final parameters.
 func (u *Uplink) train(ctx context.Context, c *client.Client) error {
-	layout, err := u.describe(ctx, c) // before a model of any other size is fetched
+	known, err := c.Info(ctx)
+	if err != nil {
+		return err
+	}
+	layout, err := u.describe(known) // before a model of any other size is fetched
 	if err != nil {
 		return err
 	}
 	for round, err := range c.Rounds(ctx) {
-		if err == nil && u.wasAway() { // the upstream may have restarted on another config
-			layout, err = u.describe(ctx, c)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = u.relay(ctx, round, layout)
+		info, err := c.Info(ctx)                         // parameters do not show a rollback
+		if err == nil && info.Lineage != known.Lineage { // the upstream may have restarted on another config
+			layout, err = u.describe(info)
 		}
 		if err != nil {
 			return err
 		}
-		layout = nil
+		down := model.UpstreamRound{Number: round.Number, Oldest: info.Oldest, Params: round.Params, Difference: round.Difference, Layout: layout}
+		if layout != nil { // the rounds before may be of another history
+			down.Oldest = round.Number
+		}
+		if err := u.relay(ctx, round, down); err != nil {
+			return err
+		}
+		known, layout = info, nil
 	}
-	return u.gateway.Follow(Round{Number: c.LastRound(), Params: c.Params(), Finished: true, Layout: layout}, nil)
+	return u.gateway.Follow(model.UpstreamRound{Number: c.LastRound(), Oldest: c.LastRound(), Params: c.Params(), Finished: true, Layout: layout}, nil)
 }
 
 // describe returns the upstream's tensors, in the type in which they travel.
-func (u *Uplink) describe(ctx context.Context, c *client.Client) (*modelfile.Layout, error) {
-	info, err := c.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (u *Uplink) describe(info transport.ModelInfo) (*modelfile.Layout, error) {
 	if info.Size != u.size {
 		return nil, fmt.Errorf("the upstream's model %s has %d values, but this gateway's size is %d", u.settings.Model, info.Size, u.size)
 	}
@@ -136,7 +136,8 @@ func (u *Uplink) describe(ctx context.Context, c *client.Client) (*modelfile.Lay
 	if layout.Check() != nil || layout.Size() != u.size {
 		return nil, fmt.Errorf("the upstream's tensors do not make up its %d values", u.size)
 	}
-	if layout, err = layout.WithStatistics(statistics); err != nil {
+	layout, err := layout.WithStatistics(statistics)
+	if err != nil {
 		return nil, err
 	}
 	u.noteJoined()
@@ -144,11 +145,11 @@ func (u *Uplink) describe(ctx context.Context, c *client.Client) (*modelfile.Lay
 }
 
 // relay passes one round down, and its aggregate up.
-func (u *Uplink) relay(ctx context.Context, round *client.Round, layout *modelfile.Layout) error {
+func (u *Uplink) relay(ctx context.Context, round *client.Round, down model.UpstreamRound) error {
 	collecting, stop := context.WithCancel(ctx)
 	defer stop()
 	answers := make(chan Answer, 1)
-	err := u.gateway.Follow(Round{Number: round.Number, Params: round.Params, Difference: round.Difference, Layout: layout}, func(a Answer) {
+	err := u.gateway.Follow(down, func(a Answer) {
 		answers <- a
 		stop()
 	})

@@ -78,6 +78,22 @@ func TestAnUpstreamThatGoesBack(t *testing.T) {
 	s.awaitParams(1, -4)
 }
 
+func TestNoStaleGradientCrossesAnUpstreamsRollback(t *testing.T) {
+	s := startSite(t, alone, "max_staleness = 5\ntimeout = '50ms'\n"+takesMeans)
+	s.answer(0, 1, 1, 1)
+	s.awaitParams(1, -1)
+	s.answer(1, 1000) // it is held while the upstream goes back
+	must(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Rollback, To: new(uint64(0))}))
+	s.awaitParams(2, 0)
+	s.expect(s.devices, "m.grad.b", 1, 1000, refusal.Stale)
+	if oldest := s.info("a").Oldest; oldest != 2 {
+		t.Errorf("a gateway below would be told of round %d", oldest)
+	}
+	s.answer(2, 4, 4, 4)
+	s.awaitParams(3, -4)
+	s.expect(s.devices, "m.grad.d", 2, 1, "")
+}
+
 func TestARestartSendsTheSameAggregateAndChargesNothingTwice(t *testing.T) {
 	s := startSite(t, withAPeer, "aggregator = 'median'")
 	s.answer(0, 7) // lost with the restart, and so asked for again
