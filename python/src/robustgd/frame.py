@@ -1,5 +1,6 @@
 """The binary frames of docs/protocol.md."""
 
+import functools
 import math
 import struct
 from collections.abc import Iterator, Sequence
@@ -147,6 +148,7 @@ def peek(start: Bytes) -> tuple[int, bool]:
     return number, bool(flags & _FINISHED)
 
 
+@functools.lru_cache(maxsize=8)
 def lineage_tag(lineage: str) -> int:
     """Return what stands for a lineage in a gradient's frames."""
     return crc32(lineage.encode()) or 1

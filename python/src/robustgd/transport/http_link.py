@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -17,7 +18,7 @@ from ..retry import backoff
 from ..upload import Upload
 from .http_connection import Connection
 from .http_pool import Pool, TooLargeForProxy
-from .link import Download, NoNews
+from .link import Download, NoNews, Receipt
 from .network import SILENCE, Network, timed_out
 
 # In seconds.
@@ -104,13 +105,20 @@ class HTTPLink:
             if last:
                 return True
 
+    async def post(self, upload: Upload) -> Receipt | None:
+        if (size := upload.values.size) > self._request_size.values:
+            await self.send(upload, confirm=True)
+            return None
+        connection = await self._pool.request(self._target("grad", upload.client), upload.body(0, size, ack=True))
+        return partial(self._acknowledgement, connection, SILENCE)
+
     async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
         connection = await self._pool.request(self._target("grad", client), [stand_in])
-        as_json(await self._pool.answer(connection, _PATIENCE))
+        await self._acknowledgement(connection, _PATIENCE)
 
     async def tell(self, kind: str, body: bytes) -> dict[str, Any]:
         connection = await self._pool.request(self._target(kind, self._name), [body])
-        return as_json(await self._pool.answer(connection, SILENCE))
+        return await self._acknowledgement(connection, SILENCE)
 
     async def watch(self, lineage: str) -> None:
         """There is nothing to miss: `next_round` asks for the round after a given one."""
@@ -152,6 +160,9 @@ class HTTPLink:
         if self.observing:
             query["observe"] = ""
         return await self._pool.request(self._target(self._source, self._name, urlencode(query)), headers=headers)
+
+    async def _acknowledgement(self, connection: Connection, timeout: float) -> dict[str, Any]:
+        return as_json(await self._pool.answer(connection, timeout))
 
     def _target(self, resource: str, client: str, query: str = "") -> str:
         if client != self._user:

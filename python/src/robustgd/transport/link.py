@@ -1,11 +1,15 @@
 """What the client needs of a transport."""
 
+from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 from typing import Any, Protocol
 
 from ..frame import Frame
 from ..messages import Info
 from ..upload import Upload
+
+Receipt = Callable[[], Awaitable[object]]
+"""Waits for the daemon to acknowledge a gradient, and raises what `Link.send` would have."""
 
 
 class Download(Protocol):
@@ -54,6 +58,9 @@ class Link(Protocol):
         Without `confirm`, the link may return before the daemon answers. `next_round` then raises any refusal,
         though perhaps only a round later.
         """
+
+    async def post(self, upload: Upload) -> Receipt | None:
+        """Send a gradient, so that others can follow before its answer. None means that it is acknowledged already."""
 
     async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
         """Send an invalid stand-in for a gradient, so that the daemon's refusal goes on the client's record."""

@@ -15,7 +15,7 @@ from ..frame import Bytes, Frame
 from ..messages import Answer, Info, Overtaken, as_frame, as_info, as_json, parse
 from ..retry import backoff
 from ..upload import Upload
-from .link import Download, NoNews
+from .link import Download, NoNews, Receipt
 from .nats_connection import Connection, Exchange
 from .nats_wire import Wire
 from .network import Network
@@ -53,6 +53,19 @@ class _Watch:
         self.latest, self.left = payload, self.left - 1
 
 
+class _Window:
+    """How many bytes to keep under way in one direction.
+
+    About a second's worth keeps a fast link busy, and fills no queue in the broker on a slow one.
+    """
+
+    def __init__(self) -> None:
+        self.bytes = 0.0  # until a transfer has shown the link's pace
+
+    def note_progress(self, moved: int, seconds: float) -> None:
+        self.bytes = min(moved / seconds, _MAX_BYTES_UNDER_WAY)
+
+
 class NatsLink:
     """A `Link`."""
 
@@ -67,6 +80,7 @@ class NatsLink:
         self.base: Frame | None = None
         self._publications = "params"  # the end of their subject
         self._watch: _Watch | None = None
+        self._up, self._down = _Window(), _Window()
         self._unconfirmed: Exchange | None = None  # where refusals come, perhaps after the next round has
 
     async def info(self) -> Info:
@@ -84,20 +98,30 @@ class NatsLink:
 
     async def send(self, upload: Upload, confirm: bool) -> bool:
         wire = await self._connection.connected()
-        subject, size = self._subject("grad", upload.client), upload.values.size
-        count = self._capacity(wire) >> self._connection.payload_violations or 1
-        if count < size:
-            count = min(count, _CUT_FRAME_VALUES)
-        elif not confirm:
+        count = self._frame_values(wire, upload)
+        if not confirm and self._fits_window(upload, count):
             if self._unconfirmed is None or self._unconfirmed.wire is not wire:
                 self._unconfirmed = await self._connection.exchange()
-            await self._connection.publish(self._unconfirmed, subject, upload.parts(0, size, ack=False), flush=True)
+            await self._send_at_once(self._unconfirmed, upload, count, ack=False)
             return False
+        subject = self._subject("grad", upload.client)
         exchange, self._unconfirmed = await self._connection.exchange(), None
         weight = _FRAMES_PER_ACK * count
         stride = weight * (upload.compression.ratio if upload.compression else 1)
-        await self._pipeline(exchange, subject, _batches(upload, count, stride), weight, upload.note_answer)
+        await self._pipeline(exchange, subject, _batches(upload, count, stride), self._up, weight, upload.note_answer)
         return True
+
+    async def post(self, upload: Upload) -> Receipt | None:
+        exchange = await self._connection.exchange()
+        if not self._fits_window(upload, count := self._frame_values(exchange.wire, upload)):
+            await self.send(upload, confirm=True)
+            return None
+        await self._send_at_once(exchange, upload, count, ack=True)
+
+        async def receipt() -> None:
+            as_json(await self._connection.answer(exchange))
+
+        return receipt
 
     async def send_nothing(self, client: str, stand_in: bytes = b"[]") -> None:
         as_json(await self._ask("grad", client, stand_in))
@@ -151,7 +175,7 @@ class NatsLink:
     async def get(self, requests: Iterable[bytes], values_each: int, take: Callable[[Answer], None]) -> None:
         """Ask for many frames of parameters."""
         exchange, subject = await self._connection.exchange(), self._subject(self._source, self._name)
-        await self._pipeline(exchange, subject, ([[request]] for request in requests), values_each, take)
+        await self._pipeline(exchange, subject, ([[request]] for request in requests), self._down, values_each, take)
 
     def _stop_watching(self) -> None:
         watch, self._watch = self._watch, None
@@ -161,6 +185,20 @@ class NatsLink:
     def _capacity(self, wire: Wire) -> int:
         """The most values in a frame that passes both our broker and the daemon's."""
         return min(frame.capacity(wire.max_payload), self._published_values)
+
+    def _frame_values(self, wire: Wire, upload: Upload) -> int:
+        """Return how many of a gradient's values go in each frame."""
+        count = self._capacity(wire) >> self._connection.payload_violations or 1
+        return count if count >= upload.values.size else min(count, _CUT_FRAME_VALUES)
+
+    def _fits_window(self, upload: Upload, count: int) -> bool:
+        return count >= upload.values.size or upload.values.nbytes <= self._up.bytes
+
+    async def _send_at_once(self, exchange: Exchange, upload: Upload, count: int, ack: bool) -> None:
+        subject, offsets = self._subject("grad", upload.client), range(0, upload.values.size, count)
+        for offset in offsets:
+            last = offset == offsets[-1]
+            await self._connection.publish(exchange, subject, upload.parts(offset, count, ack and last), flush=last)
 
     def _can_subscribe(self, wire: Wire) -> bool:
         """A publication beyond a leaf node's payload limit would close that node's link to its hub."""
@@ -196,26 +234,33 @@ class NatsLink:
         exchange: Exchange,
         subject: bytes,
         requests: Iterable[Iterable[Message]],
+        window: _Window,
         values_each: int,
         take: Callable[[Answer], None],
     ) -> None:
-        """Send requests, each of some messages with one answer, and `take` the answers.
+        """Send requests, each of some messages with one answer, and `take` the answers."""
+        connection, bytes_each = self._connection, values_each * frame.FLOAT32.itemsize
+        began, sent, answered = time.perf_counter(), 0, 0
 
-        About a second's worth is kept in flight, so a fast link stays busy and a slow one fills no queue in the broker.
-        """
-        began, sent, answered, window = time.perf_counter(), 0, 0, 1.0
-        widest = _MAX_BYTES_UNDER_WAY // (values_each * frame.FLOAT32.itemsize)
-        for request in requests:
-            for message in request:
-                await self._connection.publish(exchange, subject, message)
-            sent += 1
-            # Answers that are here already are taken first, so that the next requests go out in one write.
-            while sent > answered and (sent - answered >= window or exchange.answers):
-                take(await self._connection.answer(exchange))
-                answered += 1
-                window = min(answered / (time.perf_counter() - began), widest)
-        for _ in range(sent - answered):
-            take(await self._connection.answer(exchange))
+        async def take_one() -> None:
+            nonlocal answered
+            take(await connection.answer(exchange))
+            answered += 1
+            window.note_progress(answered * bytes_each, time.perf_counter() - began)
+
+        try:
+            for request in requests:
+                for message in request:
+                    await connection.publish(exchange, subject, message)
+                sent += 1
+                # Answers that are here already are taken first, so that the next requests go out in one write.
+                while sent > answered and ((sent - answered) * bytes_each >= window.bytes or exchange.answers):
+                    await take_one()
+            while sent > answered:
+                await take_one()
+        except BaseException:
+            window.bytes = 0
+            raise
 
 
 def _since(base: Frame | None) -> dict[str, int]:
@@ -258,9 +303,9 @@ class _Download:
             self._begin()
         first, count = self._first, self._count
         if self._missing:
-            request = {"lineage": self.lineage, "round": first.round, "count": count} | _since(self._base)
-            request["observe"] = self._link.observing
-            requests = (json.dumps(request | {"offset": offset}).encode() for offset in sorted(self._missing))
+            request = {"lineage": self.lineage, "round": first.round, "count": count, "observe": self._link.observing}
+            opening = json.dumps(request | _since(self._base)).encode().removesuffix(b"}")
+            requests = (b'%b, "offset": %d}' % (opening, offset) for offset in sorted(self._missing))
             await self._link.get(requests, count, self._place)
             first = first._replace(values=self._vector)
         first.values.flags.writeable = False
@@ -268,7 +313,8 @@ class _Download:
 
     def _place(self, answer: Answer) -> None:
         first, part = self._first, as_frame(answer)
-        part = Sum(self._base, part.offset).resolve(part)
+        if part.compressed:
+            part = Sum(self._base, part.offset).resolve(part)
         expected = first.round, first.total, first.finished, min(first.values.size, first.total - part.offset)
         if part.offset not in self._missing or (part.round, part.total, part.finished, part.values.size) != expected:
             raise Overtaken("stale", "the frame belongs to other parameters")

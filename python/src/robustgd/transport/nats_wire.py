@@ -121,8 +121,9 @@ class Wire:
             if self._filled > _LONGEST_MESSAGE:
                 raise ConnectionError("the server does not speak NATS")
             self._buffer = self._buffer + bytes(self._filled)
+        view = memoryview(self._buffer)
         try:
-            count = await self._stream.receive(memoryview(self._buffer)[self._filled :], timeout)
+            count = await self._stream.receive(view[self._filled :], timeout)
         except TimeoutError as error:
             if timed_out(error):
                 return False
@@ -135,7 +136,7 @@ class Wire:
         except (ValueError, LookupError) as error:
             raise ConnectionError("the server does not speak NATS") from error
         if used:
-            self._buffer[: end - used] = self._buffer[used:end]
+            view[: end - used] = view[used:end]
         self._filled = end - used
         return True
 

@@ -145,7 +145,9 @@ class _BlockingSocket:
             except BlockingIOError:
                 self._wait_to_write(timeout)
                 continue
-            while rest and sent >= len(rest[0]):
+            if sent == sum(map(len, rest)):
+                return
+            while sent >= len(rest[0]):
                 sent -= len(rest.pop(0))
             if sent:
                 rest[0] = memoryview(rest[0])[sent:]
