@@ -20,6 +20,7 @@ type Shape struct {
 type Link struct {
 	Up, Down Direction // towards the target, and back
 	Accepted atomic.Int64
+	Open     atomic.Int64 // connections that have not ended yet
 
 	listener net.Listener
 	running  sync.WaitGroup
@@ -89,6 +90,8 @@ func (l *Link) serve(near net.Conn) {
 		return
 	}
 	l.Accepted.Add(1)
+	l.Open.Add(1)
+	defer l.Open.Add(-1)
 	ctx, cut := context.WithCancel(era)
 	defer cut()
 	context.AfterFunc(ctx, func() {

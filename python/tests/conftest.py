@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import robustgd
-from harness import REPOSITORY, Daemon, Proxy, eventually, free_port
+from harness import REPOSITORY, Daemon, eventually, free_port
 
 # Flower reads these when it is imported. Without them it calls home.
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
@@ -117,16 +117,6 @@ def join(cleanup):
         return cleanup.enter_context(robustgd.connect("m", daemon.enrol(name), timeout=20, **options))
 
     return connect
-
-
-@pytest.fixture
-def proxy(cleanup):
-    def start(daemon, **options):
-        started = Proxy(daemon.url, **options)
-        cleanup.callback(started.close)
-        return started
-
-    return start
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -1,8 +1,6 @@
 """The real daemon, and the things that tests do to it."""
 
-import contextlib
 import json
-import math
 import socket
 import subprocess
 import threading
@@ -122,62 +120,3 @@ class Daemon:
         path = self.folder / f"export{suffix}"
         self.run("export", "m", "--out", path)
         return path
-
-
-class Proxy:
-    """A link to a local port that records what the client sends. It can also be slow, lose that, and be cut.
-
-    Scenarios that need no such record go in e2e/recovery, which plays them in both languages.
-    """
-
-    def __init__(self, url, bytes_per_second=None):
-        self.losing = False
-        self.sent = bytearray()
-        self.connections = 0
-        self.carried = 0  # bytes, both ways
-        self.cut_every = math.inf  # bytes on one connection, in one direction
-        self._port, self._rate, self._sockets = urlsplit(url).port, bytes_per_second, []
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"{urlsplit(url).scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
-        in_background(self._accept)
-
-    def cut(self):
-        sockets, self._sockets = self._sockets, []
-        self._shut(*sockets)
-        self.losing = False
-
-    def close(self):
-        self._shut(self._listener)
-        self.cut()
-
-    def _accept(self):
-        while True:
-            client, _ = self._listener.accept()
-            server = socket.create_connection(("127.0.0.1", self._port))
-            self._sockets += [client, server]
-            self.connections += 1
-            in_background(self._pump, client, server, True)
-            in_background(self._pump, server, client, False)
-
-    def _pump(self, source, target, from_client):
-        source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        carried = 0
-        with contextlib.suppress(OSError):
-            while carried < self.cut_every and (data := source.recv(1 << 14)):
-                carried += len(data)
-                self.carried += len(data)
-                if from_client:
-                    self.sent += data
-                    if self.losing:
-                        continue
-                if self._rate:
-                    time.sleep(len(data) / self._rate)
-                target.sendall(data)
-        self._shut(source, target)
-
-    @staticmethod
-    def _shut(*sockets):
-        for each in sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-            each.close()

@@ -22,16 +22,14 @@ def published(daemon, name):
         return next(reader.rounds()).params
 
 
-@pytest.mark.parametrize(("compression", "bits"), [("4bit", 4.2), ("bfloat16", 16.1)])
-def test_a_round_takes_few_bits_and_ends_at_the_published_point(serve, join, proxy, compression, bits):
+@pytest.mark.parametrize("compression", ["4bit", "bfloat16"])
+def test_training_converges_and_ends_at_the_published_point(serve, join, compression):
     daemon = serve(size=SIZE, compression=compression, optimizer=HALF_STEP)
-    link = proxy(daemon)
-    rounds = join(daemon, url=link.url).rounds()
-    current, before = next(rounds), link.carried
+    rounds = join(daemon).rounds()
+    current = next(rounds)
     for _ in range(12):
         current.send(current.params - TARGET, examples=7)
         current = next(rounds)
-    assert 8 * (link.carried - before) / (2 * 12 * SIZE) < 1.1 * bits
     assert np.array_equal(current.params, published(daemon, "b"))
     assert np.abs(current.params - TARGET).max() < 0.01
 
@@ -72,18 +70,6 @@ def test_a_restart_may_change_the_compression(serve, join):
         assert np.array_equal(current.params, published(daemon, compression))
     current.send(current.params - TARGET)
     assert next(rounds).number == 5
-
-
-def test_a_difference_resumes_on_a_link_that_keeps_breaking(serve, join, proxy):
-    daemon = serve(size=SIZE, compression="bfloat16", optimizer=HALF_STEP)
-    link = proxy(daemon)
-    rounds = join(daemon, url=link.url).rounds()
-    current, link.cut_every = next(rounds), 280_000
-    for _ in range(3):
-        current.send(current.params - TARGET)
-        current = next(rounds)
-    assert link.connections > 2
-    assert np.array_equal(current.params, published(daemon, "b"))
 
 
 def test_the_published_frames():

@@ -13,6 +13,7 @@ from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
 
 import robustgd
+from harness import DEADLINE, eventually, in_background
 from robustgd.flower import RobustGD, save
 
 pytestmark = pytest.mark.flower
@@ -241,6 +242,15 @@ def test_a_node_that_joins_later_is_used_at_once(relay):
 
     result = strategy.start(grid, initial(), num_rounds=2, evaluate_fn=join_after_round_one)
     assert set(result.arrays["w"].numpy().flat) == {1 + 2}
+
+
+def test_no_update_is_lost_to_a_pause(relay, caplog):
+    daemon, strategy = relay(clients=7)
+    daemon.run("pause", "m")
+    running = in_background(strategy.start, LocalGrid([node(float(i)) for i in range(7)]), initial(), 1)
+    eventually(lambda: "paused until" in caplog.text)
+    daemon.run("resume", "m")
+    np.testing.assert_allclose(running.result(DEADLINE).arrays["w"].numpy(), 3, rtol=1e-6)
 
 
 def test_a_second_run_goes_on_from_the_daemons_weights_until_it_finishes(relay):

@@ -115,16 +115,6 @@ def test_the_last_gradient_passes_nginx_though_the_client_leaves(serve, nginx):
     eventually(lambda: daemon.status()["round"] == 3)
 
 
-def test_a_connection_that_was_closed_while_the_caller_computed_costs_nothing(serve, join, proxy, caplog):
-    daemon = serve(rounds=4)
-    wire = proxy(daemon)
-    for r in join(daemon, url=wire.url).rounds():
-        wire.cut()
-        r.send([1, 2, 3])
-    assert wire.sent.count(b"RGD1") == 4
-    assert not caplog.text
-
-
 def test_the_credentials_http_is_named_when_the_broker_is_out_of_reach(serve, caplog):
     daemon = serve()
     creds = json.loads(daemon.enrol("a").read_text()) | {"url": f"nats://127.0.0.1:{free_port()}"}

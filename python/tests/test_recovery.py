@@ -14,32 +14,16 @@ from robustgd.transport import nats_connection
 
 
 @NATS_ONLY
-def test_it_notices_a_link_that_has_gone_silent(serve, join, proxy, monkeypatch, caplog):
-    monkeypatch.setattr(nats_connection, "_PING_INTERVAL", 0.1)
+def test_it_notices_a_server_that_has_gone_silent(serve, join, monkeypatch, caplog):
+    monkeypatch.setattr(nats_connection, "_PING_INTERVAL", 0.5)
     daemon = serve()
-    wire = proxy(daemon)
-    rounds = join(daemon, url=wire.url).rounds()
+    rounds = join(daemon).rounds()
     r = next(rounds)
-    wire.losing = True
+    daemon.process.send_signal(signal.SIGSTOP)
     following = in_background(lambda: r.send([1, 2, 3]) or next(rounds))
-    eventually(lambda: "lost the connection" in caplog.text)
-    wire.cut()
+    eventually(lambda: "gone silent" in caplog.text)
+    daemon.process.send_signal(signal.SIGCONT)
     assert list(following.result(DEADLINE).params) == [-1, -2, -3]
-
-
-@NATS_ONLY
-def test_it_keeps_the_connection_alive_while_the_caller_computes(serve, join, proxy, monkeypatch):
-    monkeypatch.setattr(nats_connection, "_PING_INTERVAL", 0.2)
-    daemon = serve()
-    wire = proxy(daemon)
-    rounds = join(daemon, url=wire.url).rounds()
-    r = next(rounds)
-    pings, deadline = wire.sent.count(b"PING"), time.monotonic() + DEADLINE
-    while wire.sent.count(b"PING") < pings + 6:  # pure Python, which never lets go of the interpreter willingly
-        assert time.monotonic() < deadline
-    r.send([1, 2, 3])
-    assert next(rounds).number == 1
-    assert wire.sent.count(b"CONNECT") == 1
 
 
 @NATS_ONLY

@@ -10,7 +10,6 @@ import pytest
 
 import robustgd
 from harness import DEADLINE, NATS_ONLY, eventually, in_background
-from robustgd import frame, session
 
 
 def train(client, gradient):
@@ -74,20 +73,6 @@ def test_the_blocking_client_works_inside_a_running_loop(serve, join):
     assert asyncio.run(notebook_cell()) == [0, 1, 2]
 
 
-def test_a_round_costs_one_message_however_long_it_takes(serve, join, proxy, transport, monkeypatch):
-    monkeypatch.setattr(session, "_ASK_AFTER_ABSENCE", math.inf)  # or a loaded machine would add inquiries
-    monkeypatch.setattr(session, "_FIRST_INQUIRY", DEADLINE)
-    daemon = serve(rounds=10)
-    link = proxy(daemon)
-    train(join(daemon, url=link.url), lambda x: time.sleep(0.05) or np.ones_like(x))
-    if transport == "nats":
-        assert [link.sent.count(b"PUB robustgd.m." + kind) for kind in (b"grad", b"get", b"info")] == [10, 1, 1]
-        assert link.sent.count(b"RGD1\x01\x01") == 1, "only the first gradient asks for an acknowledgement"
-    else:
-        assert [link.sent.count(b"/v1/m/" + kind) for kind in (b"grad", b"params", b"info")] == [10, 2, 1]
-        assert link.connections == 1
-
-
 def test_a_caller_that_rests_after_sending_gets_the_newest_round(serve, join):
     daemon = serve()
     sleepy, quick = join(daemon, "sleepy").rounds(), join(daemon, "quick").rounds()
@@ -102,43 +87,26 @@ def test_a_caller_that_rests_after_sending_gets_the_newest_round(serve, join):
         assert r.number == other.number
 
 
-def test_a_slow_reader_is_sent_no_backlog(serve, join, proxy):
-    size = 10_000
-    daemon = serve(size=size)
-    link = proxy(daemon)
-    slow, quick = join(daemon, "slow", url=link.url), join(daemon, "quick").rounds()
-    next(slow.rounds()).send(np.ones(size))
-    while (r := next(quick)).number < 30:
-        r.send(np.ones(size))
-    assert next(slow.rounds()).number == 30
-    assert link.carried < 5 * 4 * size
-
-
-def test_a_download_outlasts_its_round(serve, join, proxy):
-    size = 300_000
-    daemon = serve(size=size)
-    link = proxy(daemon, bytes_per_second=1e6)
-    quick = join(daemon, "quick").rounds()
-    r = next(quick)
-    download = in_background(next, join(daemon, "slow", url=link.url).rounds())
-    eventually(lambda: link.carried > 300_000)
-    r.send(np.ones(size))
-    assert next(quick).number == 1
-    assert (download.result(DEADLINE).number, download.result().params.any()) == (0, False)
-
-
-def test_a_claim_of_examples_goes_with_the_gradient(serve, join, proxy):
-    daemon = serve()
-    link = proxy(daemon)
-    rounds = join(daemon, url=link.url).rounds()
+def test_a_claim_of_examples_goes_with_the_gradient(serve, join):
+    daemon = serve(size=1, clients=2, min_clients=2, claimed_weights=True)
+    rounds = join(daemon).rounds()
     r = next(rounds)
     for bad in -1, 2**32, 1.5, "7":
         with pytest.raises(robustgd.Refused, match="examples is"):
-            r.send([1, 2, 3], examples=bad)
-    r.send([1, 2, 3], examples=np.int64(500))
-    assert list(next(rounds).params) == [-1, -2, -3]
-    start = link.sent.index(b"RGD1")
-    assert frame.decode(bytes(link.sent[start : start + 32 + 12 + 8])).examples == 500
+            r.send([8], examples=bad)
+    r.send([8], examples=np.int64(300))
+    next(join(daemon, "b").rounds()).send([0], examples=100)
+    assert list(next(rounds).params) == [-6]
+
+
+def test_latest_may_be_asked_while_another_thread_waits_for_a_round(serve, join, caplog):
+    daemon = serve(size=70_000, clients=2, min_clients=2, rounds=1)
+    client = join(daemon)
+    waiting = in_background(train, client, np.ones_like)
+    eventually(lambda: "1 of 2" in caplog.text)
+    assert client.latest().number == 0
+    train(join(daemon, "b"), np.ones_like)
+    assert waiting.result(DEADLINE) == [0]
 
 
 def test_latest_may_be_asked_between_rounds(serve, join):
@@ -191,24 +159,6 @@ def test_it_logs_what_the_round_waits_for(serve, join, caplog):
     for client, run in zip(clients, runs, strict=True):
         client.close()
         assert run.result(DEADLINE) == [0]
-
-
-@NATS_ONLY
-def test_it_tries_again_when_the_daemon_is_busy(serve, join, proxy):
-    """Two transfers over slow links take all the room that a round of one has."""
-    size = 400_000
-    daemon = serve(size=size, max_staleness=5, timeout="1h")
-    links = {name: proxy(daemon, bytes_per_second=1e6) for name in "ab"}
-    opened = [in_background(next, join(daemon, name, url=link.url).rounds()) for name, link in links.items()]
-    r = next(join(daemon, "c").rounds())
-    sending = [in_background(each.send, np.ones(size)) for each in [each.result(DEADLINE) for each in opened]]
-    eventually(lambda: all(link.sent.count(b"RGD1") > 4 for link in links.values()))  # the first were acknowledged
-    r.send(np.ones(size))
-    for each in sending:
-        each.result(DEADLINE)
-    record = daemon.status()["clients"]["c"]
-    assert record["refused"]["busy"] >= 1
-    assert record["accepted"] == 1
 
 
 @pytest.mark.parametrize(

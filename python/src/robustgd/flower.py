@@ -264,9 +264,13 @@ class _Start:
         self._floats = {name: sent[name] for name in self._shapes}
         self._integers = set(sent) - set(self._floats)
         self._weights = {name: _values(array, array) for name, array in self._floats.items()}
+        self._difference = np.empty_like(base.params)
 
     def less(self, node: str, reply: _Reply) -> Vector | None:
-        """Return these weights less those that a node returned, or None if it returned something else."""
+        """Return these weights less those that a node returned, or None if it returned something else.
+
+        The next call overwrites the result.
+        """
         try:
             if len(reply.arrays) != 1:
                 raise LayoutError(f"it holds {len(reply.arrays)} ArrayRecords, not one")
@@ -274,13 +278,12 @@ class _Start:
             trained = {name: _values(a, self._floats.get(name)) for name, a in returned if name not in self._integers}
             if (shapes := {name: array.shape for name, array in trained.items()}) != self._shapes:
                 check_shapes(shapes, self._shapes)
-            difference = np.empty_like(self._base.params)
             with np.errstate(all="ignore"):
                 for tensor in self._base.layout:
                     before, after = self._weights[tensor.name], trained[tensor.name]
                     wide_enough = np.result_type(before, after, np.float32)
-                    np.subtract(before, after, out=tensor.view(difference), dtype=wide_enough)
-            return difference
+                    np.subtract(before, after, out=tensor.view(self._difference), dtype=wide_enough)
+            return self._difference
         except Exception as error:  # NumPy's loader has no one exception for bytes that are no array
             log(WARNING, "The reply of %s is unusable: %.300r", node, error)
             return None

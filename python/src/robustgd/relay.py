@@ -22,7 +22,7 @@ _UNDER_WAY = 4  # updates whose acknowledgement has yet to be read
 
 class Update(NamedTuple):
     values: Callable[[], Vector | None]
-    """Makes the gradient when its turn comes, so that one is in memory at a time. None is an unusable reply."""
+    """Makes the gradient when its turn comes, perhaps in the memory of the last one. None is an unusable reply."""
     loss: float
     examples: int = 0
     """The client's claim, or 0 for none."""

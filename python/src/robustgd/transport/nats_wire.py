@@ -133,7 +133,7 @@ class Wire:
         end = self._filled + count
         try:
             used = self._parse(end)
-        except (ValueError, LookupError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             raise ConnectionError("the server does not speak NATS") from error
         if used:
             view[: end - used] = view[used:end]
