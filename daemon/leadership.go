@@ -60,6 +60,11 @@ type sole struct {
 }
 
 func (s *sole) begin(context.Context) error {
+	if s.d.cfg.Load().NATS.URL != "" {
+		if err := s.d.link.CheckAlone(); err != nil {
+			return err
+		}
+	}
 	loaded := s.loaded
 	s.loaded = nil
 	if err := s.start(loaded); err != nil {

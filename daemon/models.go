@@ -103,6 +103,11 @@ func (d *daemon) Absent(model string) (why *refusal.Error, ours bool) {
 	return refusal.New(refusal.UnknownModel, "there is no model %.64q; the daemon has %.200s", model, strings.Join(d.cfg.Load().ModelNames(), ", ")), true
 }
 
+// HasTrained implements [natsbus.Models].
+func (d *daemon) HasTrained(client string) bool {
+	return slices.ContainsFunc(d.models.running(), func(r *runner.Runner) bool { return r.LastSeen([]string{client})[0].Trained })
+}
+
 // load prepares models without changing anything, so that a config is taken whole or not at all.
 func load(cfg *config.Config, models []config.Model, from store.Store, log *zap.Logger) (loaded []*runner.Runner, err error) {
 	for _, model := range models {

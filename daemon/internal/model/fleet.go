@@ -116,12 +116,13 @@ func (s *Survey) Fill(status *admin.Status) {
 
 // Sighting is whether a client has been heard, and when last.
 type Sighting struct {
-	Heard bool
-	At    time.Time // zero if that is unknown
+	Heard   bool
+	Trained bool      // it has had a gradient accepted
+	At      time.Time // zero if that is unknown
 }
 
 // LastSeen returns a client's last sighting.
 func (m *Model) LastSeen(client string) Sighting {
 	r := m.collector.Find(client)
-	return Sighting{Heard: r.Heard, At: r.LastSeen}
+	return Sighting{Heard: r.Heard, Trained: r.Accepted > 0, At: r.LastSeen}
 }

@@ -23,10 +23,17 @@ import (
 // flushTimeout bounds how long a server that has gone silent can hold up a model's loop.
 const flushTimeout = 5 * time.Second
 
+// Models are those that a [Link] brings messages to.
+type Models interface {
+	runner.Directory
+	// HasTrained reports whether any of them has ever accepted a gradient under a name.
+	HasTrained(client string) bool
+}
+
 // Link is the daemon's connections to NATS.
 type Link struct {
 	server  Server
-	models  runner.Directory
+	models  Models
 	strays  *rate.Limiter // for the answers that no model's allowance covers
 	url     string
 	options []nats.Option
@@ -56,7 +63,7 @@ type subscription struct {
 const WholeDaemon = "*"
 
 // Connect returns a link that keeps reconnecting until ctx ends, and calls fail if the server will not have it any more.
-func Connect(ctx context.Context, server Server, models runner.Directory, log *zap.Logger, fail func(error)) (l *Link, err error) {
+func Connect(ctx context.Context, server Server, models Models, log *zap.Logger, fail func(error)) (l *Link, err error) {
 	l = &Link{
 		server: server, models: models, strays: rate.NewLimiter(1000, 1000),
 		changed: make(chan struct{}, 1), lanes: map[transport.Kind]*nats.Conn{}, intake: map[string]subscription{},

@@ -3,7 +3,9 @@ package natsbus
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
@@ -87,5 +89,33 @@ func answer[Request any](l *Link, msg *nats.Msg, round func() uint64, handle fun
 	}
 	if err != nil && !errors.Is(err, ErrNotMine) {
 		l.refuse(inbox, round(), refusal.From(err))
+	}
+}
+
+// CheckAlone fails if another daemon answers in this NATS account. Each would refuse the other's clients, and a
+// command such as backup would get the answer of either. Call it before serving. It cannot tell while the link is down.
+func (l *Link) CheckAlone() error {
+	const patience = time.Second // a daemon lists its models without waiting for a step
+	if !l.main.IsConnected() {
+		return nil
+	}
+	answers, err := l.main.SubscribeSync(l.main.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer answers.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	if err := l.main.PublishRequest(transport.ModelsSubject, answers.Subject, nil); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(patience); ; { // a stream that records the subject answers too
+		answer, err := answers.NextMsg(time.Until(deadline))
+		if err != nil {
+			return nil // nobody answers
+		}
+		var other admin.Models
+		if json.Unmarshal(answer.Data, &other) == nil && other.Models != nil {
+			return fmt.Errorf("another daemon, with the models %.200q, already answers in this NATS account: "+
+				`give each its own account, or put all the models into one config`, other.Models)
+		}
 	}
 }

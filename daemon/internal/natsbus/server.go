@@ -16,8 +16,6 @@ const floodPause = 2 * time.Millisecond
 
 // Server is the NATS server that a [Link] leads to: [Embedded] or [Existing].
 type Server interface {
-	// User returns the enrolment of a name.
-	User(name string) (transport.Enrolment, bool)
 	// Observes reports whether a name is that of a user who reads parameters but sends no gradients.
 	Observes(name string) bool
 	// HasSubscribers may say true when it cannot know.
@@ -26,6 +24,8 @@ type Server interface {
 	Sending(subject string, bytes int, broadcast bool)
 	Congested() bool
 
+	// isClient reports whether a user is known to speak only for itself.
+	isClient(models Models, user string) bool
 	dialling() (url string, options []nats.Option, err error)
 	// payload returns the size of the largest message, given the limit of the server itself.
 	payload(limit int64) int64
@@ -43,6 +43,11 @@ type Embedded struct{ *broker.Broker }
 func (e Embedded) Observes(name string) bool {
 	user, _ := e.User(name)
 	return user.Role == transport.RoleMonitor || user.Role == transport.RoleAdmin || user.Role == transport.RoleEvaluator || user.Role == transport.RoleRelay
+}
+
+func (e Embedded) isClient(_ Models, name string) bool {
+	user, _ := e.User(name)
+	return user.Role == transport.RoleClient || user.Role == transport.RoleEvaluator
 }
 
 func (e Embedded) dialling() (string, []nats.Option, error) { //nolint:unparam // an existing server's can fail
@@ -78,6 +83,9 @@ func (Existing) Sending(string, int, bool) {}
 
 // Congested is false for the same reason.
 func (Existing) Congested() bool { return false }
+
+// isClient goes by who has sent gradients. A relay sends none under its own name, and no client can send one under a relay's.
+func (Existing) isClient(models Models, name string) bool { return models.HasTrained(name) }
 
 func (e Existing) dialling() (string, []nats.Option, error) {
 	options, err := admin.ExternalOptions(e.Settings)

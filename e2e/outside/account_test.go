@@ -1,13 +1,18 @@
 package outside
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/transport"
 )
 
 // withUsers has the daemon as d, and some more users.
@@ -84,4 +89,48 @@ func TestBesideAnExistingServerAProxyNeedsAMonitorOrItsOwnLogins(t *testing.T) {
 			t.Errorf("%+v: got %d: %.200s", c, status, body)
 		}
 	}
+}
+
+func TestOnAnExistingServerAReplyToCannotAimTheDaemonAtOthers(t *testing.T) {
+	t.Parallel()
+	s := startNATS(t, withUsers(mayPublish("a", `"robustgd.*.*.a"`), mayPublish("b", `"robustgd.*.*.b"`), mayPublish("front", `"robustgd.*.*.*"`)))
+	d := daemontest.Start(t, s.keyWithLogin()+model(1)+strings.Replace(model(1), "model.m", "model.n", 1))
+	dial := func(user string) *daemontest.Peer {
+		return daemontest.Dial(t, transport.Credentials{URL: s.ClientURL(), User: user, Password: user})
+	}
+	a, b, relay := dial("a"), dial("b"), dial("front")
+	_, err := b.Request("robustgd.n.grad.b", []byte("[1]"), time.Minute)
+	must(t, err)
+	d.Stop()
+	d.Start()
+
+	received := make(chan *nats.Msg, 16)
+	for _, subject := range []string{"robustgd.m.params", "robustgd.m.reply.b", "robustgd.m.alerts", "robustgd.m.control", "_INBOX.b.x", "elsewhere"} {
+		_, err := b.ChanSubscribe(subject, received)
+		must(t, errors.Join(err, b.Flush()))
+		own := a.Watch("m.reply.a")
+		must(t, a.PublishRequest("robustgd.m.get.a", subject, nil))
+		a.NextFrame(own)
+	}
+	if must(t, b.Flush()); len(received) > 0 {
+		t.Errorf("an answer went to %s", (<-received).Subject)
+	}
+	for _, name := range []string{"front", "b"} { // a relay reads under its own name too
+		if f := relay.Params("m", name); f.Total != 1 {
+			t.Errorf("the relay got %+v", f)
+		}
+	}
+}
+
+func TestASecondDaemonInOneAccountIsRefused(t *testing.T) {
+	t.Parallel()
+	s := startNATS(t, "")
+	first := daemontest.Start(t, s.key()+model(1))
+	second := daemontest.New(t, s.key()+strings.Replace(model(1), "model.m", "model.n", 1))
+	if err := <-second.Launch(); err == nil || !strings.Contains(err.Error(), `another daemon, with the models ["m"]`) {
+		t.Fatalf("got %v", err)
+	}
+	expectStep(t, s.client())
+	first.Stop()
+	second.Start()
 }
