@@ -65,11 +65,7 @@ func (d *daemon) fillLastSeen(users []admin.Enrolled) {
 	}
 	for _, r := range d.models.running() {
 		for i, seen := range r.LastSeen(names) {
-			u := &users[i]
-			u.Heard = u.Heard || seen.Heard
-			if !seen.At.IsZero() && (u.LastSeen == nil || seen.At.After(*u.LastSeen)) {
-				u.LastSeen = &seen.At
-			}
+			users[i].AddSighting(seen.Heard, seen.At)
 		}
 	}
 }

@@ -52,7 +52,11 @@ func TestWhoHasBeenHeardIsListedThroughAKill(t *testing.T) {
 		t.Fatalf("since %v, these were seen: %v", before, seen)
 	}
 
+	running := d.Command("client", "list", "--json")
 	_ = process.End(syscall.SIGKILL)
+	if stopped := d.Command("client", "list", "--json"); stopped != strings.ReplaceAll(running, `"connected":true`, `"connected":false`) {
+		t.Errorf("the running daemon listed %s and the stopped one %s", running, stopped)
+	}
 	d.Serve()
 	s := d.Status("m")
 	if !s.Clients["site"].LastSeen.Equal(seen["site"]) || !slices.Equal(s.NeverHeard, []string{"unplugged"}) || s.NeverHeardCount != 1 {

@@ -12,7 +12,8 @@ scrape_configs:
     params: {clients: ["true"]}  # so that the alerts name clients
     static_configs:
       - targets: ["127.0.0.1:9642"]
-    # For a daemon on another machine:
+    # For a daemon with "login = true", or on another machine:
+    # basic_auth: {username: prometheus, password_file: robustgd.password}
+    # The latter also needs:
     # scheme: https
     # tls_config: {ca_file: ca.pem}
-    # basic_auth: {username: prometheus, password_file: robustgd.password}

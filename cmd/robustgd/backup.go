@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/dustin/go-humanize"
-	"github.com/google/renameio/v2"
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/store"
@@ -37,11 +35,11 @@ func (c backupCommand) Run(ctx context.Context) error {
 	if info, err := os.Lstat(c.Out); err == nil && !info.Mode().IsRegular() {
 		return usageError{fmt.Errorf("--out must name a file, and %s is a folder, a link or a device", c.Out)}
 	}
-	file, err := renameio.NewPendingFile(c.Out, renameio.WithTempDir(filepath.Dir(c.Out)), renameio.WithStaticPermissions(0o600))
+	file, err := newPrivateFile(c.Out)
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", c.Out, err)
+		return err
 	}
-	defer func() { _ = file.Cleanup() }() // a draft that stays is private too
+	defer file.discard()
 	if err = c.fromDaemon(ctx, file); errors.Is(err, admin.ErrNotRunning) {
 		err = c.fromStore(file)
 	}
@@ -50,7 +48,7 @@ func (c backupCommand) Run(ctx context.Context) error {
 	}
 	size, err := file.Seek(0, io.SeekCurrent)
 	if err == nil {
-		err = file.CloseAtomicallyReplace()
+		err = file.commit()
 	}
 	if err != nil {
 		return err

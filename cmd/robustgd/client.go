@@ -108,12 +108,11 @@ type clientListCommand struct {
 }
 
 func (c clientListCommand) Run(ctx context.Context) error {
-	conn, err := c.dial()
-	if err != nil {
+	var users []admin.Enrolled
+	err := c.withEnroller(func(e enroller) (err error) {
+		users, err = e.Clients(ctx)
 		return err
-	}
-	defer conn.Close()
-	users, err := conn.Clients(ctx)
+	})
 	switch {
 	case err != nil:
 		return err

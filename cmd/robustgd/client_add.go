@@ -9,64 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/jsonx"
 	"github.com/robustgd/robustgd/transport"
 )
-
-// enroller issues and revokes passwords: a running daemon, or the state folder of a stopped one.
-type enroller interface {
-	Directions(ctx context.Context, name string) (transport.Credentials, error)
-	Change(context.Context, admin.Action, []admin.Entry) error
-}
-
-// newcomer is a user that is about to get a password.
-type newcomer struct {
-	admin.Entry
-	password string // made here, unless a factory has
-}
-
-// prepare makes the users' credentials, and returns the function that puts them in force. So they can be stored first.
-func (f daemonFlags) prepare(ctx context.Context, action admin.Action, users []newcomer) (all []transport.Credentials, commit func() error, err error) {
-	entries := make([]admin.Entry, len(users))
-	err = f.withEnroller(func(e enroller) error {
-		directions, err := e.Directions(ctx, users[0].Name)
-		for i, u := range users {
-			creds := directions
-			if u.Role == transport.RoleEvaluator {
-				creds.Role = u.Role
-			}
-			if creds.User, creds.Password = u.Name, u.password; u.password == "" {
-				creds.Password = transport.NewPassword()
-			}
-			u.Hash = transport.HashPassword(creds.Password)
-			all, entries[i] = append(all, creds), u.Entry
-		}
-		return err
-	})
-	return all, func() error { return f.withEnroller(func(e enroller) error { return e.Change(ctx, action, entries) }) }, err
-}
-
-func (f daemonFlags) withEnroller(do func(enroller) error) error {
-	conn, err := f.dial()
-	if err == nil {
-		defer conn.Close()
-		return do(conn)
-	} else if !errors.Is(err, admin.ErrNotRunning) {
-		return err
-	}
-	cfg, err := f.locate()
-	if err != nil {
-		return err
-	}
-	return do(daemon.Stopped{Config: cfg})
-}
 
 type clientAddCommand struct {
 	Name  name           `arg:"" help:"The user's name, unless --from gives many." optional:""`
@@ -173,7 +122,7 @@ func (c clientAddCommand) writeFiles(all []transport.Credentials) (written []str
 			return errors.Join(err, file.Sync(), file.Close())
 		})
 	}
-	return written, syncing.Wait()
+	return written, errors.Join(syncing.Wait(), syncFolder(filepath.Dir(written[0])))
 }
 
 func (c clientAddCommand) report(all []transport.Credentials) error {
@@ -189,54 +138,5 @@ func (c clientAddCommand) report(all []transport.Credentials) error {
 		return printJSON(map[string]any{"enrolled": len(all), "out": c.Out})
 	}
 	fmt.Printf("Enrolled %d, with the credentials in %s.\n", len(all), c.Out)
-	return nil
-}
-
-type clientRotateCommand struct {
-	Name name   `arg:"" help:"The user's name."`
-	Out  string `help:"Write the credentials to this file. The user's old ones stay there until the new ones work." placeholder:"FILE" short:"o"`
-	daemonFlags
-	jsonFlag
-}
-
-func (c clientRotateCommand) Run(ctx context.Context) error {
-	users := make([]newcomer, 1)
-	users[0].Name = string(c.Name)
-	all, commit, err := c.prepare(ctx, admin.Rotate, users)
-	if err != nil {
-		return err
-	}
-	if c.Out == "" {
-		if err := commit(); err != nil {
-			return err
-		}
-		makeStdoutPrivate()
-		return printJSON(all[0])
-	}
-	if old, err := transport.ReadCredentials(c.Out); !errors.Is(err, fs.ErrNotExist) && !strings.EqualFold(old.User, all[0].User) {
-		return usageError{fmt.Errorf("%s exists, and does not hold the credentials of %s: give another --out", c.Out, c.Name)}
-	}
-	file, err := renameio.NewPendingFile(c.Out, renameio.WithTempDir(filepath.Dir(c.Out)), renameio.WithStaticPermissions(0o600))
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", c.Out, err)
-	}
-	defer func() { _ = file.Cleanup() }() // a draft that stays is private too
-	// Under sudo, the program that reads the old file must still be able to.
-	if old, err := os.Stat(c.Out); err == nil && os.Geteuid() == 0 {
-		owner := old.Sys().(*syscall.Stat_t)
-		if err := file.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
-			return err
-		}
-	}
-	if _, err = fmt.Fprintf(file, "%s\n", jsonx.Marshal(all[0])); err == nil {
-		err = commit()
-	}
-	if err != nil {
-		return err
-	}
-	if err := file.CloseAtomicallyReplace(); err != nil || c.JSON {
-		return err
-	}
-	fmt.Printf("Gave %s a new password, with the credentials in %s.\n", c.Name, c.Out)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/robustgd/robustgd/internal/logs"
 	"github.com/robustgd/robustgd/internal/store"
@@ -134,4 +135,12 @@ func (c *Conn) Changes(ctx context.Context) (notes []ChangeNote, err error) {
 		_, err = c.call(ctx, transport.ClientsSubject, ClientsRequest{Action: Changes, Skip: len(notes)}, &page)
 	}
 	return notes, err
+}
+
+// AddSighting enters what one model knows of the user. at is zero if the time is unknown.
+func (e *Enrolled) AddSighting(heard bool, at time.Time) {
+	e.Heard = e.Heard || heard
+	if !at.IsZero() && (e.LastSeen == nil || at.After(*e.LastSeen)) {
+		e.LastSeen = &at
+	}
 }

@@ -48,3 +48,13 @@ func TestAnSVGHasItsLabelsAsText(t *testing.T) {
 		}
 	}
 }
+
+func TestEachLineOfATitleIsDrawnApart(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "chart.svg")
+	if err := chart.Save(path, chart.Chart{Title: "first\nsecond"}); err != nil {
+		t.Fatal(err)
+	}
+	if file, _ := os.ReadFile(path); !bytes.Contains(file, []byte(">first</text>")) || !bytes.Contains(file, []byte(">second</text>")) {
+		t.Errorf("got %s", file)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"image/color"
 	"math"
 	"slices"
+	"strings"
 )
 
 // The layout, in pixels.
@@ -114,7 +115,10 @@ func (p panel) drawAxes() {
 	}
 	p.stroke([]point{{p.from.x, p.to.y}, p.from, {p.to.x, p.from.y}}, axisPen)
 	middle := point{(p.from.x + p.to.x) / 2, (p.from.y + p.to.y) / 2}
-	p.write(label{text: p.Title, at: point{middle.x, p.corner.y + top/2}, anchor: 0.5})
+	lines := strings.Split(p.Title, "\n") // there is room for two
+	for i, line := range lines {
+		p.write(label{text: line, at: point{middle.x, p.corner.y + top*(float64(i)+0.5)/float64(len(lines))}, anchor: 0.5})
+	}
 	p.write(label{text: p.X.Label, at: point{middle.x, p.from.y + 35}, anchor: 0.5})
 	p.write(label{text: p.Y.Label, at: point{p.corner.x + 14, middle.y}, anchor: 0.5, upright: true})
 }

@@ -7,11 +7,12 @@ import (
 
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
 
-// Stopped enrols users while no daemon runs. Each call holds the state folder's lock.
+// Stopped keeps the users while no daemon runs. Each change holds the state folder's lock.
 type Stopped struct{ Config *config.Config }
 
 func (s Stopped) locked(do func(*registry) error) error {
@@ -41,6 +42,39 @@ func (s Stopped) Directions(_ context.Context, name string) (c transport.Credent
 		return err
 	})
 	return c, err
+}
+
+// Clients is [admin.Conn.Clients]. It only reads, so it takes no lock.
+func (s Stopped) Clients(context.Context) ([]admin.Enrolled, error) {
+	if s.Config.NATS.URL != "" {
+		return nil, errNoUsers
+	}
+	folder := store.Folder(s.Config.StateDir)
+	r, err := openRegistry(folder)
+	if err = errors.Join(folder.CheckWhole(), err); err != nil {
+		return nil, err
+	}
+	users := make([]admin.Enrolled, len(r.live))
+	for i, g := range r.live {
+		users[i] = admin.Enrolled{Name: g.Name, Role: g.Role, Models: g.Models}
+	}
+	for _, name := range s.Config.ModelNames() {
+		stored := folder.Model(name)
+		snapshot, _, err := stored.Load()
+		if err != nil {
+			return nil, err
+		} else if snapshot == nil {
+			continue
+		}
+		roster, _ := stored.Roster() // without it the snapshot still has the latest clients, as for a daemon
+		known := round.NewCollector(round.Settings{})
+		known.Restore(snapshot.Rounds, roster)
+		for i := range users {
+			seen := known.Find(users[i].Name)
+			users[i].AddSighting(seen.Heard, seen.LastSeen)
+		}
+	}
+	return users, nil
 }
 
 // portOf returns the port of a checked address, or nil for a listener that is off.
