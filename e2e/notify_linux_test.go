@@ -29,11 +29,20 @@ func TestAlertsReachTheHookInOrderThroughAnOutageAndAKill(t *testing.T) {
 	d.Command("pause", "m")
 	d.Await("notify_failed")
 	said := d.Command("status") + d.Command("status", "--json") + d.Command("check") + d.Command("check", "--json")
+	daemontest.Eventually(t, "the status shows the failure", func() bool { return d.Status("m").NotifyError != "" })
+	if status := strings.Join(strings.Fields(d.Command("status")), " "); !strings.Contains(status, "alerts training_paused;") ||
+		!strings.Contains(status, "hook failing, with 2 waiting: it answered 503") {
+		t.Errorf("the status is %s", status)
+	}
 	_ = process.End(syscall.SIGKILL)
 	process = d.Serve()
 	d.Command("resume", "m")
 	hook.Set(daemontest.Working)
 	hook.Await(4)
+	daemontest.Eventually(t, "the status is calm", func() bool {
+		s := d.Status("m")
+		return s.NotifyWaiting == 0 && s.NotifyError == "" && len(s.ActiveAlerts) == 0
+	})
 
 	// A clean stop repeats at most the alert that was under way.
 	must(t, process.End(syscall.SIGTERM))

@@ -56,12 +56,15 @@ func (c statusCommand) Run(ctx context.Context) error {
 }
 
 func printStatus(s admin.Status) error {
+	t := newTable()
 	if s.Upstream != nil && !s.Upstream.HasParams {
-		fmt.Printf("%s: %s for the first parameters from its upstream\n  uplink  %s\n", s.Model, s.State, describeUplink(s.Upstream))
-		return nil
+		fmt.Printf("%s: %s for the first parameters from its upstream\n", s.Model, s.State)
+		printAlerts(t, s)
+		fmt.Fprintf(t, "  uplink\t%s\n", describeUplink(s.Upstream))
+		return t.Flush()
 	}
 	fmt.Printf("%s: %s, round %d\n", s.Model, s.State, s.Round)
-	t := newTable()
+	printAlerts(t, s)
 	if s.Leader != "" {
 		fmt.Fprintf(t, "  led by\t%s\n", s.Leader)
 	}
@@ -121,6 +124,24 @@ func printStatus(s admin.Status) error {
 	}
 	fmt.Println()
 	return printClients(s)
+}
+
+// printAlerts prints nothing while all is well.
+func printAlerts(w io.Writer, s admin.Status) {
+	var active []string
+	for _, event := range slices.Sorted(maps.Keys(s.ActiveAlerts)) {
+		if clients := s.ActiveAlerts[event]; clients > 1 {
+			active = append(active, fmt.Sprintf("%s (%d clients)", event, clients))
+		} else {
+			active = append(active, string(event))
+		}
+	}
+	if active != nil {
+		fmt.Fprintf(w, "  alerts\t%s; `robustgd alerts %s` says what to do\n", strings.Join(active, ", "), s.Model)
+	}
+	if s.NotifyError != "" {
+		fmt.Fprintf(w, "  hook\tfailing, with %d waiting: %s\n", s.NotifyWaiting, s.NotifyError)
+	}
 }
 
 func printEvaluation(w io.Writer, e *admin.Evaluation) {
@@ -189,54 +210,6 @@ func describeAwaited(names []string) string {
 		return ""
 	}
 	return "; waiting for " + firstFew(names)
-}
-
-func printClients(s admin.Status) error {
-	const shown = 25
-	names := s.ClientOrder()
-	names = names[:min(len(names), shown)]
-
-	t := newTable()
-	fmt.Fprintln(t, "  CLIENT\tACCEPTED\tREFUSED\tSHARE\tSPENT\tLAST SEEN\tSTANDING")
-	for _, name := range names {
-		c := s.Clients[name]
-		var refused []string
-		for _, code := range slices.Sorted(maps.Keys(c.Refused)) {
-			refused = append(refused, fmt.Sprintf("%d %s", c.Refused[code], code))
-		}
-		fmt.Fprintf(t, "  %s\t%d\t%s\t%s%%\t%s\t%s\t%s\n",
-			name, c.Accepted, cmp.Or(strings.Join(refused, ", "), "0"), figure(math.Round(1e4*c.Share)/100), figure(c.Spent), ago(c.LastSeen, "-"), standing(c))
-	}
-	if rest := s.KnownClients - len(names); rest > 0 {
-		fmt.Fprintf(t, "  and %d more\n", rest)
-	}
-	if others := unlistedSuspects(s, len(names)); len(others) > 0 {
-		fmt.Fprintf(t, "  also suspect: %s\n", strings.Join(others, ", "))
-	}
-	return t.Flush()
-}
-
-// unlistedSuspects returns the suspects that have no row in a table of so many clients.
-func unlistedSuspects(s admin.Status, shown int) []string {
-	names := slices.DeleteFunc(s.ClientOrder()[shown:], func(name string) bool { return !s.Clients[name].Suspect })
-	return slices.Sorted(slices.Values(append(names, s.MoreSuspects...)))
-}
-
-func standing(c admin.ClientStatus) string {
-	switch {
-	case c.Quarantined:
-		return "quarantined: " + c.Reason
-	case c.Suspect:
-		return "suspect: " + c.Reason
-	case c.Silent:
-		return "silent"
-	case c.LeftOut:
-		return "left out: its gradients come too late"
-	case c.Ignored:
-		return "ignored: the aggregator keeps almost none of its gradients"
-	default:
-		return "ok"
-	}
 }
 
 func describeCheckpoints(checkpoints []admin.Checkpoint) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
 // MaxListed bounds the clients in a [Status], and the names that it is waiting for.
@@ -29,6 +30,11 @@ type Status struct {
 	WaitingFor []string `json:"waiting_for"`
 	// WriteError is set while the state cannot be saved, and so no round is published; or while the alert history cannot.
 	WriteError string `json:"write_error,omitzero"`
+	// ActiveAlerts has each alert that nothing has cleared yet, with how many clients it is about, or else 1.
+	ActiveAlerts alert.Active `json:"active_alerts"`
+	// NotifyWaiting counts the alerts that the hook has yet to take, and NotifyError says why its last attempt failed.
+	NotifyWaiting int    `json:"notify_waiting,omitzero"`
+	NotifyError   string `json:"notify_error,omitzero"`
 	// Upstream is set on a gateway, whose steps are the rounds that it has aggregated.
 	Upstream *Upstream `json:"upstream,omitzero"`
 

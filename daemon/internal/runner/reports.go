@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"maps"
 	"runtime"
 	"time"
 
@@ -70,6 +71,12 @@ func (r *Runner) Status() (s admin.Status, err error) {
 		if s.WriteError == "" && r.outbox.historyErr != nil {
 			s.WriteError = r.outbox.historyErr.Error()
 		}
+		g := r.gauges(now)
+		maps.DeleteFunc(g.Active, func(_ alert.Event, count int) bool { return count == 0 })
+		s.ActiveAlerts, s.NotifyWaiting = g.Active, g.Unnotified
+		if err := r.outbox.hook.Failure(); err != nil {
+			s.NotifyError = err.Error()
+		}
 	})
 	if err != nil {
 		return s, err
@@ -85,14 +92,17 @@ func (r *Runner) Status() (s admin.Status, err error) {
 
 // Gauges waits for a step that is under way.
 func (r *Runner) Gauges() (g Gauges, err error) {
-	err = r.read(func(now time.Duration) {
-		g = Gauges{Gauges: r.model.Gauges(now), Totals: r.meter.totals, LastAlert: r.outbox.lastID, SinceStep: now - r.meter.stepAt}
-		g.Unnotified = r.outbox.hook.Owed(0)
-		g.Active.Set(alert.StateWriteFailed, r.outbox.writeFailed)
-		g.Active.Set(alert.CertificateExpiring, r.outbox.certificate == alert.CertificateExpiring)
-		g.Active.Set(alert.CertificateExpired, r.outbox.certificate == alert.CertificateExpired)
-	})
+	err = r.read(func(now time.Duration) { g = r.gauges(now) })
 	return g, err
+}
+
+func (r *Runner) gauges(now time.Duration) Gauges {
+	g := Gauges{Gauges: r.model.Gauges(now), Totals: r.meter.totals, LastAlert: r.outbox.lastID, SinceStep: now - r.meter.stepAt}
+	g.Unnotified = r.outbox.hook.Owed(0)
+	g.Active.Set(alert.StateWriteFailed, r.outbox.writeFailed)
+	g.Active.Set(alert.CertificateExpiring, r.outbox.certificate == alert.CertificateExpiring)
+	g.Active.Set(alert.CertificateExpired, r.outbox.certificate == alert.CertificateExpired)
+	return g
 }
 
 // Alerts returns all the alerts that are kept, oldest first.

@@ -81,10 +81,13 @@ const checkService = [
 // daemonCards report the trouble that raises no alert.
 function daemonCards(data, model) {
   const writeError = !model?.problems.some((p) => p.event === "state_write_failed") && model?.details?.status.write_error;
+  const hookError = model?.details?.status.notify_error;
   const stuck = model?.busy_seconds > stuckSeconds;
   return [
     !data.link_up && card("error", "No client can reach the daemon", note("It has no connection to the NATS server."), [el("p", "Check that server, and the network to it."), checkService[1]]),
     writeError && card("error", "A write to the disk is failing", note(writeError), el("p", "Free some space on that disk, or make it writable.")),
+    hookError && card("warn", "Alerts are not reaching the hook", note(`${count(model.details.status.notify_waiting)} waiting: ${hookError}.`),
+      el("p", "Check the hook, and its URL in the config. The daemon keeps trying.")),
     model?.busy_seconds > busySeconds && card(stuck ? "error" : "warn", `A step or a save has taken ${duration(model.busy_seconds)}`,
       note("The figures below are from before it."), stuck && step({ purpose: "If the disk is sound, restart", command: "systemctl restart robustgd" })),
     !model && card("warn", "There is no model to show", note("The daemon runs none now, as on a standby, or none that this credential covers.")),
