@@ -66,7 +66,7 @@ func TestARoundInJSON(t *testing.T) {
 	expect(p.Next(replies), `{"ok":true,"round":0,"received":2}`)
 	info := regexp.MustCompile(`"[A-Z2-7]{26,}"`).ReplaceAll(p.Ask("m.info.a", nil), []byte("RANDOM"))
 	expect(info, `{"size":2,"round":0,"max_staleness":0,"tensors":[{"name":"params","shape":[2],"offset":0}],`+
-		`"state":"waiting","have":1,"need":2,"answered":true,"lineage":RANDOM,"frame_values":2}`)
+		`"state":"waiting","have":1,"need":2,"clients":2,"answered":true,"lineage":RANDOM,"frame_values":2}`)
 	expect(p.Ask("m.grad.b", []byte(`[3, -3]`)), `{"ok":true,"round":0,"received":2}`)
 	expect(p.Next(text), `{"round":1,"params":[-2,0.5]}`)
 	expect(p.Ask("m.get.b", []byte(`{"format": "json", "offset": 1}`)), `{"round":1,"params":[0.5],"offset":1,"size":2}`)

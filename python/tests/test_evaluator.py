@@ -62,9 +62,9 @@ def test_mistakes_are_named_and_a_restart_brings_the_model_again(serve):
             assert refusal.value.code == code
         daemon.kill()
         daemon.start()
-        r.report(dropped=1)
+        r.report(late=1)
         next(models).report(accuracy=0.5)
-    assert daemon.status()["evaluation"]["metrics"] == {"accuracy": 0.5}
+    assert daemon.status()["evaluation"]["metrics"] == {"accuracy": 0.5, "late": 1}
 
 
 def test_an_anonymous_evaluator_under_asyncio(serve):

@@ -52,7 +52,7 @@ def session_for(remote: Remote) -> Session:
 
 
 async def report(remote: Remote, number: int, lineage: str, figures: Mapping[str, SupportsFloat]) -> None:
-    """Return once the daemon has stored the figures, or has restarted and no longer knows their model."""
+    """Return once the daemon has stored the figures, or no longer knows their model."""
     metrics = {name: _checked_figure(name, value) for name, value in figures.items()}
     body = json.dumps({"round": number, "lineage": lineage, "metrics": metrics}).encode()
     try:

@@ -95,6 +95,7 @@ class RobustGD(FedAvg):
             parameters, _ = self._latest()
             arrays = _with_weights(initial_arrays, parameters)
             _check_integers(arrays, parameters)
+            log(INFO, "robustgd takes from %d (`min_clients`) to %d (`clients`) nodes", *self._connected().round_size)
             call = inspect.signature(super().start).bind(grid, arrays, *args, **kwargs)
             with closing(self._evaluator()) as evaluator:
                 if evaluate_fn := call.arguments.get("evaluate_fn"):
