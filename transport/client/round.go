@@ -56,10 +56,11 @@ func (r *Round) send(ctx context.Context, values []float32, loss float32) error 
 	if i := simd.FirstNonFinite(values); i >= 0 {
 		return r.refuseNonFinite(ctx, "value %d of the gradient is %v", i, values[i])
 	}
-	c.answer = gradient{ready: true, whole: transport.Frame{
-		Round: c.at.round, Total: len(values), Loss: loss, Examples: uint32(r.Examples), Values: append(c.answer.whole.Values[:0], values...),
-	}}
-	return c.deliver(ctx)
+	room := c.answer.whole.Values[:0]
+	c.answer = gradient{ready: true, whole: transport.Frame{Round: c.at.round, Total: len(values), Loss: loss, Examples: uint32(r.Examples), Values: values}}
+	err := c.deliver(ctx)
+	c.answer.whole.Values = append(room, values...) // only now, so that the round does not wait for the copy
+	return err
 }
 
 // refuseNonFinite returns the error for an answer that is not finite. It sends one NaN in the answer's place, since
