@@ -26,21 +26,6 @@ type Compression struct {
 	Payloads   [][]byte // are written in place of Values; [ReadFrame] leaves them out
 }
 
-// Size returns the length of the frame's binary form.
-func (f Frame) Size() int {
-	size := FrameOverhead + 4*len(f.Values)
-	if f.Count > 0 {
-		size = FrameOverhead + countSize
-		for _, payload := range f.Payloads {
-			size += lengthSize + len(payload)
-		}
-	}
-	if f.Examples > 0 {
-		size += claimSize
-	}
-	return size
-}
-
 // SetDifference makes f, which holds parameters, carry the payloads that lead to them.
 func (f *Frame) SetDifference(payloads [][]byte) {
 	f.Compression, f.Lineage = Compression{Count: len(f.Values), Payloads: payloads}, valuesSum(f.Values)

@@ -59,6 +59,21 @@ func LineageTag(lineage string) uint32 {
 	return cmp.Or(crc32.ChecksumIEEE([]byte(lineage)), 1)
 }
 
+// Size returns the length of the frame's binary form.
+func (f Frame) Size() int {
+	size := FrameOverhead + 4*len(f.Values)
+	if f.Count > 0 {
+		size = FrameOverhead + countSize
+		for _, payload := range f.Payloads {
+			size += lengthSize + len(payload)
+		}
+	}
+	if f.Examples > 0 {
+		size += claimSize
+	}
+	return size
+}
+
 // Append appends the frame's binary form to dst. Its values are float32, unless it is compressed.
 func (f Frame) Append(dst []byte) []byte {
 	start := len(dst)

@@ -1,7 +1,7 @@
 // Package transport is robustgd's wire format: subjects, binary frames, JSON messages and credentials.
 // docs/protocol.md describes the same for other languages.
 //
-// The Go client is in the client package below this one, and the embedded NATS server in broker.
+// The Go client is in the client package below this one.
 package transport
 
 import (
