@@ -41,6 +41,8 @@ LINEAR = {f"`{name}`": rule(name) for name in LINEAR_RULES} | staged("arc", "buc
 PAIRWISE = {f"`{name}`": rule(name) for name in PAIRWISE_RULES} | staged("nnm")
 TRUSTING: Settings = {"tolerate": 0, "optimizer.smoothness": 100.0, "optimizer.convexity": 1.0}  # as sapd must be
 OPTIMIZERS: dict[str, Settings] = {f"A step of `{name}`": {**TRUSTING, "optimizer.method": name} for name in METHODS}
+OPTIMIZERS["A step of `adam`"] = {"tolerate": 0, "optimizer.method": "adam", "optimizer.step": 0.001}
+OPTIMIZERS['A step of `step = "auto"`'] = {"tolerate": 0, "optimizer.step": "auto"}
 
 
 def in_engine(models: dict[str, Settings], clients: int, size: int, whole_step: bool = False) -> dict[str, float]:
@@ -82,7 +84,7 @@ PATHS = [
     Path(lambda clients: in_engine(LINEAR, clients, 7_777), 43, "clients, 7,777 values"),
     Path(lambda clients: in_engine(PAIRWISE, clients, 7_777), 43, "clients, 7,777 values", power=2),
     Path(lambda size: in_engine(OPTIMIZERS, 7, size, whole_step=True), 177_777, "values, 7 clients"),
-    Path(lambda n: in_engine({"A step of `auto`": rule("auto")}, n, 777, True), 409, "clients, 777 values", power=2),
+    Path(lambda n: in_engine({"A step under `auto`": rule("auto")}, n, 777, True), 409, "clients, 777 values", power=2),
     Path(large_state, 777_777, "values"),
     Path(messages.known_clients, 10_000, "known clients"),
     cli("`design`, exact", "design --spectrum-file spectrum.npy --noise 1", 7_777, "eigenvalues"),
