@@ -125,19 +125,27 @@ func TestAThirdOfTheFleetChangesItsUnits(t *testing.T) {
 }
 
 func TestABadUpdateThatSpreadsSlowlyRaisesFewAlerts(t *testing.T) {
-	f := startSensors(t, 2)
-	f.fault = func(device int, inputs []float32, target float32) float32 {
-		if device >= min(66, int(f.Round()-100)) {
-			return target
+	for _, roundsEach := range []int{1, 5} {
+		f := startSensors(t, 2)
+		f.fault = func(device int, inputs []float32, target float32) float32 {
+			if device >= min(66, int(f.Round()-100)/roundsEach) {
+				return target
+			}
+			return fahrenheit(inputs, target, true)
 		}
-		return fahrenheit(inputs, target, true)
-	}
-	f.run(200)
-	f.expectGoodModel()
-	f.expectSuspects(66, "")
-	f.expectAtMost(5) // the first device, two about the budget, the first of the group, and all the others
-	if alerts := f.raised(alert.ClientSuspect); len(alerts[len(alerts)-1].Clients) < 65 {
-		t.Errorf("the last alert names %v", alerts[len(alerts)-1].Clients)
+		f.run(66*roundsEach + 134)
+		f.expectGoodModel()
+		f.expectSuspects(66, "")
+		f.expectAtMost(5) // the first device, two about the budget, the first of the group, and all the others
+		named := map[string]bool{}
+		for _, a := range f.raised(alert.ClientSuspect) {
+			for _, client := range append(a.Clients, a.Client) {
+				named[client] = true
+			}
+		}
+		if delete(named, ""); len(named) != 66 {
+			t.Errorf("with a device every %d rounds, the alerts name %d", roundsEach, len(named))
+		}
 	}
 }
 

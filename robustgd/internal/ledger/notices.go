@@ -13,7 +13,7 @@ const (
 	aloneAlerts = 3   // clients of an incident that get an alert of their own
 	longestWait = 100 // rounds between its later alerts
 	waitGrowth  = 30
-	settleFor   = 3   // rounds without a new client, after which an incident no longer counts as spreading
+	settleFor   = 10  // rounds without a new client, after which an incident no longer counts as spreading
 	incidentGap = 200 // rounds without an alert, after which the next client begins another incident
 
 	groupKind      = string(evidence.Group)
@@ -128,9 +128,12 @@ func (l *Ledger) raiseNotices() {
 // to name more. A small fleet has too few clients to raise many alerts, and its rounds can take hours.
 // Invalid gradients can stop the rounds that this wait is counted in.
 func (l *Ledger) spreading(n *Notice) bool {
-	now := l.state.Rounds
+	now, patience := l.state.Rounds, uint64(longestWait)
+	if n.Told > aloneAlerts { // the operator knows that it is more than a few
+		patience *= 5
+	}
 	return l.model.Round.Tolerate > aloneAlerts && n.Kind != invalidKind && n.Told > 0 && len(n.Waiting) < alert.MaxNamed &&
-		now-n.Grew < max(settleFor, min(n.Wait, waitGrowth)) && now-n.Last < longestWait
+		now-n.Grew < max(settleFor, min(n.Wait, waitGrowth)) && now-n.Last < patience
 }
 
 // raiseClients raises one alert for the given changes.
