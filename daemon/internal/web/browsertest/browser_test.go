@@ -31,6 +31,7 @@ func newBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) browser {
 	if testing.Short() {
 		t.Skip("a browser is slow to start")
 	}
+	t.Parallel()
 	path := testneed.Program(t, "chromium")
 	// The sandbox does not start as root or in a container, and the browser sees only the test's own page.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.StartTimeout(2*time.Minute))
