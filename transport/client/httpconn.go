@@ -14,7 +14,8 @@ import (
 const (
 	// stallTimeout ends a transfer that has stopped moving. The daemon answers every wait well within it.
 	stallTimeout = time.Minute
-	// writeBytes go out under one deadline, so a link needs about 4 KB/s.
+	// writeBytes go out under one deadline, so a link needs about 4 KB/s. So may a quarter of a larger request,
+	// since [pieceSize] allows one only after that much has taken under a second.
 	writeBytes = 256 << 10
 	// A round of a small model takes one write and one read.
 	bufferBytes = 16 << 10
@@ -61,11 +62,11 @@ func (c *httpConn) Read(p []byte) (int, error) {
 	return c.conn.Read(p)
 }
 
-// write joins small parts to their neighbours, since each packet of its own would wake the server.
-func (c *httpConn) write(parts [][]byte) (err error) {
+// write sends up to most bytes at a time. It joins small parts to their neighbours, since each packet of its own would wake the server.
+func (c *httpConn) write(parts [][]byte, most int) (err error) {
 	for len(parts) > 0 && err == nil {
 		var batch net.Buffers
-		for room := writeBytes; room > 0 && len(parts) > 0; {
+		for room := most; room > 0 && len(parts) > 0; {
 			n := min(len(parts[0]), room)
 			batch, room = append(batch, parts[0][:n]), room-n
 			if parts[0] = parts[0][n:]; len(parts[0]) == 0 {
@@ -105,7 +106,7 @@ func (c *httpConn) send(ctx context.Context, r httpRequest) error {
 	for ; len(body) > 0 && len(c.head)+len(body[0]) <= bufferBytes; body = body[1:] { // TLS would make a record of each part
 		c.head = append(c.head, body[0]...)
 	}
-	err := c.write(append([][]byte{c.head}, body...))
+	err := c.write(append([][]byte{c.head}, body...), max(writeBytes, length/4))
 	c.usedAt = time.Now()
 	return err
 }

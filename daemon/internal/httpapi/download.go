@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -17,6 +16,8 @@ import (
 const (
 	// pieceValues is how much of a download is written between two signs of life.
 	pieceValues = 1 << 16
+	// While the socket takes each piece at once, up to mostPieces go in one write, which costs the kernel less.
+	atOnce, mostPieces = 10 * time.Millisecond, 4
 	// wholeJSON is the most values that are encoded before they are sent. More are streamed, without a length.
 	wholeJSON = 2048
 )
@@ -160,18 +161,23 @@ func (d *download) WriteHeader(status int) {
 }
 
 func (d *download) Write(data []byte) (written int, err error) {
-	for piece := range slices.Chunk(data, 4*pieceValues) {
+	for pieces := 1; written < len(data); {
+		piece := data[written:min(written+4*pieceValues*pieces, len(data))]
 		d.position += int(float64(len(piece)) / d.valueBytes)
 		for d.reported < min(d.position, d.end) {
 			d.report()
 		}
-		d.q.allowWriting()
-		if err := d.round.Dropped().Err(); err != nil { // after the deadline, which would undo an interruption
+		began := time.Now()
+		_ = d.q.control.SetWriteDeadline(began.Add(time.Duration(pieces) * stallLimit)) // it fails only where the write will
+		if err := d.round.Dropped().Err(); err != nil {                                 // after the deadline, which would undo an interruption
 			return written, err
 		}
 		n, err := d.ResponseWriter.Write(piece)
 		if written += n; err != nil {
 			return written, err
+		}
+		if pieces = min(2*pieces, mostPieces); time.Since(began) > atOnce {
+			pieces = 1
 		}
 	}
 	return written, nil
