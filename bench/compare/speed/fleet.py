@@ -69,10 +69,11 @@ def time_robustgd(setup: Setup, ours: Ours, seconds: float) -> Timing:
         return timing
 
 
-def time_flower(setup: Setup, seconds: float, env: Mapping[str, str]) -> Timing:
+def time_flower(setup: Setup, seconds: float, tuning: flower.Tuning) -> Timing:
+    env = tuning.env
     if setup.strategy:
         return _time(None, setup, module("strategy"), "flower", [], seconds, env)
-    with scratch() as folder, flower.serve(folder, setup.values, setup.clients, setup.tls, env) as server:
+    with scratch() as folder, flower.serve(folder, setup.values, setup.clients, setup.tls, tuning) as server:
         return _time(server, setup, module("clients"), "flower", [server.login] * setup.clients, seconds, env)
 
 

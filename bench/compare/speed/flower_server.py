@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from flwr.common import Parameters, ndarrays_to_parameters
-from flwr.server import ServerConfig, start_server
+from flwr.server import Server, ServerConfig, SimpleClientManager, start_server
 from flwr.server.strategy import FedAvg
 
 
@@ -40,12 +40,10 @@ def main() -> None:
     if job["cert"]:
         cert = Path(job["cert"]).read_bytes()
         certificates = cert, cert, Path(job["key"]).read_bytes()
-    start_server(
-        server_address=job["address"],
-        config=ServerConfig(num_rounds=10**9),
-        strategy=WholeRounds(job["values"], job["clients"]),
-        certificates=certificates,
-    )
+    server = Server(client_manager=SimpleClientManager(), strategy=WholeRounds(job["values"], job["clients"]))
+    server.set_max_workers(job["workers"])
+    config = ServerConfig(num_rounds=10**9)
+    start_server(server_address=job["address"], server=server, config=config, certificates=certificates)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from .process import Server, scratch
 
 SERVERS: dict[str, Callable[[Path], AbstractContextManager[Server]]] = {
     "robustgd": lambda folder: daemon.serve(folder, {"size": 1_000, "clients": 10}),
-    "Flower": lambda folder: flower.serve(folder, 1_000, 10, tls=False, env={}),
+    "Flower": lambda folder: flower.serve(folder, 1_000, 10, tls=False, tuning=flower.Tuning({})),
 }
 COLUMNS = {
     "anonymous_mb": "Anonymous memory, MB",

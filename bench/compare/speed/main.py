@@ -76,7 +76,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--values", type=int, nargs="+", help="model sizes, in place of each scenario's own")
     parser.add_argument("--clients", type=int, help="in place of each scenario's own number")
     parser.add_argument("--seconds", type=float, default=2, help="the length of a timed run")
-    parser.add_argument("--runs", type=int, help="how many runs to take the best of; by default one or two")
+    parser.add_argument("--runs", type=int, help="how many runs to take the best of; by default one or three")
     parser.add_argument("--alone", action="store_true", help="leave Flower out of the scenarios")
     parser.add_argument("--quick", action="store_true", help="everything at toy sizes, to show that it works")
     parser.add_argument("--docs", action="store_true", help="update bench/results, docs/performance.md and its chart")

@@ -1,6 +1,7 @@
 """Whole rounds of robustgd beside Flower's undefended FedAvg. A scenario is a row of the tables, at several sizes."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -53,8 +54,8 @@ class Effort:
 
 
 def usual_runs(name: str) -> int:
-    """Slow links set their own pace, and the other scenarios would take too long."""
-    return 2 if name in HEADLINE and not SCENARIOS[name].setup.slow_links else 1
+    """One for each of Flower's tunings. Slow links set their own pace, and the other scenarios would take too long."""
+    return 3 if name in HEADLINE and not SCENARIOS[name].setup.slow_links else 1
 
 
 def measure(name: str, values: int, clients: int | None, effort: Effort, with_flower: bool) -> Row:
@@ -67,8 +68,8 @@ def measure(name: str, values: int, clients: int | None, effort: Effort, with_fl
 
 @functools.cache
 def _flower_at_its_best(setup: Setup, effort: Effort) -> Timing:
-    environments = [flower.WARM_HEAP, {}]
-    return _best(time_flower(setup, effort.seconds, environments[run % 2]) for run in range(effort.runs))
+    tunings = itertools.islice(itertools.cycle(flower.tunings(setup.clients)), effort.runs)
+    return _best(time_flower(setup, effort.seconds, tuning) for tuning in tunings)
 
 
 def _best(runs: Iterable[Timing]) -> Timing:
