@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/sim/classify"
@@ -44,12 +42,13 @@ func (s *school) learn(rounds int, forge func([]robustgd.Gradient)) float64 {
 	batch := make([]int, 16)
 	for range rounds {
 		random, rows := rand.New(rand.NewPCG(8, s.Round())), make([][]float32, len(s.shares))
+		gradients := s.named(rows...)
 		for i, share := range s.shares {
 			classify.Sample(batch, share, random)
-			rows[i] = make([]float32, s.train.Size())
-			s.train.Gradient(rows[i], s.Params(), batch)
+			g := &gradients[i]
+			g.Values = make([]float32, s.train.Size())
+			g.Loss = float32(s.train.Gradient(g.Values, s.Params(), batch))
 		}
-		gradients := s.named(rows...)
 		if forge != nil {
 			forge(gradients)
 		}
@@ -108,40 +107,9 @@ func TestAutoResumesToTheSameBits(t *testing.T) {
 	}
 }
 
-// leaveAlone gives the last two digits to the first client alone, and the others to the rest alike.
-func (s *school) leaveAlone() *school {
-	s.shares = make([][]int, len(s.shares))
-	for i, label := range s.train.Data.Labels {
-		owner := 0
-		if label < 8 {
-			owner = 1 + i%(len(s.shares)-1)
-		}
-		s.shares[owner] = append(s.shares[owner], i)
-	}
-	return s
-}
-
-func TestALoneSiteIsNamedWithARemedyThatWorks(t *testing.T) {
-	s := newSchool(t, false, "auto").leaveAlone()
-	without := s.learn(100, nil)
-	if a := s.expect(alert.ClientIgnored, 1)[0]; a.Client != "c0" || a.Round > 20 {
-		t.Errorf("got %+v", a)
-	}
-	for _, a := range s.alerts {
-		if slices.Contains(a.Remedies, alert.Revoke) || !strings.Contains(a.Action, "a third of the model's weights") {
-			t.Errorf("the advice is wrong: %+v", a)
-		}
-	}
-	s.settings.Weights = map[string]float64{"c0": 10, "c1": 1}
-	s.restart()
-	if with := s.learn(100, nil); with < without+8 {
-		t.Errorf("the weights take it from %.1f to %.1f %%", without, with)
-	}
-}
-
 func TestARevokedNameIsNoLongerIgnored(t *testing.T) {
-	s := newSchool(t, false, "auto").leaveAlone()
-	s.learn(21, nil)
+	s := newLoneSchool(t, "auto", 20, 8)
+	s.learn(21, withoutLosses)
 	s.expect(alert.ClientIgnored, 1)
 	s.Forget("c0")
 	s.shares[0] = s.shares[1]

@@ -37,7 +37,9 @@ func newObservation(plan Plan) observation {
 func (p *pipeline) findCentre(b batch) {
 	o, n := &p.seen, len(b.gradients)
 	for i, s := range b.samples {
-		o.standings[i] = aggregate.Standing{Weight: b.weights[i], Distrust: 1 - s.Trust, Stature: s.Stature, Suspect: s.Suspect, Excluded: s.Excluded}
+		o.standings[i] = aggregate.Standing{
+			Weight: b.weights[i], Distrust: 1 - s.Trust, Stature: s.Stature, Benefit: s.Benefit, Suspect: s.Suspect, Excluded: s.Excluded,
+		}
 	}
 	o.coefficients = floats.MulTo(o.coefficients[:n], p.auto.Choose(o.standings[:n]), b.clips)
 }

@@ -43,7 +43,7 @@ func (p Plan) centreRule() (rule aggregate.Settings, needed bool) {
 
 func (p Plan) historySettings(seed uint64) history.Settings {
 	r := p.Round
-	return history.Settings{Size: r.Size, Clients: r.Clients, Tolerate: r.Tolerate, MaxStaleness: r.MaxStaleness, Seed: seed}
+	return history.Settings{Size: r.Size, Clients: r.Clients, Tolerate: r.Tolerate, MaxStaleness: r.MaxStaleness, Seed: seed, Probations: p.Aggregate.Rule == autoRule}
 }
 
 // ledgerModel is the part of the plan that the ledger judges by.

@@ -33,7 +33,14 @@ func (p *pipeline) noteShares(b batch, step history.Floats, failure error) {
 	}
 	p.history.NoteShares(shares, b.weights, step, p.ledger.IsSuspect)
 
-	ignored, counted := p.history.Review()
+	ignored, counted, lone := p.history.Review()
+	if len(lone) > 0 {
+		a, who := alertAbout(alert.ClientUnusual, lone)
+		a.Message = "the gradients of " + who + " are unlike all the others', and get their weight on probation while the others' loss does not suffer"
+		a.Action = "Check the data there: wrong labels and rare data look the same from here. If it is sound, there is nothing to do."
+		a.Remedies = []alert.Remedy{alert.Inspect}
+		p.raise(a)
+	}
 	if len(counted) > 0 {
 		a, who := alertAbout(alert.ClientCounted, counted)
 		a.Message, a.Action = "the aggregator no longer leaves out "+who, "Nothing to do."

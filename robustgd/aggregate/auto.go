@@ -28,11 +28,12 @@ type Standing struct {
 	Weight   float64 // relative to the other rows', and above 0
 	Distrust float64 // the part of that, from 0 to 1, which its past has cost it
 	Stature  float64 // how many times longer than others its rows have rightly been; 0 if that is unknown
+	Benefit  float64 // of the doubt, from 0 to 1, for a client on probation: its rows may be as long as the ball allows
 	Suspect  bool    // it loses all its weight, ahead of those that are only distrusted
 	Excluded bool    // it loses all its weight, even if more than Tolerate rows do
 }
 
-func (s Standing) stature() float64 { return min(s.Stature, mostStature) }
+func (s Standing) stature() float64 { return min(max(s.Stature, mostStature*s.Benefit), mostStature) }
 
 // Auto is the default rule: a weighted mean of clipped rows, kept within a ball around the core of the fleet.
 // The standings decide its accuracy, and the ball bounds its error whatever they are.
@@ -121,7 +122,7 @@ func (a *Auto) weigh(standings []Standing, liars int) {
 func (a *Auto) clip(standings []Standing, level, slack float64) (dropped float64) {
 	clips := a.scratch
 	for i, norm := range a.norms {
-		limit := level * max(slack, statureSlack*standings[i].stature())
+		limit := level * max(slack, statureSlack*standings[i].stature(), strayReach*mostStature*standings[i].Benefit)
 		if clips[i] = 1; norm > limit && a.core.mayLie(i) {
 			clips[i] = limit / norm
 			fade := min(1, fadeBeyond*clips[i])

@@ -44,7 +44,7 @@ func drawContest(rng *rand.Rand) contest {
 		if s := &c.standings[i]; !c.liar[i] && hostile > 0 {
 			s.Distrust, s.Suspect, s.Excluded = rng.Float64(), rng.IntN(2) == 0, hostile == 2 && rng.IntN(2) == 0
 		} else if hostile > 0 {
-			s.Stature = 1e9
+			s.Stature, s.Benefit = 1e9, float64(hostile-1)
 		}
 	}
 	return c

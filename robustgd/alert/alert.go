@@ -55,6 +55,7 @@ const (
 const (
 	RolledBack         Event = "rolled_back"
 	ClientsIdentical   Event = "clients_identical"
+	ClientUnusual      Event = "client_unusual"
 	ModelReset         Event = "model_reset"
 	ExperimentsDeleted Event = "experiments_deleted"
 )
@@ -66,7 +67,7 @@ func (e Event) Level() string {
 	case BudgetExceeded, Diverging, StepRejected, StateWriteFailed, CertificateExpired:
 		return "error"
 	case BudgetWarning, ClientSuspect, ClientQuarantined, ClientIgnored, ClientLeftOut, ClientsSilent, RoundStalled, TrainingPaused, UplinkLost, GatewayQuarantined,
-		CertificateExpiring, RolledBack, ClientsIdentical:
+		CertificateExpiring, RolledBack, ClientsIdentical, ClientUnusual:
 		return "warn"
 	default:
 		return "info"

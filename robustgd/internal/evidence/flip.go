@@ -43,7 +43,7 @@ func (e *Examiner) testUphill() {
 		r.HasRisen = r.HasRisen || slope > fleetSlope
 		telling := rising && (tight || !r.HasRisen && r.Count < newcomerFor)
 		switch {
-		case slope > uphillSlope/2:
+		case slope > uphillSlope/2 || r.past.IsLone(): // in a network, the slope of data that is new to it can fall
 			r.Falls = 0
 		case telling && slope < uphillSlope && r.past.Cosine < -margin:
 			r.Falls++
@@ -120,8 +120,8 @@ func (e *Examiner) testContrary(s scales) {
 		limit = max(limit, contraryReach*e.unit*s.reach)
 	}
 	for _, r := range e.rows {
-		// A habit scales a client's loss, and with it the comparison.
-		if r.Moves >= contraryAfter && r.ownReach == 0 && r.LossChange > gain && r.bias > limit && r.offset > s.spread {
+		// A habit scales a client's loss, and with it the comparison. A lone client is judged by its probation.
+		if r.Moves >= contraryAfter && r.ownReach == 0 && !r.past.Lone && r.LossChange > gain && r.bias > limit && r.offset > s.spread {
 			r.flag(Contrary, true)
 		}
 	}

@@ -23,6 +23,7 @@ type Settings struct {
 	Size, Clients, Tolerate int
 	MaxStaleness            uint64
 	Seed                    uint64 // secret, so that no client can aim at what the sketches leave out
+	Probations              bool   // the rule follows the history, and so can give a lone client its weight on probation
 }
 
 // Width is the length of a sketch.
@@ -49,6 +50,7 @@ type History struct {
 	centre, change, move Floats
 
 	known   []*Record
+	placed  []placed
 	figures []float64
 	panel   *panel
 	source  rand.PCG
@@ -66,6 +68,7 @@ type Sample struct {
 	Suspect  bool // the evidence has convicted the client, so the default rule gives it no weight
 	Excluded bool // the gradient is grossly wrong: the default rule leaves it out even beyond tolerate, and it is not remembered
 
+	loss     float64 // as reported
 	surprise float64 // its distance from Mean, over what is usual for the client
 	point    Floats  // the sketch of the parameters that it was taken at; nil if they are forgotten
 }
@@ -88,10 +91,13 @@ func New(s Settings) *History {
 func (h *History) Observe(number uint64, gradients []round.Gradient, norms []float64, params []float32) []Sample {
 	h.state.Rounds++
 	h.notePoint(number, params)
+	if h.state.Origin == nil {
+		h.state.Origin = slices.Clone(h.Params())
+	}
 	h.samples = h.samples[:len(gradients)]
 	for i, g := range gradients {
 		record, s := h.record(g.Client), &h.samples[i]
-		*s = Sample{Record: record, Sketch: s.Sketch, Norm: norms[i], Gap: h.state.Rounds - record.Seen, point: h.pointAt(g.Round)}
+		*s = Sample{Record: record, Sketch: s.Sketch, Norm: norms[i], Gap: h.state.Rounds - record.Seen, loss: float64(g.Loss), point: h.pointAt(g.Round)}
 		record.Seen = h.state.Rounds
 		h.sketcher.sketch(s.Sketch, g.Values)
 	}
@@ -155,6 +161,7 @@ func (h *History) Remember(clips []float64) {
 		}
 	}
 	h.followStatures()
+	h.followLoss()
 	if h.settings.Tolerate > 0 && h.state.Rounds%judgeEvery == 2 {
 		h.judge()
 	}

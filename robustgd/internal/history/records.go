@@ -15,6 +15,12 @@ type State struct {
 	Rounds  uint64    `cbor:"rounds"`
 	Points  []Point   `cbor:"points,omitempty"` // of the last rounds, newest first
 	Records []*Record `cbor:"records"`          // sorted by client
+	Origin  Floats    `cbor:"origin,omitempty"` // the sketch of the first parameters
+	Loss    Loss      `cbor:"loss"`
+
+	// The values of Rounds at the last judgement with a client on probation, and from which the next probation may begin.
+	LastProbation uint64 `cbor:"last_probation,omitempty"`
+	NextProbation uint64 `cbor:"next_probation,omitempty"`
 
 	// HonestLength is the length of mean that some honest client was sure to reach at the last judgement.
 	HonestLength float64 `cbor:"honest_length,omitempty"`
@@ -59,7 +65,8 @@ type Record struct {
 	// Stature is how many times longer than honest ones its gradients have been, while its Agreement was positive.
 	Stature float64 `cbor:"14,keyasint,omitempty"`
 
-	Part `cbor:"12,keyasint,omitzero"`
+	Part      `cbor:"12,keyasint,omitzero"`
+	Probation `cbor:"15,keyasint,omitzero"`
 }
 
 // Slope is how surely the client's gradient rises along the way that the parameters move, in standard deviations.
@@ -81,6 +88,10 @@ func Restore(s Settings, state State) *History {
 	if math.Abs(state.PeakDescent)+math.Abs(state.PeakLength)+math.Abs(state.HonestLength) <= math.MaxFloat64 {
 		h.state.PeakDescent, h.state.PeakLength, h.state.HonestLength = state.PeakDescent, state.PeakLength, state.HonestLength
 	}
+	h.state.Origin, h.state.LastProbation, h.state.NextProbation = state.Origin.CloneIf(s.Width()), state.LastProbation, state.NextProbation
+	if l := state.Loss; math.Abs(l.First+l.Recent+l.Noise+l.Best+l.Average) <= math.MaxFloat64 {
+		h.state.Loss = l
+	}
 	for _, p := range state.Points[:min(len(state.Points), s.points())] {
 		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
 			h.state.Points = append(h.state.Points, p)
@@ -93,7 +104,7 @@ func Restore(s Settings, state State) *History {
 		r := h.record(saved.Client)
 		*r = *saved
 		r.Mean, r.MeanParams = saved.Mean.CloneIf(s.Width()), saved.MeanParams.CloneIf(s.Width())
-		inRange := r.Distrust >= 0 && r.Distrust <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
+		inRange := r.Distrust >= 0 && r.Distrust <= 1 && r.Benefit >= 0 && r.Benefit <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
 			math.Abs(r.Deviation+r.Gain+r.Path+r.Agreement+r.Stature+r.Share+r.Kept) <= math.MaxFloat64
 		if (r.Mean == nil || r.MeanParams == nil) != (r.Count == 0) || !inRange {
 			r.reset()
@@ -124,7 +135,11 @@ func (h *History) Forget(client string) {
 // The slopes stay, and so does the distrust until the next judgement.
 func (h *History) Rewind() {
 	h.state.PeakLength, h.state.HonestLength = 0, 0
+	if h.state.Loss.Count > 0 {
+		h.state.Loss = lossFrom(h.state.Loss.First)
+	}
 	for _, r := range h.state.Records {
+		r.Began, r.Benefit = 0, 0
 		r.Count, r.Mean, r.MeanParams, r.Deviation, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
 	}
 }

@@ -70,13 +70,13 @@ func (h *History) Shares() map[string]Share {
 	return shares
 }
 
-// Review returns the clients that have come to be ignored, and those that no longer are. It gathers them into
-// ever rarer reports, so that a large fleet cannot cause a storm of alerts.
-func (h *History) Review() (ignored, counted []*Record) {
+// Review returns the clients that have come to be ignored, those that no longer are, and those found to be lone.
+// It gathers them into ever rarer reports, so that a large fleet cannot cause a storm of alerts.
+func (h *History) Review() (ignored, counted, lone []*Record) {
 	s := &h.state
 	quiet := s.Rounds - s.Reported
 	if quiet < s.Pause {
-		return nil, nil
+		return nil, nil, nil
 	}
 	for _, r := range s.Records {
 		gone, below, above := s.Rounds-r.Seen >= goneAfter || r.Counted == 0, ignoredBelow, countedAbove
@@ -86,16 +86,19 @@ func (h *History) Review() (ignored, counted []*Record) {
 		switch {
 		case r.Ignored && (r.Kept > above || gone):
 			r.Ignored, counted = false, append(counted, r)
-		case !r.Ignored && r.Kept < below && r.Counted >= ignoredAfter && !gone:
+		case !r.Ignored && r.Kept < below && r.Counted >= ignoredAfter && !gone && !h.awaitsProbation(r):
 			r.Ignored, ignored = true, append(ignored, r)
 		}
+		if r.Distinct && !r.Named {
+			r.Named, lone = true, append(lone, r)
+		}
 	}
-	if len(ignored)+len(counted) > 0 {
+	if len(ignored)+len(counted)+len(lone) > 0 {
 		if s.Reported, s.Pause = s.Rounds, min(2*s.Pause, longestPause); quiet > s.Pause {
 			s.Pause = shortestPause
 		}
 	}
-	return ignored, counted
+	return ignored, counted, lone
 }
 
 // hasMuchToTeach reports whether the client pulls its own way, and is either a large site that the steps follow,

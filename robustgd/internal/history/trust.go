@@ -99,6 +99,7 @@ func (h *History) judge() {
 	for _, r := range known {
 		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r) * h.trustIfOpposing(r))
 	}
+	h.judgeProbations(known)
 }
 
 func (r *Record) scaleTrust(factor float64) { r.Distrust = 1 - (1-r.Distrust)*factor }

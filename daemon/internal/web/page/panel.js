@@ -97,7 +97,7 @@ export function alerts({ alerts, alerts_error: error }, problems, now) {
   if (error) return el("p.empty", `The alerts cannot be read: ${error}`);
   if (!alerts.length) return el("p.empty", "No alerts.");
   // An alert about a lasting state has its advice at the top of the page, for as long as that holds.
-  const advises = (a) => ["rolled_back", "clients_identical"].includes(a.event) && alerts.find((other) => other.event === a.event) === a;
+  const advises = (a) => ["rolled_back", "clients_identical", "client_unusual"].includes(a.event) && alerts.find((other) => other.event === a.event) === a;
   // A message can quote a client, so only the action may show a command.
   return el("ol", alerts.map((a) =>
     el(`li.${a.level}`,

@@ -1,0 +1,123 @@
+package robustgd_test
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tphakala/simd/f32"
+
+	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd"
+	"github.com/robustgd/robustgd/robustgd/alert"
+)
+
+// newLoneSchool gives the digits from firstRare on to the first client alone, and the others to the rest alike.
+func newLoneSchool(t *testing.T, rule string, clients, firstRare int) *school {
+	s := newSchool(t, false, rule)
+	s.settings.Clients, s.shares = clients, make([][]int, clients)
+	s.rig = start(t, s.settings)
+	for i, label := range s.train.Data.Labels {
+		owner := 0
+		if label < firstRare {
+			owner = 1 + i%(clients-1)
+		}
+		s.shares[owner] = append(s.shares[owner], i)
+	}
+	return s
+}
+
+func withoutLosses(gradients []robustgd.Gradient) {
+	for i := range gradients {
+		gradients[i].Loss = float32(math.NaN())
+	}
+}
+
+func TestALoneSiteIsLearntAndNamedOnce(t *testing.T) {
+	for _, clients := range []int{3, 6, 20} {
+		s := newLoneSchool(t, "auto", clients, 8)
+		if got, mean := s.learn(400, nil), newLoneSchool(t, "mean", clients, 8).learn(400, nil); got < mean-2.5 {
+			t.Errorf("%d clients: auto reaches %.1f %%, and the mean %.1f %%", clients, got, mean)
+		}
+		if s.expect(alert.ClientUnusual, 1); len(s.alerts) > 1 || s.alerts[0].Client != "c0" {
+			t.Errorf("%d clients: got %+v", clients, s.alerts)
+		}
+	}
+}
+
+// The liar pulls the model towards a useless line. A pull that is satisfied there shows only in the others' loss.
+// One that is nearly all junk never is, and may hardly raise that loss.
+func TestALiarsProbationEnds(t *testing.T) {
+	for _, c := range []struct{ junk, length float32 }{{2, 2}, {5, 2}} {
+		s := newLoneSchool(t, "auto", 6, 10)
+		s.shares[0] = s.shares[1]
+		random, junk, pull := rand.New(rand.NewPCG(9, 9)), make([]float32, s.train.Size()), make([]float32, s.train.Size())
+		for j := range junk {
+			junk[j] = float32(random.NormFloat64() / math.Sqrt(float64(len(junk))))
+		}
+		var most float64
+		got := s.learn(300, func(gradients []robustgd.Gradient) {
+			simd.Scale(pull, s.Params(), 1/max(simd.Norm(s.Params()), 1e-9))
+			f32.AddScaled(pull, c.junk, junk)
+			f32.AddScaled(gradients[0].Values, c.length/float32(simd.Norm(pull)), pull)
+			most = max(most, s.Shares()["c0"].Share)
+		})
+		if share := s.Shares()["c0"].Share; got < 90 || most < 0.1 || share > 0.01 {
+			t.Errorf("%+v: the accuracy is %.1f %%, and the liar's share went from %.2f to %.2f", c, got, most, share)
+		}
+		s.expect(alert.ClientUnusual, 1)
+	}
+}
+
+func TestOnlyAClientThatDiffersFromTheStartGetsProbation(t *testing.T) {
+	s := newLoneSchool(t, "auto", 6, 8)
+	rare := s.shares[0]
+	s.shares[0] = s.shares[1]
+	s.learn(60, nil)
+	s.shares[0] = rare
+	if s.learn(100, nil); s.Shares()["c0"].Share > 0.03 {
+		t.Errorf("a client that changed late has the share %.2f", s.Shares()["c0"].Share)
+	}
+	s.Forget("c0")
+	if s.learn(100, nil); s.Shares()["c0"].Share < 0.1 {
+		t.Errorf("enrolled anew, it has the share %.2f", s.Shares()["c0"].Share)
+	}
+}
+
+func TestAProbationResumesToTheSameBits(t *testing.T) {
+	steady, restarted := newLoneSchool(t, "auto", 6, 8), newLoneSchool(t, "auto", 6, 8)
+	steady.learn(140, nil)
+	for range 14 {
+		restarted.learn(10, nil)
+		restarted.restart()
+	}
+	if restarted.expect(alert.ClientUnusual, 1); !bytes.Equal(steady.encoded(), restarted.encoded()) || steady.Shares()["c0"].Share < 0.1 {
+		t.Errorf("the states differ, or no probation ran: %+v", steady.Shares())
+	}
+}
+
+// Only the lone client reports a loss, and it could report what it likes.
+func TestWithoutTheOthersLossesALoneSiteIsNamedWithARemedyThatWorks(t *testing.T) {
+	s := newLoneSchool(t, "auto", 20, 8)
+	quiet := func(gradients []robustgd.Gradient) {
+		withoutLosses(gradients)
+		gradients[0].Loss = 1 / float32(1+s.Round())
+	}
+	without := s.learn(100, quiet)
+	if a := s.expect(alert.ClientIgnored, 1)[0]; a.Client != "c0" || a.Round > 20 {
+		t.Errorf("got %+v", a)
+	}
+	for _, a := range s.alerts {
+		if slices.Contains(a.Remedies, alert.Revoke) || !strings.Contains(a.Action, "a third of the model's weights") {
+			t.Errorf("the advice is wrong: %+v", a)
+		}
+	}
+	s.settings.Weights = map[string]float64{"c0": 10, "c1": 1}
+	s.restart()
+	if with := s.learn(100, quiet); with < without+8 {
+		t.Errorf("the weights take it from %.1f to %.1f %%", without, with)
+	}
+}
