@@ -94,8 +94,8 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 	}
 	alerts, err := conn.Alerts([]string{"m"}).Next(t.Context())
 	must(t, err)
-	for _, a := range alerts {
-		o.alerts = append(o.alerts, fmt.Sprint(a.ID, " ", a.Round, " ", a.Event, " ", a.Client))
+	for _, a := range alerts { // a restore moves the first id
+		o.alerts = append(o.alerts, fmt.Sprint(a.ID-alerts[0].ID, " ", a.Round, " ", a.Event, " ", a.Client))
 	}
 	return o
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/robustgd/robustgd/internal/store"
 )
 
 const (
@@ -44,9 +46,6 @@ func (m *model) partSize() int64 {
 
 // upload returns once JetStream has committed every part.
 func (m *model) upload(name string, content io.WriterTo) (blob, error) {
-	if err := m.mayWrite(); err != nil {
-		return blob{}, err
-	}
 	w := &partWriter{model: m, name: name, size: int(m.partSize())}
 	w.sending.SetLimit(partsInFlight)
 	size, err := content.WriteTo(w)
@@ -57,6 +56,23 @@ func (m *model) upload(name string, content io.WriterTo) (blob, error) {
 		err = failed
 	}
 	return blob{name, size}, err
+}
+
+// uploadNew uploads under a name that is new, and ends in suffix.
+func (m *model) uploadNew(suffix string, content io.WriterTo) (blob, error) {
+	if err := m.mayWrite(); err != nil {
+		return blob{}, err
+	}
+	m.blobs++
+	return m.upload(blobName(m.lease.term, m.blobs)+suffix, content)
+}
+
+func (m *model) uploadSnapshot(suffix string, snapshot *store.Snapshot) (blob, error) {
+	unit, err := snapshot.Encode(1)
+	if err != nil {
+		return blob{}, err
+	}
+	return m.uploadNew(suffix, unit)
 }
 
 // partWriter fills each part but the last, however the writes are cut.

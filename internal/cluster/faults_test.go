@@ -102,8 +102,8 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon, model string) outcome {
 	alerts, err := conn.Alerts([]string{model}).Next(t.Context())
 	must(t, err)
 	o := outcome{round: exported.Round, spent: status.Spent, model: exported.Vectors[store.ModelVector]}
-	for _, a := range alerts {
-		o.alerts = append(o.alerts, fmt.Sprint(a.ID, a.Event, a.Round, a.Message))
+	for _, a := range alerts { // a restore moves the first id
+		o.alerts = append(o.alerts, fmt.Sprint(a.ID-alerts[0].ID, a.Event, a.Round, a.Message))
 	}
 	return o
 }

@@ -3,17 +3,13 @@ package cluster
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -30,46 +26,6 @@ const (
 	// A term's snapshots take turns in two blobs, so that a round needs no purge.
 	firstSlot, secondSlot = "a", "b"
 )
-
-// head is the one message that says what a model's state is.
-type head struct {
-	Format uint32 `cbor:"format"`
-	Term   uint64 `cbor:"term"`
-
-	Round       uint64          `cbor:"round"`
-	Inline      []byte          `cbor:"inline,omitempty"` // a snapshot that fits one part, which then costs a single write
-	State       blob            `cbor:"state"`
-	Alerts      blob            `cbor:"alerts"`
-	Roster      blob            `cbor:"roster"`
-	Checkpoints []checkpoint    `cbor:"checkpoints"` // by rising round
-	Attachments map[string]blob `cbor:"attachments,omitempty"`
-}
-
-type checkpoint struct {
-	Round uint64 `cbor:"round"`
-	Unix  int64  `cbor:"unix"`
-	Blob  blob   `cbor:"blob"`
-}
-
-func byRound(a, b checkpoint) int { return cmp.Compare(a.Round, b.Round) }
-
-func (h head) names(name string) bool {
-	return h.State.Name == name || h.Alerts.Name == name || h.Roster.Name == name ||
-		slices.ContainsFunc(h.Checkpoints, func(c checkpoint) bool { return c.Blob.Name == name }) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(h.Attachments)), func(b blob) bool { return b.Name == name })
-}
-
-// without returns a copy of the checkpoints but that of a round, and that one's blob.
-func (h head) without(round uint64) (others []checkpoint, found blob) {
-	for _, c := range h.Checkpoints {
-		if c.Round == round {
-			found = c.Blob
-		} else {
-			others = append(others, c)
-		}
-	}
-	return others, found
-}
 
 // model is a [store.Model] in the stream.
 type model struct {
@@ -229,14 +185,6 @@ func (m *model) withState(h head, snapshot *store.Snapshot) (head, error) {
 	return h, err
 }
 
-func (m *model) uploadNew(content io.WriterTo) (blob, error) {
-	if err := m.mayWrite(); err != nil {
-		return blob{}, err
-	}
-	m.blobs++
-	return m.upload(blobName(m.lease.term, m.blobs), content)
-}
-
 // supersede commits h, and then removes a blob that it no longer names.
 func (m *model) supersede(h head, old blob) error {
 	err := m.commit(h)
@@ -254,7 +202,7 @@ func (m *model) Alerts() ([]store.Alert, error) {
 
 func (m *model) AppendAlerts(fresh []store.Alert) (err error) {
 	h, alerts := m.head, latest(slices.Concat(m.alerts, fresh))
-	if h.Alerts, err = m.uploadNew(bytes.NewReader(store.EncodeAlerts(alerts))); err == nil {
+	if h.Alerts, err = m.uploadNew("", bytes.NewReader(store.EncodeAlerts(alerts))); err == nil {
 		err = m.supersede(h, m.head.Alerts)
 	}
 	if err == nil {
@@ -289,7 +237,7 @@ func (m *model) SaveRoster(roster []round.ClientState) error {
 		return err
 	}
 	h := m.head
-	if h.Roster, err = m.uploadNew(bytes.NewReader(unit)); err != nil {
+	if h.Roster, err = m.uploadNew("", bytes.NewReader(unit)); err != nil {
 		return err
 	}
 	return m.supersede(h, m.head.Roster)
@@ -297,49 +245,4 @@ func (m *model) SaveRoster(roster []round.ClientState) error {
 
 func (m *model) Newest() store.Checkpoint {
 	return store.Checkpoint{Round: m.head.Round, Bytes: m.head.State.Size}
-}
-
-func (m *model) Keep() error { return m.keep(m.head.Round, time.Now(), m.openState()) }
-
-func (m *model) KeepAs(snapshot *store.Snapshot, made time.Time) error {
-	unit, err := snapshot.Encode(1)
-	if err != nil {
-		return err
-	}
-	return m.keep(snapshot.Round, made, unit)
-}
-
-func (m *model) keep(round uint64, made time.Time, unit io.WriterTo) error {
-	kept, err := m.uploadNew(unit)
-	if err != nil {
-		return err
-	}
-	h := m.head
-	var old blob
-	h.Checkpoints, old = h.without(round)
-	h.Checkpoints = append(h.Checkpoints, checkpoint{round, made.Unix(), kept})
-	slices.SortFunc(h.Checkpoints, byRound)
-	return m.supersede(h, old)
-}
-
-func (m *model) Checkpoints() (all []store.Checkpoint, _ error) {
-	for _, c := range m.head.Checkpoints {
-		all = append(all, store.Checkpoint{Round: c.Round, Time: time.Unix(c.Unix, 0).UTC(), Bytes: c.Blob.Size})
-	}
-	return all, nil
-}
-
-func (m *model) Recall(round uint64) (*store.Snapshot, error) {
-	_, kept := m.head.without(round)
-	if kept.Name == "" {
-		return nil, fs.ErrNotExist
-	}
-	return store.ReadSnapshot(m.download(kept), kept.Size)
-}
-
-func (m *model) Drop(round uint64) error {
-	h := m.head
-	var old blob
-	h.Checkpoints, old = h.without(round)
-	return m.supersede(h, old)
 }

@@ -81,11 +81,15 @@ func (m *model) replace(from store.Model) (err error) {
 	if err != nil {
 		return err
 	}
-	if h.Alerts, err = m.uploadNew(bytes.NewReader(store.EncodeAlerts(latest(alerts)))); err != nil {
+	if h.Alerts, err = m.uploadNew("", bytes.NewReader(store.EncodeAlerts(latest(alerts)))); err != nil {
 		return err
 	}
 	for _, c := range checkpoints {
-		kept, err := m.uploadSnapshot(from.Recall(c.Round))
+		recalled, err := from.Recall(c.Round)
+		if err != nil {
+			return err
+		}
+		kept, err := m.uploadSnapshot("", recalled)
 		if err != nil {
 			return err
 		}
@@ -96,7 +100,7 @@ func (m *model) replace(from store.Model) (err error) {
 		if err != nil {
 			return err
 		}
-		kept, err := m.uploadAttachment(name, attached)
+		kept, err := m.uploadSnapshot(attachmentMark+name, attached)
 		if err != nil {
 			return err
 		}

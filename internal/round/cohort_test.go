@@ -24,7 +24,7 @@ func (r *rig) expectClosedWith(names string) {
 		held = append(held, g.Client)
 	}
 	if !r.Closed() || !slices.Equal(held, strings.Fields(names)) {
-		r.t.Fatalf("round %d holds %v (closed: %t), want it closed with %s", r.Round(), held, r.Closed(), names)
+		r.t.Fatalf("round %d holds %v (closed: %t), want it closed with %s", r.round, held, r.Closed(), names)
 	}
 	r.finish()
 }
@@ -40,6 +40,17 @@ func TestARoundClosesWithExactlyItsCohort(t *testing.T) {
 		}
 		r.expectClosedWith(cohort)
 	}
+}
+
+func TestNoRoundWaitsForARevokedClientOfACohort(t *testing.T) {
+	r := newRig(t, Settings{Clients: 8, MinClients: 2})
+	r.announce("relay", "a b gone")
+	r.send("a b")
+	r.finish()
+	r.announce("relay", "a b gone")
+	r.send("a b")
+	r.Forget("gone")
+	r.expectClosedWith("a b")
 }
 
 func TestNoRoundWaitsForARefusedClientOfACohort(t *testing.T) {
@@ -67,7 +78,7 @@ func TestACohortTakesThePlacesOfAnEarlierOneThatFellShort(t *testing.T) {
 func TestACohortLeavesOtherClientsAwaited(t *testing.T) {
 	r := newRig(t, Settings{Clients: 8, MinClients: 2})
 	for range 2 {
-		r.Fetching(r.now, "direct", r.Round(), 1)
+		r.Fetching(r.now, "direct", r.round, 1)
 		r.announce("north", "a b")
 		r.send("a b")
 		r.announce("south", "c")

@@ -102,9 +102,6 @@ func (c *Collector) Restrict(now time.Duration, gate Gate) {
 	c.checkQuorum(now)
 }
 
-// Round returns the round that was opened last.
-func (c *Collector) Round() uint64 { return c.round }
-
 // Closed reports whether the round is ready for its step.
 func (c *Collector) Closed() bool { return c.closed }
 
@@ -206,8 +203,7 @@ func (c *Collector) Forget(name string) bool {
 		return false
 	}
 	c.dismiss(cl, fmt.Sprintf("an operator has revoked %s", name))
-	delete(c.awaited, cl)
-	delete(c.sighted, cl)
+	c.stopAwaiting(cl)
 	c.slots.abandon(cl)
 	if c.quarantined(name) {
 		c.noteFaulty(cl)
@@ -232,12 +228,18 @@ func (c *Collector) dismiss(cl *client, why string) {
 func (c *Collector) know(name string) *client {
 	cl, forgotten := c.roster.record(name, c.inUse)
 	if forgotten != nil {
-		delete(c.awaited, forgotten)
-		delete(c.sighted, forgotten)
+		c.stopAwaiting(forgotten)
 		delete(c.faulty, forgotten)
 		c.endSilence(forgotten)
 	}
 	return cl
+}
+
+// stopAwaiting keeps this round and the next from waiting for a client.
+func (c *Collector) stopAwaiting(cl *client) {
+	delete(c.awaited, cl)
+	delete(c.sighted, cl)
+	delete(c.cohort.due, cl)
 }
 
 // inUse reports whether forgetting a client would lose its unfinished or announced gradient, or leave its alert uncleared.

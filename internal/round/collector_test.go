@@ -38,7 +38,7 @@ func (r *rig) offer(name string, round uint64, offset int, values ...float32) re
 func (r *rig) send(names string) {
 	r.t.Helper()
 	for name := range strings.FieldsSeq(names) {
-		r.expect(r.offer(name, r.Round(), 0, make([]float32, r.settings.Size)...), "")
+		r.expect(r.offer(name, r.round, 0, make([]float32, r.settings.Size)...), "")
 	}
 }
 
@@ -59,14 +59,14 @@ func (r *rig) finish() time.Duration {
 		}
 		r.Tick(r.now)
 	}
-	r.Open(r.now, r.Round()+1, r.gate)
+	r.Open(r.now, r.round+1, r.gate)
 	return r.now - start
 }
 
 func (r *rig) expectWait(want time.Duration) {
 	r.t.Helper()
 	if got := r.finish(); got != want {
-		r.t.Fatalf("round %d closed after %v, want %v", r.Round()-1, got, want)
+		r.t.Fatalf("round %d closed after %v, want %v", r.round-1, got, want)
 	}
 }
 
@@ -225,7 +225,7 @@ func TestEverNewNamesLevelOff(t *testing.T) {
 		r.send(fmt.Sprint("c", i))
 		r.finish()
 	}
-	if saved := len(r.State(r.Round(), 100).Clients); r.Known() > MaxKnownClients || saved > 200 || len(r.slots.free) > 1 {
+	if saved := len(r.State(r.round, 100).Clients); r.Known() > MaxKnownClients || saved > 200 || len(r.slots.free) > 1 {
 		t.Fatalf("%d known, %d saved, %d slots", r.Known(), saved, len(r.slots.free))
 	}
 }
@@ -237,7 +237,7 @@ func TestARoundAllocatesNothing(t *testing.T) {
 		for _, name := range []string{"a", "b", "c"} {
 			r.Offer(0, Piece{Client: name, AnyRound: true, Total: 8, Values: values})
 		}
-		r.Open(0, r.Round()+1, Gate{})
+		r.Open(0, r.round+1, Gate{})
 	}); n != 0 {
 		t.Fatalf("%v allocations a round", n)
 	}

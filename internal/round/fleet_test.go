@@ -81,7 +81,7 @@ func (f *fleet) transfer(s *site, offset int, each func(offset, end int) bool, d
 
 // work plays one round. A site hears a new round's first frame in the broadcast, and asks only for the others.
 func (f *fleet) work(s *site, asks bool) {
-	round := f.Round()
+	round := f.round
 	if asks {
 		f.Fetching(f.now, s.name, round, len(f.frame))
 	}
@@ -102,7 +102,7 @@ func (f *fleet) work(s *site, asks bool) {
 		if s.tried++; s.warned == 0 && f.Warning(s.name) != "" {
 			s.warned = s.tried
 		}
-		if f.Round() > round {
+		if f.round > round {
 			f.work(s, false)
 		} else {
 			f.idle = append(f.idle, s)
@@ -123,7 +123,7 @@ func runFleet(t *testing.T, s Settings, sites []site, rounds uint64) []alert.Ale
 		sites[i].name = fmt.Sprint("site", i)
 		f.after(sites[i].joins, func() { f.work(&sites[i], true) })
 	}
-	for f.Round() < rounds {
+	for f.round < rounds {
 		f.advance()
 		if f.Closed() {
 			f.finish()

@@ -48,7 +48,7 @@ func TestAClientThatIsAlwaysStaleIsReportedOnce(t *testing.T) {
 		for range rounds {
 			r.send(map[bool]string{true: "quick", false: "slow"}[stale])
 			if r.finish(); stale {
-				r.expect(r.offer("slow", r.Round()-1, 0, 1), refusal.Stale)
+				r.expect(r.offer("slow", r.round-1, 0, 1), refusal.Stale)
 			}
 		}
 	}
@@ -69,13 +69,13 @@ func TestManyIgnoredClientsShareAnAlertThroughARestart(t *testing.T) {
 		before.send("quick")
 		before.finish()
 		for i := range 50 {
-			before.expect(before.offer(fmt.Sprint("slow", i), before.Round()-1, 0, 1), refusal.Stale)
+			before.expect(before.offer(fmt.Sprint("slow", i), before.round-1, 0, 1), refusal.Stale)
 		}
 	}
 	before.expectEvents(slices.Repeat([]alert.Event{alert.ClientIgnored}, maxNamed+1)...)
 
 	r := &rig{Collector: NewCollector(s), t: t}
-	r.Restore(before.State(before.Round(), 0), nil)
+	r.Restore(before.State(before.round, 0), nil)
 	for i := range 50 {
 		if active := r.Active()[alert.ClientIgnored]; active != 50-i || !r.Release(fmt.Sprint("slow", i)) {
 			t.Fatalf("%d are ignored after %d releases", active, i)
@@ -110,14 +110,14 @@ func TestNewNamesPushOutNoTransferAndNoAlert(t *testing.T) {
 	for range lossesToLeftOut {
 		r.send("quick")
 		r.finish()
-		r.expect(r.offer("late", r.Round()-1, 0, 1), refusal.Stale)
+		r.expect(r.offer("late", r.round-1, 0, 1), refusal.Stale)
 	}
 	r.expectEvents(alert.ClientIgnored, alert.ClientLeftOut)
-	r.expect(r.offer("newcomer", r.Round(), 0, 1), "")
+	r.expect(r.offer("newcomer", r.round, 0, 1), "")
 	for i := range 2 * maxStrangers {
 		r.Reject(fmt.Sprint("name", i), 0, refusal.New(refusal.Malformed, "rubbish"))
 	}
-	r.expect(r.offer("newcomer", r.Round(), 1, 2), "")
+	r.expect(r.offer("newcomer", r.round, 1, 2), "")
 	if leftOut := r.Active()[alert.ClientLeftOut]; leftOut != 1 || r.Known() > maxStrangers+1 {
 		t.Fatalf("%d are left out, and %d known", leftOut, r.Known())
 	}

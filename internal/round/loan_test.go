@@ -10,7 +10,7 @@ import (
 )
 
 func (r *rig) lend(name string, offset, n int) (Piece, []float32, refusal.Code) {
-	p := Piece{Client: name, Round: r.Round(), Total: r.settings.Size, Offset: offset}
+	p := Piece{Client: name, Round: r.round, Total: r.settings.Size, Offset: offset}
 	dst, out := r.Lend(r.now, p, n)
 	if out.Refusal != nil {
 		return p, dst, out.Refusal.Code

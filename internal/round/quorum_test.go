@@ -19,7 +19,7 @@ func (r *rig) expectStall() {
 		r.now = max(r.now, r.Deadline())
 	}
 	if r.Closed() {
-		r.t.Fatalf("round %d closed with %d gradients", r.Round(), len(r.Gradients()))
+		r.t.Fatalf("round %d closed with %d gradients", r.round, len(r.Gradients()))
 	}
 }
 

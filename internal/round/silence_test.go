@@ -164,8 +164,8 @@ func TestANightlySleepIsLearnt(t *testing.T) {
 func TestSilenceOutlivesARestartAndEndsWithARelease(t *testing.T) {
 	f := newSleepers(t, Settings{Size: 1, Clients: 1, MinClients: 1}, 5, clockwork)
 	restart := func() {
-		state, roster, seen := f.State(f.Round(), 1), f.Roster(), f.Find("d0").LastSeen
-		round := f.Round()
+		state, roster, seen := f.State(f.round, 1), f.Roster(), f.Find("d0").LastSeen
+		round := f.round
 		f.Collector = NewCollector(f.settings)
 		f.Restore(state, roster)
 		f.Open(f.now, round, Gate{})

@@ -129,7 +129,7 @@ func TestTheReferenceIsAwaitedEvenByAFullRound(t *testing.T) {
 	r := newRig(t, Settings{Clients: 2, MinClients: 2, Reference: "lab"})
 	for range 3 {
 		r.send("a b")
-		r.expect(r.offer("c", r.Round(), 0, 1), refusal.Busy)
+		r.expect(r.offer("c", r.round, 0, 1), refusal.Busy)
 		r.expectWait(10 * time.Second)
 	}
 	r.send("lab a")

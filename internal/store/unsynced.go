@@ -15,7 +15,8 @@ const (
 
 	// renewAfter is the age at which an unsynced file is removed once it has been superseded. Linux writes a file back
 	// when it has been dirty for half a minute, so these never reach the disk while rounds are quicker than that.
-	renewAfter = 5 * time.Second
+	// Younger ones are overwritten, which is quicker than filling a new file.
+	renewAfter = time.Second / 2
 )
 
 // SpareFlash says whether small unsynced saves go to a memory file system, which also spares the disk's journal.
