@@ -29,11 +29,12 @@ func TestTheSensorsPresetKeepsPaceWithASleepyFleet(t *testing.T) {
 	}{{sleep / fleet, fleet}, {time.Millisecond, fleet}, {sleep / fleet, 60}, {time.Millisecond, 60}} {
 		collector := round.NewCollector(rules)
 		collector.Open(0, 0, round.Gate{})
-		sent, used := 0, 0
+		sent, used, open := 0, 0, uint64(0)
 		advance := func(now time.Duration) {
 			if collector.Closed() {
 				used += len(collector.Gradients())
-				collector.Open(now, collector.Round()+1, round.Gate{})
+				open++
+				collector.Open(now, open, round.Gate{})
 			}
 		}
 		for wake := range fleet * sleeps {
@@ -54,8 +55,8 @@ func TestTheSensorsPresetKeepsPaceWithASleepyFleet(t *testing.T) {
 		if len(alerts) == 1 && alerts[0].Event == alert.ClientsSilent {
 			alerts, silent = nil, *alerts[0].Count
 		}
-		if collector.Round() < sleeps-3 || sent-used > fleet || len(alerts) > 0 || silent != fleet-c.alive {
-			t.Errorf("%+v: %d rounds used %d of %d gradients; %d silent; alerts %v", c, collector.Round(), used, sent, silent, alerts)
+		if open < sleeps-3 || sent-used > fleet || len(alerts) > 0 || silent != fleet-c.alive {
+			t.Errorf("%+v: %d rounds used %d of %d gradients; %d silent; alerts %v", c, open, used, sent, silent, alerts)
 		}
 	}
 }

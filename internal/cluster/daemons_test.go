@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -150,6 +151,33 @@ func TestADaemonWaitsForJetStreamAndOutlivesIt(t *testing.T) {
 	f.awaitRound(t, f.round()+10)
 	if f.stop(); len(f.forks) > 0 || len(d.Log.Events("model_created")) != 1 {
 		t.Fatal(f.forks)
+	}
+}
+
+var long = flag.Bool("long", false, "also wait half a minute for a cluster to gather")
+
+func TestAStreamGetsItsCopiesOnceTheServersAreThere(t *testing.T) {
+	if !*long {
+		t.Skip("it needs -long")
+	}
+	t.Parallel()
+	nodes := startServers(t, 3, "")
+	config, err := os.ReadFile(nodes[2].config)
+	must(t, err)
+	restartThird := func(jetstream string) {
+		nodes[2].kill()
+		must(t, os.WriteFile(nodes[2].config, []byte(strings.Replace(string(config), "jetstream {", jetstream, 1)), 0o600))
+		nodes[2].start(t)
+	}
+	restartThird("jetstream {\nenabled: false")
+	d := daemontest.New(t, configFor(t, "jetstream", nodes.url(), modelTable("m", 3)))
+	ready := d.Launch()
+	d.Await("store_at_risk")
+	must(t, <-ready)
+	restartThird("jetstream {")
+	d.Await("store_replicated")
+	if copies := streamInfo(t, connect(t, nodes.url())).Config.Replicas; copies != 3 {
+		t.Errorf("the stream has %d copies", copies)
 	}
 }
 
