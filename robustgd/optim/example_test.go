@@ -22,6 +22,18 @@ func Example() {
 	// Output: [3.000 -1.000]
 }
 
+// Slack buys a lower noise floor with more steps.
+func ExampleRiskAverse() {
+	for _, slack := range []float64{0, optim.DefaultSlack, 3} {
+		design := optim.RiskAverse(optim.RATMM, 100, 1, slack)
+		fmt.Printf("slack %v: eta %.4f, the gap shrinks by %.3f, noise floor %.4f\n", slack, design.Eta, design.Rho2(), design.Floor())
+	}
+	// Output:
+	// slack 0: eta 0.0100, the gap shrinks by 0.900, noise floor 0.1000
+	// slack 0.25: eta 0.0052, the gap shrinks by 0.920, noise floor 0.0570
+	// slack 3: eta 0.0006, the gap shrinks by 0.975, noise floor 0.0132
+}
+
 // Among ten clients, one with a far higher loss can take this much of the weight.
 func ExampleKLBall_WorstCase() {
 	ball, weights := optim.KLBall{Radius: 0.1}, make([]float64, 10)

@@ -32,6 +32,7 @@ const DefaultSlack = optim.DefaultSlack
 func New(p optim.Plan, start []float64) *optim.Optimizer { return optim.New(p, start) }
 
 // RiskAverse returns the coefficients of RATMM or RAAGD for a smoothness l and a convexity mu, with their guarantee.
+// They have the lowest noise floor among those that need 1 + slack times the steps of AGD. [Settings] uses the same design.
 func RiskAverse(method string, l, mu, slack float64) optim.Certified {
 	return optim.RiskAverse(method, l, mu, slack)
 }

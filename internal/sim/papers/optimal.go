@@ -3,10 +3,6 @@ package papers
 import (
 	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/robustgd/robustgd/internal/optim"
 )
 
 // reach finds the optimal attack in one dimension by dynamic programming, where the paper calls a solver.
@@ -53,44 +49,4 @@ func (r *reach) outcome() (gap, spent float64) {
 		gap = max(gap, r.f.Value(high), r.f.Value(r.low[j]))
 	}
 	return gap, r.amounts[len(r.high)-1]
-}
-
-// Attack searches for a strong attack on gradient descent over the bowl, in any dimension, and returns the
-// largest last gap that it finds. budgets[k] limits the sum of the corruptions' lengths up to step k + 1.
-// Each sweep moves every piece of the budget to the later step at which it does most harm to the run
-// before. That finds a local maximum.
-func (b Bowl) Attack(plan optim.Plan, start, budgets []float64, sweeps int) (worst float64) {
-	size := len(b)
-	corruptions := make([]float64, len(budgets)*size)
-	harm, direction, gradient := make([]float64, size), make([]float64, size), make([]float64, size)
-	for range sweeps {
-		o := optim.New(plan, slices.Clone(start))
-		for corruption := range slices.Chunk(corruptions, size) {
-			b.Gradient(gradient, o.Query())
-			floats.Add(gradient, corruption)
-			o.Step(gradient)
-		}
-		worst = max(worst, b.Value(o.Model()))
-
-		clear(corruptions)
-		b.Gradient(harm, o.Model())
-		var target []float64
-		var leverage float64
-		for k, budget := range slices.Backward(budgets) {
-			eta, length := plan.StepSize(uint64(k+1)), floats.Norm(harm, 2)
-			if eta*length > leverage {
-				target, leverage = corruptions[k*size:(k+1)*size], eta*length
-				floats.ScaleTo(direction, -1/length, harm)
-			}
-			if k > 0 {
-				budget -= budgets[k-1]
-			}
-			if target != nil {
-				floats.AddScaled(target, budget, direction)
-			}
-			b.Gradient(gradient, harm)
-			floats.AddScaled(harm, -eta, gradient)
-		}
-	}
-	return worst
 }

@@ -1,10 +1,7 @@
 package vectors_test
 
 import (
-	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/floats"
 
 	"github.com/robustgd/robustgd/internal/optim"
 	"github.com/robustgd/robustgd/internal/sim/papers"
@@ -43,13 +40,6 @@ var experimentRunners = map[string]runner{
 	"experiment_bounds": func(in values) values {
 		last := attacked(in, "A0")
 		return values{"closed_form": last.ClosedForm, "published": last.Published, "energy": last.Energy, "root": last.Root}
-	},
-	"ascent": func(in values) values {
-		bowl, budgets := papers.Bowl(in.Vector("lam")), make([]float64, in.Int("n"))
-		for k := range budgets {
-			budgets[k] = in.Float("s") * math.Pow(float64(k+1), in.Float("z"))
-		}
-		return values{"gap": bowl.Attack(advGD(in, floats.Max(bowl), floats.Min(bowl)), in.Vector("x0"), budgets, in.Int("sweeps"))}
 	},
 	"logistic": func(in values) values {
 		key := papers.Stream(in.Int("key"))
