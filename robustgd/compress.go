@@ -56,7 +56,7 @@ func (e *Engine) Difference() [][]byte { return e.difference }
 // publishStep is publish after a step. Under compression the parameters move towards the optimizer's point by what the
 // codec can carry, and the next difference makes up for the rest (Gruntkowska et al. 2023).
 func (e *Engine) publishStep() {
-	if e.plan.Compression == "" || e.Finished() || e.guard.Shown() != nil {
+	if e.plan.Compression == "" || e.Finished() || e.guard.Shows() {
 		e.publish()
 		return
 	}

@@ -39,7 +39,10 @@ func (s Settings) resolveOnDiverging() (string, error) {
 func (p Plan) guardSettings() guard.Settings {
 	// Under unequal weights, the many light clients can fare worse as the model rightly turns to the heavy ones.
 	patient := p.Optimizer.TunesItself() || p.Optimizer.NeedsLoss() || !p.weighting.equal()
-	return guard.Settings{Size: p.Round.Size, Clients: p.Round.Clients, Tolerate: p.Round.Tolerate, Patient: patient}
+	return guard.Settings{
+		Size: p.Round.Size, Clients: p.Round.Clients, Tolerate: p.Round.Tolerate,
+		Patient: patient, Normalised: p.Optimizer.Normalises(), Blockwise: p.Compression == "4bit",
+	}
 }
 
 // divergence is what an engine remembers of diverging, beside its guard.
@@ -74,14 +77,29 @@ func (e *Engine) Active() alert.Active {
 	return a
 }
 
+// NoteOverflow notes that so many clients, each of which had a gradient in the last round, have answered the open one
+// with values that are not finite. More than [Settings.Tolerate] of them are a sign of divergence. The engine then opens
+// another round, to check or to undo it, and returns true.
+func (e *Engine) NoteOverflow(clients int) (reopened bool) {
+	if clients <= e.plan.Round.Tolerate || e.Paused() || e.Finished() || e.onlyAlerts() {
+		return false
+	}
+	verdict, cut := e.guard.JudgeOverflow(e.progress.Steps)
+	return verdict != guard.Step && !e.obey(verdict, cut)
+}
+
 // passesGuard shows the guard a round, and reports whether its step may be taken. If not, the next round is open.
 func (e *Engine) passesGuard(b batch) bool {
-	d := &e.divergence
-	verdict, cut := e.guard.Judge(guard.Round{
+	return e.obey(e.guard.Judge(guard.Round{
 		Number: e.progress.Round, Steps: e.progress.Steps, Gradients: b.gradients, Norms: e.norms[:len(b.gradients)],
 		Params: e.params, Query: e.optimizer.Query(), Last: e.progress.Steps+1 == e.plan.Rounds,
-		NoTrial: e.plan.OnDiverging == alertPolicy || e.liarsSteer(),
-	})
+		NoTrial: e.onlyAlerts(),
+	}))
+}
+
+// obey acts on the guard's verdict, and reports whether the round goes on to its step.
+func (e *Engine) obey(verdict guard.Verdict, cut float64) bool {
+	d := &e.divergence
 	switch verdict {
 	case guard.GoBack:
 		e.goBack(cut)
@@ -102,6 +120,8 @@ func (e *Engine) passesGuard(b batch) bool {
 	}
 	return verdict != guard.Ask
 }
+
+func (e *Engine) onlyAlerts() bool { return e.plan.OnDiverging == alertPolicy || e.liarsSteer() }
 
 // liarsSteer reports whether clients are being charged under a rule that does not withstand them.
 // They could then make training diverge at will, and so cut the step and pause it.

@@ -62,12 +62,12 @@ func Restore(s Settings, state State, vectors map[string][]float64) (e *Engine, 
 		e.divergence.Tries = 0
 	}
 	// A trial ends if its suspect point has moved, or if the settings no longer allow one.
-	showedGood := e.guard.Shown() != nil
+	showed := e.guard.Shows()
 	if restarted || p.plan.OnDiverging == alertPolicy {
 		e.guard.EndTrial()
 		e.publish()
 	}
-	if showedGood && e.guard.Shown() == nil || restarted && state.Optimizer.LooksAhead(vectors) {
+	if showed && !e.guard.Shows() || restarted && state.Optimizer.LooksAhead(vectors) {
 		e.reopen()
 	}
 	if e.progress.Round == state.Round {
@@ -94,8 +94,8 @@ func newEngine(p *pipeline, optimizer *optim.Optimizer, g *guard.Guard) (*Engine
 // publish sets the parameters of the open round, with no loss to compression.
 func (e *Engine) publish() {
 	e.difference, e.gap = nil, 0
-	if good := e.guard.Shown(); good != nil {
-		copy(e.params, good)
+	if e.guard.Shows() {
+		e.guard.Show(e.params, e.optimizer.Query())
 	} else {
 		simd.Narrow(e.params, e.optimizer.Query())
 	}
@@ -154,6 +154,7 @@ func (e *Engine) Step(gradients []Gradient) error {
 	if e.prover.active() {
 		speed = e.optimizer.Speed()
 	}
+	e.optimizer.Brake(e.guard.Excess())
 	if failure == nil && !e.optimizer.Step(e.applied) {
 		failure = errOverflow
 	}

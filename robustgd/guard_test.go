@@ -11,13 +11,18 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 
+	"github.com/robustgd/robustgd/internal/codec"
 	"github.com/robustgd/robustgd/robustgd"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/optim"
 )
 
-var guardRuns = flag.Int("guard-runs", 200, "random fleets in each survey of the divergence guard")
+var (
+	guardRuns = flag.Int("guard-runs", 200, "random fleets in each survey of the divergence guard")
+	guardSeed = flag.Uint64("guard-seed", 0, "the first of their seeds; tuning is for those below 100000")
+)
 
 // regression is a fleet that fits a line by least squares. Its batches depend on the seed and the round alone.
 type regression struct {
@@ -132,6 +137,69 @@ func TestASlowDivergenceWithoutLossesIsUndone(t *testing.T) {
 	}
 }
 
+// The gradients of a cross-entropy are bounded, so a wrecked model's are hardly longer than a new one's.
+func TestALogisticBlowUpWithoutLossesIsUndone(t *testing.T) {
+	for step, diverges := range map[float64]bool{0.5: false, 100: true, 1000: true} {
+		s := newSchool(t, false, "auto")
+		s.settings.Optimizer.Step = step
+		s.restart()
+		for range 10 {
+			s.learn(1, nil)
+			s.restart()
+		}
+		caught := len(s.raised(alert.Diverging)) > 0
+		if accuracy := s.learn(100, nil); caught != diverges || accuracy < 85 || floats.Norm(s.Model(), 2) > 100 {
+			t.Errorf("step %v: %.1f %% with weights %.3g long, after %+v", step, accuracy, floats.Norm(s.Model(), 2), s.alerts)
+		}
+	}
+}
+
+// overflow plays rounds in which the whole fleet overflows whenever it says so.
+func (f *regression) overflow(rounds int, overflows func() bool) {
+	for ; rounds > 0 && !f.Paused(); rounds-- {
+		if !overflows() {
+			f.train(1)
+		} else if !f.NoteOverflow(len(f.offsets)) {
+			f.t.Fatalf("round %d stalls", f.Round())
+		}
+		f.restart()
+	}
+}
+
+func TestAModelThatOverflowsItsClientsIsUndone(t *testing.T) {
+	for _, clients := range []int{1, 5} {
+		for _, soundRounds := range []int{0, 30} {
+			f := newRegression(t, model(5, clients), 1, true)
+			f.train(soundRounds)
+			f.settings.Optimizer.Step = 1e3
+			f.restart()
+			far := func() bool { return slices.Max(f.Params())-slices.Min(f.Params()) > 5 }
+			f.overflow(10, far)
+			if a := f.raised(alert.Diverging); len(a) == 0 || f.Status().StepSize > 10 {
+				t.Errorf("%d clients, after %d rounds: the step is %v, with %+v", clients, soundRounds, f.Status().StepSize, f.alerts)
+			}
+		}
+	}
+}
+
+func TestBadDataAndLiarsThatOverflowCauseNoRollback(t *testing.T) {
+	f := newRegression(t, model(5, 5), 1, true)
+	f.train(10)
+	if f.NoteOverflow(f.Plan().Round.Tolerate) {
+		t.Error("the liars alone have ended a round")
+	}
+	f.overflow(20, func() bool { return slices.Contains([]uint64{10, 12, 20}, f.Round()) })
+
+	// What overflows the good model too is the data.
+	if !f.NoteOverflow(5) || f.NoteOverflow(5) {
+		t.Error("the good model was not shown, or did not stay")
+	}
+	f.train(10)
+	if f.expect(alert.Diverging, 0); f.Status().StepSize != 0.1 || f.Status().Steps < 30 {
+		t.Errorf("%+v", f.Status())
+	}
+}
+
 // rectifiers returns three clients' answers for a model whose every value is a unit, which puts out max(0, value) and should
 // put out 1. One that has been pushed below 0 is dead. Only the first so many units have data.
 func rectifiers(r *rig, withData int) []robustgd.Gradient {
@@ -170,6 +238,61 @@ func TestANetworkThatDiesWithoutASpikeIsBroughtBack(t *testing.T) {
 		}
 		if status := r.Status(); len(r.raised(alert.Diverging)) != c.alarms || slices.Min(r.Model()) < 0.99 || status.Steps < 17 {
 			t.Errorf("%s: the least unit is at %v after %d steps, with %+v", c.name, slices.Min(r.Model()), status.Steps, r.alerts)
+		}
+	}
+}
+
+// Nineteen units in twenty have died, but weight decay or compression keeps most values of the gradients from being 0.
+func TestDeadUnitsAreSeenThroughWeightDecayAndCompression(t *testing.T) {
+	const size, unit = 8192, 128
+	for _, c := range []struct {
+		compression string
+		decay       float32
+	}{{"none", 1e-4}, {"4bit", 0}, {"4bit", 1e-4}} {
+		s := model(size, 3)
+		s.Compression, s.Optimizer.Step = c.compression, 1
+		r := start(t, s)
+		for r.Round() < 10 {
+			gradients, dead := r.named(make([][]float32, 3)...), r.Params()[0] < -0.5
+			for i := range gradients {
+				g := &gradients[i]
+				g.Values, g.Loss = slices.Repeat([]float32{1}, size), 1+0.01*float32(r.Round())
+				for j := range g.Values {
+					if dead && j/unit%20 != 19 {
+						g.Values[j] = c.decay * r.Params()[j]
+					}
+				}
+				if lossy := codec.Named(c.compression); lossy != nil {
+					g.CodecError, _ = codec.DecodeAll(g.Values, codec.Encoder{Codec: lossy, Sender: g.Client, Round: r.Round()}.Gradient(g.Values, 0)...)
+				}
+			}
+			r.send(gradients)
+		}
+		if len(r.raised(alert.Diverging)) == 0 {
+			t.Errorf("%+v went unnoticed", c)
+		}
+	}
+}
+
+// The liar adds so many deviations of the others to each value. Enough of that gets through the rule to keep the applied
+// gradient pointing one way, as if the minimum were far off.
+func TestALiarCannotLeadTheAutomaticStepOn(t *testing.T) {
+	for _, by := range []float64{-5, -10, -20} {
+		s := newSchool(t, false, "auto")
+		s.shares, s.settings.Clients, s.settings.Optimizer.Step = s.shares[10:15], 5, optim.Auto
+		s.restart()
+		random, column := rand.New(rand.NewPCG(3, 3)), make([]float64, 4)
+		s.learn(60, func(gradients []robustgd.Gradient) {
+			for j := range s.Params() {
+				for i, g := range gradients[1:] {
+					column[i] = float64(g.Values[j])
+				}
+				mean, deviation := stat.MeanStdDev(column, nil)
+				gradients[0].Values[j] = float32(mean + deviation*(by+0.5*random.NormFloat64()))
+			}
+		})
+		if s.expect(alert.Diverging, 0); floats.Norm(s.Model(), 2) > 2000 {
+			t.Errorf("%v deviations: the weights are %.3g long, at a step of %.3g", by, floats.Norm(s.Model(), 2), s.Status().StepSize)
 		}
 	}
 }
@@ -295,7 +418,7 @@ func TestANewStepDuringATrialGetsANewRound(t *testing.T) {
 
 func TestHonestDriftIsNotMistakenForDivergence(t *testing.T) {
 	var mistaken, rounds, steps uint64
-	for seed := range uint64(*guardRuns) {
+	for seed := *guardSeed; seed < *guardSeed+uint64(*guardRuns); seed++ {
 		f, random := drawRegression(t, seed)
 		f.train(pick(random, 20, 150))
 		by := pick(random, 3.0, 10, 100)
@@ -327,9 +450,26 @@ func TestHonestDriftIsNotMistakenForDivergence(t *testing.T) {
 	}
 }
 
+// Near the minimum every step leads uphill, and the gradients are all noise and the clients' differences.
+func TestAGoodStartIsNotMistakenForDivergence(t *testing.T) {
+	mistaken := 0
+	for seed := *guardSeed; seed < *guardSeed+uint64(*guardRuns); seed++ {
+		f, _ := drawRegression(t, seed)
+		f.losses, f.noise = false, max(f.noise, 0.3)
+		clear(f.truth)
+		if f.train(20); len(f.raised(alert.Diverging)) > 0 {
+			mistaken++
+			t.Logf("seed %d, %v: %s", seed, f.Plan().Optimizer, f.raised(alert.Diverging)[0].Message)
+		}
+	}
+	if t.Logf("%d of %d runs were called diverging", mistaken, *guardRuns); 100*mistaken > *guardRuns {
+		t.Fail()
+	}
+}
+
 // The liars know the good model, and praise it as they damn any other. Their gradients push as hard as the rule lets them.
 func TestLiarsCannotCauseARollback(t *testing.T) {
-	for seed := range uint64(*guardRuns) {
+	for seed := *guardSeed; seed < *guardSeed+uint64(*guardRuns); seed++ {
 		f, random := drawRegression(t, seed)
 		liars, reach, from := f.Plan().Round.Tolerate, pick[float32](random, 1, 3, 1e6), pick[uint64](random, 0, 5, 60)
 		seen := map[float32]bool{}

@@ -83,12 +83,15 @@ func (s *autoRun) step(g []float64) (Motion, bool) {
 	age := s.tuner.age + 1
 	averaging := max(9/(age+8), 1.0/averagingSteps) // early on, the polynomial-decay average of Shamir and Zhang
 	correction := 1 / math.Sqrt(1-math.Pow(squareDecay, age))
-	s.tuner.observe(g, s.model, s.iterate, s.square, correction, averaging)
-	size := s.nextStepSize()
+	s.tuner.observe(g, s.model, s.iterate, s.square, correction, averaging, s.excess > 1)
+	size := s.nextStepSize() / (s.excess * s.excess)
 
 	flushFaded(s.square, age)
 	s.largest = 0
 	for _, b := range s.blocks {
+		if s.excess > 1 {
+			blend(b.of(s.iterate), b.of(s.model), 1-1/s.excess)
+		}
 		direction, _ := s.temporary(b)
 		updateSquare(b.of(s.square), b.of(g), squareDecay, direction)
 		normalise(direction, b.of(g), b.of(s.square), correction, tiny)

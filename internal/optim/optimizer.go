@@ -23,6 +23,7 @@ type run struct {
 	steps        uint64  // taken since this method started
 	scale        float64 // multiplies the step size; 1 unless the step was cut
 	radius       float64 // 0 is none
+	excess       float64 // see [Optimizer.Brake]
 	scratch      [2][]float64
 }
 
@@ -73,7 +74,7 @@ func newOptimizer(p Plan, model []float64, steps uint64, scale float64, saved *m
 	width := min(len(model), blockSize)
 	o := &Optimizer{
 		run: run{
-			model: model, query: model, blocks: trainedBlocks(len(model), p.Statistics), steps: steps, scale: scale, radius: p.Radius,
+			model: model, query: model, blocks: trainedBlocks(len(model), p.Statistics), steps: steps, scale: scale, radius: p.Radius, excess: 1,
 			scratch: [2][]float64{make([]float64, width), make([]float64, width)},
 		},
 		plan: p, tuning: p.allTuning(), statistics: make([]float64, 0, statisticsLength(p.Statistics)),
@@ -112,6 +113,11 @@ func (o *Optimizer) String() string {
 
 // Last describes the step that was just taken.
 func (o *Optimizer) Last() Motion { return o.last }
+
+// Brake says that the clients find the query point so many times worse than usual, from 1 up, whatever the coming gradient
+// claims. A method that finds its own step then backs off, since a gradient that liars have tilted would lead it on.
+// It holds until the next call.
+func (o *Optimizer) Brake(excess float64) { o.excess = excess }
 
 // Step applies g, the gradient at [Optimizer.Query], which must be as long as the model. It returns
 // false, and changes nothing, if the new model or query point would not be finite in float32.

@@ -62,6 +62,9 @@ func (p Plan) TunesItself() bool {
 	return tunes
 }
 
+// Normalises reports whether the method divides each value of the gradient by its root mean square.
+func (p Plan) Normalises() bool { return p.Name == Adam || p.TunesItself() }
+
 // Memory returns the bytes that an [Optimizer] holds for a model of size values.
 func (p Plan) Memory(size int) int64 {
 	blocks := size/blockSize + 1 + len(p.Statistics)

@@ -181,7 +181,8 @@ func ratio(a, b float64) float64 {
 }
 
 // observe sets the step for gradient g. averaging is the rate at which the average follows the iterate.
-func (t *tuner) observe(g, average, iterate, square []float64, correction, averaging float64) {
+// While the run brakes, the step does not grow.
+func (t *tuner) observe(g, average, iterate, square []float64, correction, averaging float64, braking bool) {
 	t.age++
 	s := t.read(g, average, iterate, square, correction)
 	if s.squares == 0 {
@@ -227,6 +228,9 @@ func (t *tuner) observe(g, average, iterate, square []float64, correction, avera
 		growth = min(growth, 0)
 	default:
 		growth = searchRate / (1 + t.setbacks)
+	}
+	if braking {
+		growth, t.setbacks = min(growth, 0), min(t.setbacks+1, setbacks)
 	}
 	t.step = max(min(t.step*math.Exp(growth), limit), t.peak/1e6)
 

@@ -2,8 +2,9 @@
 //
 // It follows two signals: the loss that clients report, and the squared length of their gradients. When one has risen
 // sharply and the gradients point back to the good model, a [Trial] tells divergence from a change in the data.
-// So it does when a network's units seem to have died. Every test rests on a [Level],
-// which the tolerated number of liars cannot make rise.
+// A trial also follows when a network's units seem to have died, or its clients overflow. The first steps of a run
+// without losses have stricter tests: see [Opening]. Every verdict rests on a [Level], which the tolerated number of liars
+// cannot make rise, or on more clients than that.
 package guard
 
 import (
@@ -18,8 +19,8 @@ import (
 )
 
 const (
-	// A signal is too high at its rise times the usual level, which climbs by at most its creep in a round.
-	// That of the gradients climbs only while their [Trend] is steady, or it would keep up with a slow divergence.
+	// A signal is too high at "rise" times its usual level. That level may climb by the factor "creep" in each round.
+	// For the gradients it climbs only while their [Trend] is steady, or it would keep up with a slow divergence.
 	lossRise, lossCreep         = 3, 1.05
 	gradientRise, gradientCreep = 16, 1.01
 	worseCreep                  = 1.001 // for a loss above the first one
@@ -29,6 +30,9 @@ const (
 	gradientWitness = 2.5
 	grossLossRise   = 10
 	runawayRise     = 1e6 // of the gradients, whichever way they point
+
+	leastShare = 0.01 // a usual level counts as at least this share of the first one
+	usualRise  = 1.15 // a smaller rise is no [Guard.Excess]
 
 	mildRounds     = 4  // for which a loss that is merely high may come down by itself
 	staleRounds    = 20 // between good models, where most gradients are of earlier rounds
@@ -45,7 +49,7 @@ type Verdict int
 const (
 	Step   Verdict = iota
 	Report         // training seems to diverge, and the caller allows no trial
-	Ask            // open another round, on [Guard.Shown] if that is not nil
+	Ask            // open another round, on the model of [Guard.Show] if [Guard.Shows] says so
 	GoBack         // training has diverged: go on from [Guard.Good]
 )
 
@@ -55,6 +59,10 @@ type Settings struct {
 	// Patient is for a run in which a sound model can look worse for a while. The guard then acts only on
 	// one that is worse than at the start.
 	Patient bool
+	// Normalised is for an optimizer that divides the gradient by its root mean square. Only then is there a [Guard.Excess].
+	Normalised bool
+	// Blockwise is for compression that keeps a zero only if its whole block is zero.
+	Blockwise bool
 }
 
 // Round is a closed round, before its step.
@@ -63,7 +71,7 @@ type Round struct {
 	Gradients     []round.Gradient
 	Norms         []float64 // of Gradients, as the rule will see them
 	Params        []float32 // that the round was taken at
-	Query         []float64 // the optimizer's point, which is Params unless the good model was shown
+	Query         []float64 // the optimizer's point, which is Params unless the guard showed another model
 	Last          bool      // its step would finish training
 	NoTrial       bool      // rounds may not be spent on one
 }
@@ -84,26 +92,28 @@ type Point struct {
 
 // State is what a guard remembers beside the good model's values.
 type State struct {
-	Loss     Signal `cbor:"loss"`
-	Gradient Signal `cbor:"gradient"`
-	Good     Point  `cbor:"good"`
-	HasGood  bool   `cbor:"has_good"`
-	High     int    `cbor:"high"`   // rounds running with a signal too high
-	Uphill   bool   `cbor:"uphill"` // in the last of them, the gradients pointed back
-	Trend    Trend  `cbor:"trend"`  // of the gradients
-	Trial    *Trial `cbor:"trial,omitempty"`
+	Loss     Signal  `cbor:"loss"`
+	Gradient Signal  `cbor:"gradient"`
+	Good     Point   `cbor:"good"`
+	HasGood  bool    `cbor:"has_good"`
+	High     int     `cbor:"high"`   // rounds running with a signal too high
+	Uphill   bool    `cbor:"uphill"` // in the last of them, the gradients pointed back
+	Trend    Trend   `cbor:"trend"`  // of the gradients
+	Trial    *Trial  `cbor:"trial,omitempty"`
+	Opening  Opening `cbor:"opening"`
 
 	FirstSparsity float64 `cbor:"first_sparsity"` // or the highest that the data has since been found to have
 }
 
 // Guard watches one model. It is not safe for concurrent use.
 type Guard struct {
+	Settings
 	state  State
-	liars  int
-	floor  float64   // the least share of a signal's first level that counts as its usual one
+	floor  float64   // leastShare, or 1 if the guard is patient
 	good   []float32 // as it was published, which halves what each save adds
 	stored []float64 // the same memory, in the type that a state's vectors have
 	values []float64 // one for each client
+	excess float64
 }
 
 // Memory returns the bytes that a guard holds.
@@ -113,7 +123,7 @@ func storedLength(size int) int { return (size + 1) / 2 }
 
 // Restore returns a guard that goes on from a state, and takes ownership of its vector. The zero state begins a run.
 func Restore(s Settings, state State, vectors map[string][]float64) *Guard {
-	g := &Guard{state: state, liars: s.Tolerate, floor: 0.01, stored: vectors[goodKey], values: make([]float64, 0, s.Clients)}
+	g := &Guard{Settings: s, state: state, floor: leastShare, stored: vectors[goodKey], values: make([]float64, 0, s.Clients)}
 	if len(g.stored) != storedLength(s.Size) {
 		g.state, g.stored = State{}, make([]float64, storedLength(s.Size))
 	} else if state.Trial != nil {
@@ -137,8 +147,8 @@ func (g *Guard) State(vectors map[string][]float64) State {
 // Reset forgets everything, for a model that has been replaced.
 func (g *Guard) Reset() { g.state = State{} }
 
-// EndTrial drops a trial without a verdict.
-func (g *Guard) EndTrial() { g.state.Trial, g.state.High = nil, 0 }
+// EndTrial drops a trial or a probe without a verdict.
+func (g *Guard) EndTrial() { g.state.Trial, g.state.Opening.Probe, g.state.High = nil, 0, 0 }
 
 // Calm reports whether the last round gave no cause for doubt.
 func (g *Guard) Calm() bool { return g.state.High == 0 }
@@ -146,31 +156,59 @@ func (g *Guard) Calm() bool { return g.state.High == 0 }
 // Good returns the last model that the fleet found good.
 func (g *Guard) Good() (Point, []float32) { return g.state.Good, g.good }
 
-// Shown returns the good model while a trial needs it published, and otherwise nil.
-func (g *Guard) Shown() []float32 {
-	if t := g.state.Trial; t != nil && t.showsGood() {
-		return g.good
+// Shows reports whether the fleet is to see another model than the optimizer's point.
+func (g *Guard) Shows() bool {
+	s := &g.state
+	return s.Opening.Probe > 0 || s.Trial != nil && s.Trial.showsGood()
+}
+
+// Show sets params to that model.
+func (g *Guard) Show(params []float32, query []float64) {
+	copy(params, g.good)
+	if way := g.state.Opening.way(); way > 0 {
+		for i, from := range g.good {
+			params[i] = float32(float64(from) + way*(query[i]-float64(from)))
+		}
 	}
-	return nil
 }
 
 // Judge reads a round. With GoBack it also returns the factor by which to divide the step.
 func (g *Guard) Judge(r Round) (v Verdict, cut float64) {
 	s, now := &g.state, g.read(r)
+	g.excess = 1
 	switch {
 	case s.Trial != nil:
 		return g.try(r, now)
+	case s.Opening.Probe > 0:
+		return g.probe(r)
+	}
+	g.measureExcess(r, now)
+	switch v = g.judgeOpening(r, now); {
+	case v != Step:
 	case s.HasGood && g.tooHigh(now):
 		v = g.doubt(r, now)
 	case !r.NoTrial && g.sparsityRise(now) > deadRise:
 		s.High++
-		v = g.beginTrial(now)
+		v = g.beginTrial(now, g.runsAway(now))
 	default:
 		g.follow(r, now)
 	}
 	s.Trend.add(now.Gradient)
 	s.Loss.Last, s.Gradient.Last = now.Loss, now.Gradient
 	return v, 0
+}
+
+// Excess returns how many times worse than usual, beyond noise, the fleet found the last round's model, if its gradients
+// also point back to the good one. Otherwise it is 1. It rises long before a model is called diverging.
+func (g *Guard) Excess() float64 { return g.excess }
+
+func (g *Guard) measureExcess(r Round, now Reading) {
+	if s := &g.state; g.Normalised && s.HasGood {
+		excess := max(s.Loss.clearRise(now.Loss), math.Sqrt(s.Gradient.clearRise(now.Gradient))) / usualRise
+		if excess > 1 && g.slope(r) > 0 {
+			g.excess = excess
+		}
+	}
 }
 
 // read leaves out losses that are not above 0, whose ratios would mean nothing.
@@ -181,12 +219,12 @@ func (g *Guard) read(r Round) (now Reading) {
 			g.values = append(g.values, float64(gradient.Loss))
 		}
 	}
-	now.Loss = levelOf(g.values, g.liars)
+	now.Loss = levelOf(g.values, g.Tolerate)
 	g.values = g.values[:0]
 	for _, norm := range r.Norms {
 		g.values = append(g.values, norm*norm)
 	}
-	now.Gradient = levelOf(g.values, g.liars)
+	now.Gradient = levelOf(g.values, g.Tolerate)
 	now.Sparsity = g.readSparsity(r)
 	return now
 }
@@ -214,7 +252,7 @@ func (g *Guard) follow(r Round, now Reading) {
 	if g.hasLoss(now) {
 		good = s.Loss.within(now.Loss, 1.2) && g.sparsityRise(now) <= ailingRise
 	}
-	if good && (!s.HasGood || mostlyFresh(r) || r.Number-s.Good.Round >= staleRounds) {
+	if good && (!s.HasGood || s.Opening.Over && (mostlyFresh(r) || r.Number-s.Good.Round >= staleRounds)) {
 		g.keep(r, now)
 	}
 }
@@ -241,7 +279,7 @@ func (g *Guard) tooHigh(now Reading) bool {
 
 func (g *Guard) lossTooHigh(now Reading) bool {
 	s := &g.state
-	witnessed := g.liars == 0 || s.Gradient.rise(now.Gradient, g.floor) > gradientWitness || g.lossIsGross(now)
+	witnessed := g.Tolerate == 0 || s.Gradient.rise(now.Gradient, g.floor) > gradientWitness || g.lossIsGross(now)
 	return witnessed && s.Loss.exceeds(now.Loss, g.floor, lossRise)
 }
 
@@ -249,10 +287,8 @@ func (g *Guard) lossIsGross(now Reading) bool {
 	return now.Loss.Low > grossLossRise*max(g.state.Loss.First, g.state.Loss.Best)
 }
 
-// slope returns the clients' mean slope, or their median one if there may be liars,
-// along the way from the good model to the optimizer's point.
-// At that point, a convex loss is higher than at the good model only if the slope is positive.
-func (g *Guard) slope(r Round) float64 {
+// slopes returns the clients' slopes, in rising order, along the way from the good model to the optimizer's point.
+func (g *Guard) slopes(r Round) []float64 {
 	g.values = g.values[:0]
 	for _, gradient := range r.Gradients {
 		var slope float64
@@ -262,10 +298,17 @@ func (g *Guard) slope(r Round) float64 {
 		g.values = append(g.values, slope)
 	}
 	slices.Sort(g.values)
-	if g.liars == 0 {
-		return stat.Mean(g.values, nil)
+	return g.values
+}
+
+// slope returns their mean, or their median if there may be liars.
+// At the optimizer's point, a convex loss is higher than at the good model only if the slope is positive.
+func (g *Guard) slope(r Round) float64 {
+	slopes := g.slopes(r)
+	if g.Tolerate == 0 {
+		return stat.Mean(slopes, nil)
 	}
-	return g.values[(len(g.values)-1)/2]
+	return slopes[(len(slopes)-1)/2]
 }
 
 // doubt handles a round in which a signal is too high.
@@ -282,7 +325,7 @@ func (g *Guard) doubt(r Round, now Reading) Verdict {
 	settles := s.High%settleRounds == 0
 	switch {
 	case (suspect || settles && uphill) && !r.NoTrial:
-		return g.beginTrial(now)
+		return g.beginTrial(now, g.runsAway(now))
 	case suspect && growing && s.High > 2:
 		return Report
 	case settles && s.Trend.Steady:
@@ -292,14 +335,6 @@ func (g *Guard) doubt(r Round, now Reading) Verdict {
 		g.keep(r, now)
 	}
 	return Step
-}
-
-func (g *Guard) beginTrial(now Reading) Verdict {
-	t := &Trial{Runaway: g.runsAway(now), Dead: g.sparsityRise(now) > deadRise}
-	t.add(g.state.Good.Reading, true)
-	t.add(now, false)
-	g.state.Trial = t
-	return Ask
 }
 
 // suspect reports whether a high round looks like divergence, and whether its signal is still growing.
@@ -326,34 +361,9 @@ func (g *Guard) runsAway(now Reading) bool {
 	return g.state.Gradient.rise(now.Gradient, g.floor) > runawayRise
 }
 
-// burst reports whether the same model looks far better now than when the trial began, so that the data was at fault.
-func burst(then, now Level, rise float64) bool { return now.known() && then.Low > rise*now.High }
-
-// try handles a round of the trial.
-func (g *Guard) try(r Round, now Reading) (v Verdict, cut float64) {
-	s, t := &g.state, g.state.Trial
-	t.add(now, t.showsGood())
-	t.Slope += g.slope(r)
-	if t.Rounds++; !t.showsGood() {
-		return Ask, 0
-	}
-	if v = t.verdict(); burst(s.Loss.Last, now.Loss, lossRise) || !now.Loss.known() && burst(s.Gradient.Last, now.Gradient, gradientRise) {
-		v = Step
-	}
-	switch v {
-	case Step:
-		// A model that is worse than the good one, if not clearly, does not replace it.
-		s.High, s.Trial = 0, nil
-		s.Loss.accept(t.Loss.usual(now.Loss))
-		s.Gradient.accept(t.Gradient.usual(now.Gradient))
-		if t.Dead {
-			s.FirstSparsity = max(s.FirstSparsity, t.Sparsity.usual(now.Sparsity).High)
-		}
-		g.follow(r, now)
-	case GoBack:
-		cut = min(max(t.overshoot(r.Steps-s.Good.Steps), minCut), maxCut)
-		s.High, s.Trial = 0, nil
-		s.Loss.Last, s.Gradient.Last, s.Trend = s.Good.Loss, s.Good.Gradient, Trend{}
-	}
-	return v, cut
+// rewind makes the good model the present one.
+func (g *Guard) rewind() {
+	s := &g.state
+	g.EndTrial()
+	s.Loss.Last, s.Gradient.Last, s.Trend = s.Good.Loss, s.Good.Gradient, Trend{}
 }

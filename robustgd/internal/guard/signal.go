@@ -35,7 +35,7 @@ type Signal struct {
 	Best   float64 `cbor:"best"`   // the least of that mean, rising slowly so that it follows a slow change
 	Jitter float64 `cbor:"jitter"` // the mean fall of the logarithm between calm rounds
 	Peak   float64 `cbor:"peak"`   // the highest Low since the last calm round
-	Falls  float64 `cbor:"falls"`  // in that mean
+	Falls  float64 `cbor:"falls"`  // how many that mean has seen
 }
 
 // rise returns how many times the usual level l is. That is never taken to be below floor times the first.
@@ -50,6 +50,9 @@ func (s *Signal) rise(l Level, floor float64) float64 {
 func (s *Signal) exceeds(l Level, floor, factor float64) bool {
 	return s.rise(l, floor) > max(factor, math.Exp(3*s.Jitter))
 }
+
+// clearRise returns the part of l's rise that the signal's noise does not explain.
+func (s *Signal) clearRise(l Level) float64 { return s.rise(l, leastShare) / math.Exp(2*s.Jitter) }
 
 // within reports whether l is no worse than the best, but for the given factor and noise.
 func (s *Signal) within(l Level, factor float64) bool {

@@ -3,9 +3,10 @@ package guard
 import "math"
 
 // A network whose units die shows no lasting rise of its loss or gradients. Instead, most values of its gradients become
-// exactly 0. Their sparsity is the number of values for each one that is not.
+// 0, but for weight decay. Their sparsity is the number of values for each one that is not.
 const (
-	sparsitySample = 256 // values of each gradient. A smaller model is not taken for a network.
+	negligible     = 0.01 // of a gradient's root mean square
+	sparsitySample = 256  // values of each gradient. A smaller model is not taken for a network.
 
 	// The first rise of the sparsity keeps a model from being the good one, and the second begins a trial.
 	ailingRise, deadRise = 3, 10
@@ -23,16 +24,20 @@ func (g *Guard) readSparsity(r Round) Level {
 		sample[i] = int(place * float64(len(g.good)))
 	}
 	g.values = g.values[:0]
-	for _, gradient := range r.Gradients {
-		live := 1.0
+	for client, gradient := range r.Gradients {
+		live, least := 1.0, negligible*r.Norms[client]/math.Sqrt(float64(len(g.good)))
 		for _, i := range sample {
-			if gradient.Values[i] != 0 {
+			if math.Abs(float64(gradient.Values[i])) > least {
 				live++
 			}
 		}
-		g.values = append(g.values, sparsitySample/live)
+		sparsity := sparsitySample / live
+		if g.Blockwise { // few blocks are zero until most values are
+			sparsity *= sparsity
+		}
+		g.values = append(g.values, sparsity)
 	}
-	return levelOf(g.values, g.liars)
+	return levelOf(g.values, g.Tolerate)
 }
 
 // sparsityRise returns how many times its first level the sparsity is, or 0 unless the loss shows that little was learnt.

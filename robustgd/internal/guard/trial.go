@@ -3,8 +3,9 @@ package guard
 import "math"
 
 const (
-	maxPairs = 3
-	margin   = 2 // by which the suspect model must be worse in every pair
+	maxPairs   = 3
+	pairRounds = 2 * maxPairs
+	margin     = 2 // by which the suspect model must be worse in every pair
 )
 
 // Trial asks the fleet about the good model and the suspect one in turn, without stepping. A change in the data
@@ -100,4 +101,64 @@ func (t *Trial) overshoot(steps uint64) float64 {
 		}
 	}
 	return math.Pow(rise, 1/float64(max(1, steps)))
+}
+
+func (g *Guard) beginTrial(now Reading, runaway bool) Verdict {
+	t := &Trial{Runaway: runaway, Dead: g.sparsityRise(now) > deadRise}
+	t.add(g.state.Good.Reading, true)
+	t.add(now, false)
+	g.state.Trial = t
+	return Ask
+}
+
+// try handles a round of the trial.
+func (g *Guard) try(r Round, now Reading) (v Verdict, cut float64) {
+	s, t := &g.state, g.state.Trial
+	t.add(now, t.showsGood())
+	t.Slope += g.slope(r)
+	if t.Rounds++; !t.showsGood() {
+		return Ask, 0
+	}
+	if v = t.verdict(); burst(s.Loss.Last, now.Loss, lossRise) || !now.Loss.known() && burst(s.Gradient.Last, now.Gradient, gradientRise) {
+		v = Step
+	}
+	switch v {
+	case Step:
+		// A model that is worse than the good one, if not clearly, does not replace it.
+		s.High, s.Trial, s.Opening.Over = 0, nil, true
+		s.Loss.accept(t.Loss.usual(now.Loss))
+		s.Gradient.accept(t.Gradient.usual(now.Gradient))
+		if t.Dead {
+			s.FirstSparsity = max(s.FirstSparsity, t.Sparsity.usual(now.Sparsity).High)
+		}
+		g.follow(r, now)
+	case GoBack:
+		cut = min(max(t.overshoot(r.Steps-s.Good.Steps), minCut), maxCut)
+		g.rewind()
+	}
+	return v, cut
+}
+
+// burst reports whether the same model looks far better now than when the trial began, so that the data was at fault.
+func burst(then, now Level, rise float64) bool { return now.known() && then.Low > rise*now.High }
+
+// JudgeOverflow is Judge for a round that cannot close, because more clients than can lie answered the last model
+// soundly and this one with values that are not finite. Bad data does that too, so it must happen in every pair of a
+// trial, unless it follows the very first step and hits several clients. Step means that the model is not at fault.
+func (g *Guard) JudgeOverflow(steps uint64) (v Verdict, cut float64) {
+	s := &g.state
+	switch {
+	case !s.HasGood || steps == s.Good.Steps || g.Shows():
+		return Step, 0
+	case steps == 1 && g.Tolerate > 0:
+	case s.Trial == nil:
+		s.High, s.Trial = s.High+1, &Trial{}
+		s.Trial.add(s.Good.Reading, true)
+		return Ask, 0
+	case s.Trial.Rounds+1 < pairRounds:
+		s.Trial.Rounds++
+		return Ask, 0
+	}
+	g.rewind()
+	return GoBack, maxCut
 }
