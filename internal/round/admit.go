@@ -80,6 +80,7 @@ func (c *Collector) refuse(cl *client, offset int, why *refusal.Error) Outcome {
 		out.Offence = offset == 0 || t != nil
 		c.slots.abandon(cl)
 		c.noteFaulty(cl)
+		c.noteOverflow(cl, why)
 		c.excuse(cl)
 	case why.Code == refusal.Quarantined:
 		c.excuse(cl)

@@ -102,6 +102,7 @@ func (c *Collector) await(cl *client) {
 // expectFromLastRound awaits those who showed life in the round that just ended, but not a reader that it waited for in vain.
 func (c *Collector) expectFromLastRound(now time.Duration) {
 	clear(c.awaited)
+	clear(c.overflowed)
 	clear(c.cohort.due)
 	for cl := range c.sighted {
 		cl.sighted, cl.beganAt = false, now

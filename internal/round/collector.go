@@ -30,12 +30,13 @@ type Collector struct {
 	cohort        cohort
 	clock         roundClock
 
-	stalled bool
-	faulty  map[*client]struct{} // their last gradient was invalid; kept only where Spare allows for them
-	ignored map[*client]report
-	luck    luck
-	watch   watch
-	alerts  []alert.Alert
+	stalled    bool
+	faulty     map[*client]struct{} // their last gradient was invalid; kept only where Spare allows for them
+	overflowed map[*client]struct{} // see [Collector.Overflowed]
+	ignored    map[*client]report
+	luck       luck
+	watch      watch
+	alerts     []alert.Alert
 }
 
 // Gate is what the engine or the operator has decided about who may send.
@@ -48,16 +49,17 @@ type Gate struct {
 // NewCollector returns a collector that refuses everything until its first [Collector.Open].
 func NewCollector(s Settings) *Collector {
 	return &Collector{
-		settings: s,
-		roster:   newRoster(),
-		slots:    newSlots(s),
-		closed:   true,
-		watch:    watch{checkAt: Never},
-		sighted:  map[*client]struct{}{},
-		faulty:   map[*client]struct{}{},
-		ignored:  map[*client]report{},
-		awaited:  map[*client]struct{}{},
-		cohort:   cohort{due: map[*client]struct{}{}},
+		settings:   s,
+		roster:     newRoster(),
+		slots:      newSlots(s),
+		closed:     true,
+		watch:      watch{checkAt: Never},
+		sighted:    map[*client]struct{}{},
+		faulty:     map[*client]struct{}{},
+		overflowed: map[*client]struct{}{},
+		ignored:    map[*client]report{},
+		awaited:    map[*client]struct{}{},
+		cohort:     cohort{due: map[*client]struct{}{}},
 	}
 }
 
@@ -154,6 +156,7 @@ func (c *Collector) hold(now time.Duration, cl *client, g Gradient) {
 	delete(c.awaited, cl)
 	delete(c.cohort.due, cl)
 	delete(c.faulty, cl)
+	delete(c.overflowed, cl)
 	cl.answered(now, c.clock.reached)
 	c.noteCounted(cl)
 	c.noteAnswer(now, cl)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -38,6 +39,16 @@ func (c *Collector) noteFaulty(cl *client) {
 		c.faulty[cl] = struct{}{}
 	}
 }
+
+// noteOverflow counts a gradient that is not finite against the round's parameters, if its sender had a sound one in the last round.
+func (c *Collector) noteOverflow(cl *client, why *refusal.Error) {
+	if why.Code == refusal.NonFinite && cl.nextRound > 0 && !c.tooOld(cl.nextRound) && !cl.holding && !c.quarantined(cl.name) {
+		c.overflowed[cl] = struct{}{}
+	}
+}
+
+// Overflowed returns how many clients that were sound have so far answered the open round only with values that are not finite.
+func (c *Collector) Overflowed() int { return len(c.overflowed) }
 
 // checkQuorum starts the timeout once the round has the gradients that it needs, and closes it if none is missing.
 func (c *Collector) checkQuorum(now time.Duration) {

@@ -28,6 +28,8 @@ type Gateway struct {
 	news bool       // the upstream has a round that the devices have not been shown,
 	move round.Move // which stands so to the last one that they were
 
+	overflow overflowState
+
 	lateSince        time.Duration // when the upstream left the round behind, or Never
 	giveUpAt, lostAt time.Duration
 	uplink           Uplink
@@ -83,6 +85,9 @@ func (g *Gateway) Follow(now time.Duration, r UpstreamRound) error {
 	if move == round.Afresh {
 		g.note(zap.InfoLevel, "upstream_joined", fmt.Sprintf("following the upstream from its round %d", number), zap.Uint64("round", number))
 	}
+	if move != round.Stay {
+		g.overflow = noOverflow
+	}
 	g.lateSince, g.giveUpAt = round.Never, round.Never
 	g.news, g.move = g.news || finishes || move != round.Stay, max(g.move, move)
 	if g.phase == Saving {
@@ -101,10 +106,13 @@ func (g *Gateway) difference() [][]byte { return g.relayed }
 func (g *Gateway) Hurry(now time.Duration) { g.lateSince = now }
 
 // Answer returns the saved aggregate of the round, or nil if the round is given up. ready is false until it is one or the other.
+// If the devices overflow, the answer is NaN, and the round stays open.
 func (g *Gateway) Answer(now time.Duration) (values []float32, ready bool) {
 	g.giveUpAt = round.Never
 	values = g.gateway.Aggregate()
 	switch {
+	case values == nil && g.overflow == overflowDue:
+		return g.tellOverflow(), true
 	case g.betweenRounds(), values == nil && g.lateSince == round.Never:
 		return nil, false
 	case values != nil:

@@ -82,6 +82,8 @@ type role interface {
 	// stepped comes before a step's save, and proceed ends the phase Saving.
 	stepped()
 	proceed(now time.Duration)
+	// checkOverflow acts on the clients that have overflowed in the round that is being collected.
+	checkOverflow()
 	// deadline returns when the role next has something to do.
 	deadline() time.Duration
 	// heldUp returns the state in which an upstream keeps the model, or "" if it may train.
@@ -207,6 +209,9 @@ func (m *Model) Tick(now time.Duration) {
 	m.noteClosed()
 	if now >= m.refusals.due() {
 		m.SummariseRefusals(now)
+	}
+	if m.phase == Collecting {
+		m.role.checkOverflow()
 	}
 	m.reportOffences()
 	m.gatherAlerts()

@@ -4,6 +4,7 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/daemon/internal/model"
 	"github.com/robustgd/robustgd/modelfile"
+	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
 )
@@ -165,10 +167,14 @@ func (u *Uplink) relay(ctx context.Context, round *client.Round, down model.Upst
 	case a.Values == nil:
 		return nil
 	case math.IsNaN(a.Loss):
-		return round.Send(ctx, a.Values)
+		err = round.Send(ctx, a.Values)
 	default:
-		return round.SendWithLoss(ctx, a.Values, a.Loss)
+		err = round.SendWithLoss(ctx, a.Values, a.Loss)
 	}
+	if errors.Is(err, refusal.NonFinite) { // the upstream has been told, and the round comes again if it stays open
+		return nil
+	}
+	return err
 }
 
 func awaitMoreTraining(ctx context.Context, c *client.Client) error {
