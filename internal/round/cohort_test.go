@@ -91,6 +91,9 @@ func TestARoundOutlivesARelayThatStops(t *testing.T) {
 	r := newRig(t, Settings{Clients: 8, MinClients: 2})
 	r.announce("relay", "a b c")
 	r.send("a b")
+	r.Restrict(r.now, Gate{Paused: true})
+	r.now += time.Hour
+	r.Restrict(r.now, Gate{})
 	r.expectWait(relayPatience)
 }
 

@@ -92,7 +92,7 @@ func (c *Collector) letGo() {
 func (c *Collector) Restrict(now time.Duration, gate Gate) {
 	if c.gate.Paused && !gate.Paused || c.gate.Finished && !gate.Finished {
 		c.clock.open(now, c.round, c.baseTimeout()) // time spent paused is nobody's delay
-		c.watch.since = now
+		c.watch.since, c.cohort.movedAt = now, now
 	}
 	c.gate = gate
 	for cl := range c.awaited {
