@@ -20,7 +20,7 @@ import (
 // searchRounds is how long step = "auto" may take to find a step that moves the model. They cost no patience.
 const searchRounds = 30
 
-// keptLineages is how many restarts an evaluator's report may be behind.
+// keptLineages bounds those whose reports are taken, with the present one.
 const keptLineages = 4
 
 var errGatewayEvaluated = refusal.New(refusal.Malformed, "a gateway has no model of its own; evaluate on its upstream")
@@ -127,7 +127,8 @@ func (m *Model) noteLineage() {
 		return
 	}
 	all := slices.DeleteFunc(m.experiment.Lineages, func(l store.Lineage) bool { return l.Name == m.shown.lineage })
-	m.experiment.Lineages = append(all[max(0, len(all)-keptLineages):], store.Lineage{Name: m.shown.lineage, Last: m.learner.Round()})
+	all = append(all, store.Lineage{Name: m.shown.lineage, Last: m.learner.Round()})
+	m.experiment.Lineages = all[max(0, len(all)-keptLineages):]
 }
 
 // Record enters a report, which may finish training. It may not come in the phase Stepping, and a save must follow.

@@ -111,7 +111,7 @@ func (r *Runner) Alerts() ([]store.Alert, error) { return r.outbox.all() }
 // AlertsAfter returns the alerts whose ids are above id, in about so many bytes.
 func (r *Runner) AlertsAfter(id uint64, room int64) (admin.HistoryPage, error) {
 	alerts, err := r.Alerts()
-	if len(alerts) > 0 && id > alerts[len(alerts)-1].ID { // a restore has taken the ids back, and a follower would miss the next ones
+	if len(alerts) > 0 && id > alerts[len(alerts)-1].ID { // JetStream has lost the latest, and a follower would miss the next ones
 		id = 0
 	}
 	var page admin.HistoryPage
