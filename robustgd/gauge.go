@@ -18,13 +18,14 @@ const (
 
 // gauge is room for measuring how far a round's applied gradient lies from what the fleet sent.
 type gauge struct {
-	block, zeros                []float64
+	block                       []float64
+	rows                        [][]float32
 	weights, distances, scratch []float64 // by gradient
 }
 
 func newGauge(size, clients int) gauge {
-	block, byClient := min(size, blockSize), func() []float64 { return make([]float64, clients) }
-	return gauge{block: make([]float64, block), zeros: make([]float64, block), weights: byClient(), distances: byClient(), scratch: byClient()}
+	byClient := func() []float64 { return make([]float64, clients) }
+	return gauge{block: make([]float64, min(size, blockSize)), rows: make([][]float32, clients), weights: byClient(), distances: byClient(), scratch: byClient()}
 }
 
 // reading holds Euclidean lengths. Its means are weighted.
@@ -116,16 +117,17 @@ func (g gauge) honestWeight(weights []float64, liars int) float64 {
 // and sets distances, unless that is nil, to each one's own from that sum.
 func (g gauge) pass(distances, coefficients []float64, gradients []Gradient, applied []float64) float64 {
 	clear(distances)
+	rows := g.rows[:len(gradients)]
+	for i, gradient := range gradients {
+		rows[i] = gradient.Values
+	}
 	var square float64
 	for from := 0; from < len(applied); from += blockSize {
 		to := min(from+blockSize, len(applied))
 		sum := g.block[:to-from]
-		clear(sum)
-		for i, gradient := range gradients {
-			simd.Pull(sum, gradient.Values[from:to], g.zeros, coefficients[i])
-		}
+		simd.WeightedSum(sum, rows, from, coefficients)
 		for i := range distances {
-			distances[i] += simd.SquaredDistanceTo(gradients[i].Values[from:to], sum)
+			distances[i] += simd.SquaredDistanceTo(rows[i][from:to], sum)
 		}
 		floats.Sub(sum, applied[from:to])
 		square += floats.Dot(sum, sum)

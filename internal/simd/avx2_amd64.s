@@ -28,6 +28,8 @@
 #define SQUARED_DISTANCE ·squaredDistanceAVX2
 #define SQUARED_DISTANCE_TO ·squaredDistanceToAVX2
 #define PULL ·pullAVX2
+#define ADD_WEIGHTED ·addWeightedAVX2
+#define PACK ·packAVX2
 #define CROSS_DISTANCES ·crossDistancesAVX2
 #define GATHER ·gatherAVX2
 #define EXCHANGE ·exchangeAVX2

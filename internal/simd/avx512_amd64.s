@@ -28,6 +28,8 @@
 #define SQUARED_DISTANCE ·squaredDistanceAVX512
 #define SQUARED_DISTANCE_TO ·squaredDistanceToAVX512
 #define PULL ·pullAVX512
+#define ADD_WEIGHTED ·addWeightedAVX512
+#define PACK ·packAVX512
 #define CROSS_DISTANCES ·crossDistancesAVX512
 #define GATHER ·gatherAVX512
 #define EXCHANGE ·exchangeAVX512

@@ -113,6 +113,56 @@ TEXT PULL(SB), NOSPLIT, $0-80
 	VZEROUPPER
 	RET
 
+// The sums stay in registers while it goes down the vectors, each of which is fetched some way ahead.
+#define LOAD_SUM(i, v) VMOVUPD F64(i, DI), v
+#define STORE_SUM(i, v) VMOVUPD v, F64(i, DI)
+#define WEIGHTED_STEP(i, v) VCVTPS2PD F32(i, SI), V0; VFMADD231PD V0, V1, v
+TEXT ADD_WEIGHTED(SB), NOSPLIT, $0-80
+	MOVQ sum_base+0(FP), DI
+	MOVQ sum_len+8(FP), CX
+	MOVQ vectors_len+32(FP), R10
+	MOVQ offset+48(FP), R11
+	MOVQ weights_base+56(FP), DX
+	XORQ AX, AX
+	JMP  test
+
+values:
+	FOUR(LOAD_SUM)
+	MOVQ vectors_base+24(FP), R8
+	XORQ BX, BX
+
+vector:
+	MOVQ         (R8), SI
+	LEAQ         (SI)(R11*4), SI
+	VBROADCASTSD (DX)(BX*8), V1
+	PREFETCHT0   1024(SI)(AX*4)
+	PREFETCHT0   1088(SI)(AX*4)
+	FOUR(WEIGHTED_STEP)
+	ADDQ         $24, R8
+	INCQ         BX
+	CMPQ         BX, R10
+	JLT          vector
+	FOUR(STORE_SUM)
+	ADDQ         $(W/2), AX
+
+test:
+	CMPQ AX, CX
+	JLT  values
+	VZEROUPPER
+	RET
+
+// It fetches the vector's next strip meanwhile.
+#define COPY(i) PREFETCHT1 (STRIP+i*W/2)(SI)(AX*4); VMOVUPS F32(i, SI), H0; VMOVUPS H0, F32(i, DI)
+#define PACK_STEP(i, v) COPY(i); VCVTPS2PD H0, V0; VFMADD231PD V0, V0, v
+TEXT PACK(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), DI
+	MOVQ   src_base+8(FP), SI
+	MOVQ   src_len+16(FP), CX
+	SUM(PACK_STEP)
+	VMOVSD X4, square+32(FP)
+	VZEROUPPER
+	RET
+
 // Eight sums share six loads: V0..V3 belong to the first of two other strips, V4..V7 to the second.
 #define CROSS_STEP(i, first, second) \
 	VMOVUPS     (i*STRIP)(SI)(AX*4), V10 \

@@ -11,6 +11,8 @@ type kernels struct {
 	squaredDistance   func(a, b []float32) float64
 	squaredDistanceTo func(a []float32, point []float64) float64
 	pull              func(sum []float64, a []float32, point []float64, weight float64)
+	addWeighted       func(sum []float64, vectors [][]float32, offset int, weights []float64)
+	pack              func(dst *Strip, src []float32) (square float64)
 	crossDistances    func(dst [][4]float32, four *[4]Strip, others []Strip, width int, ahead Ahead)
 	gather            func(tile []Row, vectors [][]float32, offset int) (finite bool)
 	exchange          func(tile []Row, pairs [][2]uint32)
@@ -28,7 +30,7 @@ type Ahead struct {
 
 var plain = kernels{
 	"Go", widenGo, narrowGo, scaleGo, dotGo, squaredDistanceGo, squaredDistanceToGo, pullGo,
-	crossDistancesGo, gatherGo, exchangeGo, meanGo, mixGo, func(Ahead) {},
+	addWeightedGo, packGo, crossDistancesGo, gatherGo, exchangeGo, meanGo, mixGo, func(Ahead) {},
 }
 
 // best is the fastest set that this CPU runs.
@@ -79,6 +81,21 @@ func pullGo(sum []float64, a []float32, point []float64, weight float64) {
 	for i, x := range a {
 		sum[i] += weight * (float64(x) - point[i])
 	}
+}
+
+// addWeightedGo adds each vector's coordinates from offset on, times its weight, to sum. There is at least one vector.
+func addWeightedGo(sum []float64, vectors [][]float32, offset int, weights []float64) {
+	for i, vector := range vectors {
+		for j, x := range vector[offset:][:len(sum)] {
+			sum[j] += weights[i] * float64(x)
+		}
+	}
+}
+
+// packGo copies src, and returns its squared length.
+func packGo(dst *Strip, src []float32) (square float64) {
+	copy(dst[:], src)
+	return dotGo(src, src)
 }
 
 // crossDistancesGo sets dst[j][i] to the squared distance from others[j] to four[i], over their first

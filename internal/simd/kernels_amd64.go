@@ -15,12 +15,12 @@ func supported() []kernels {
 
 var avx2 = kernels{
 	"AVX2", widenAVX2, narrowAVX2, scaleAVX2, dotAVX2, squaredDistanceAVX2, squaredDistanceToAVX2, pullAVX2,
-	crossDistancesAVX2, gatherAVX2, exchangeAVX2, meanAVX2, mixAVX2, prefetchAVX2,
+	addWeightedAVX2, packAVX2, crossDistancesAVX2, gatherAVX2, exchangeAVX2, meanAVX2, mixAVX2, prefetchAVX2,
 }
 
 var avx512 = kernels{
 	"AVX-512", widenAVX512, narrowAVX512, scaleAVX512, dotAVX512, squaredDistanceAVX512, squaredDistanceToAVX512, pullAVX512,
-	crossDistancesAVX512, gatherAVX512, exchangeAVX512, meanAVX512, mixAVX512, prefetchAVX512,
+	addWeightedAVX512, packAVX512, crossDistancesAVX512, gatherAVX512, exchangeAVX512, meanAVX512, mixAVX512, prefetchAVX512,
 }
 
 func widenAVX2(dst []float64, src []float32)
@@ -30,6 +30,8 @@ func dotAVX2(a, b []float32) float64
 func squaredDistanceAVX2(a, b []float32) float64
 func squaredDistanceToAVX2(a []float32, point []float64) float64
 func pullAVX2(sum []float64, a []float32, point []float64, weight float64)
+func addWeightedAVX2(sum []float64, vectors [][]float32, offset int, weights []float64)
+func packAVX2(dst *Strip, src []float32) (square float64)
 func crossDistancesAVX2(dst [][4]float32, four *[4]Strip, others []Strip, width int, ahead Ahead)
 func gatherAVX2(tile []Row, vectors [][]float32, offset int) (finite bool)
 func exchangeAVX2(tile []Row, pairs [][2]uint32)
@@ -44,6 +46,8 @@ func dotAVX512(a, b []float32) float64
 func squaredDistanceAVX512(a, b []float32) float64
 func squaredDistanceToAVX512(a []float32, point []float64) float64
 func pullAVX512(sum []float64, a []float32, point []float64, weight float64)
+func addWeightedAVX512(sum []float64, vectors [][]float32, offset int, weights []float64)
+func packAVX512(dst *Strip, src []float32) (square float64)
 func crossDistancesAVX512(dst [][4]float32, four *[4]Strip, others []Strip, width int, ahead Ahead)
 func gatherAVX512(tile []Row, vectors [][]float32, offset int) (finite bool)
 func exchangeAVX512(tile []Row, pairs [][2]uint32)

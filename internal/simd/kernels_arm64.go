@@ -5,7 +5,7 @@ func supported() []kernels { return []kernels{neon, plain} }
 
 var neon = kernels{
 	"NEON", widenNEON, narrowNEON, scaleNEON, dotNEON, squaredDistanceNEON, squaredDistanceToNEON, pullNEON,
-	crossDistancesNEON, gatherNEON, exchangeNEON, meanNEON, mixNEON, prefetchNEON,
+	addWeightedNEON, packNEON, crossDistancesNEON, gatherNEON, exchangeNEON, meanNEON, mixNEON, prefetchNEON,
 }
 
 func widenNEON(dst []float64, src []float32)
@@ -15,6 +15,8 @@ func dotNEON(a, b []float32) float64
 func squaredDistanceNEON(a, b []float32) float64
 func squaredDistanceToNEON(a []float32, point []float64) float64
 func pullNEON(sum []float64, a []float32, point []float64, weight float64)
+func addWeightedNEON(sum []float64, vectors [][]float32, offset int, weights []float64)
+func packNEON(dst *Strip, src []float32) (square float64)
 func crossDistancesNEON(dst [][4]float32, four *[4]Strip, others []Strip, width int, ahead Ahead)
 func gatherNEON(tile []Row, vectors [][]float32, offset int) (finite bool)
 func exchangeNEON(tile []Row, pairs [][2]uint32)

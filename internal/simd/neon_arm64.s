@@ -132,6 +132,46 @@ TEXT ·pullNEON(SB), NOSPLIT, $0-80
 	REPEAT
 	RET
 
+// The sums stay in registers while it goes down the vectors. R4 is the offset in bytes.
+TEXT ·addWeightedNEON(SB), NOSPLIT, $0-80
+	MOVD sum_base+0(FP), R0
+	MOVD sum_len+8(FP), R3
+	MOVD offset+48(FP), R4
+	LSL  $2, R4
+	BEGIN
+	VLD1 (R0), RUN8
+	MOVD vectors_base+24(FP), R2
+	MOVD vectors_len+32(FP), R5
+	MOVD weights_base+56(FP), R6
+
+vector:
+	MOVD.P  24(R2), R1
+	ADD     R4, R1
+	PRFM    512(R1), PLDL1KEEP
+	VLD1R.P 8(R6), [V16.D2]
+	LOAD(0, 32(R1))
+	FOUR_BY(MUL_ADD_D, 8, 0, 16)
+	SUB     $1, R5
+	CBNZ    R5, vector
+	VST1.P  RUN8, 64(R0)
+	ADD     $32, R4
+	REPEAT
+	RET
+
+TEXT ·packNEON(SB), NOSPLIT, $0-40
+	MOVD   dst+0(FP), R0
+	MOVD   src_base+8(FP), R1
+	MOVD   src_len+16(FP), R3
+	ZERO(8)
+	BEGIN
+	LOAD(0, 32(R1))
+	VST1.P [V30.S4, V31.S4], 32(R0)
+	FOUR(MUL_ADD_D, 8, 0, 0)
+	REPEAT
+	TOTAL
+	FMOVD  F8, square+32(FP)
+	RET
+
 // Eight sums share six loads: V8..V11 belong to the first of two other strips, V12..V15 to the second.
 #define STRIP (4*const_StripWidth)
 #define CROSS_STEP(sums, other) FOUR_BY(SUB_S, 4, 0, other); FOUR(MUL_ADD_S, sums, 4, 4)

@@ -78,6 +78,26 @@ func TestVectorsMatchPlainGo(t *testing.T) {
 	})
 }
 
+func TestWeightedSum(t *testing.T) {
+	eachSet(t, func(t *testing.T, rng *rand.Rand) {
+		const offset = 7
+		for _, count := range []int{0, 1, 12, 13, 30} {
+			for _, n := range []int{0, 1, 32, 95, 1000} {
+				vectors, weights, want := make([][]float32, count), make([]float64, count), make([]float64, n+1)
+				for i := range vectors {
+					vectors[i], weights[i] = random(rng, offset+n, count%len(ranges)), math.Ldexp(1, i-9) // so that no product is rounded
+					for j, x := range vectors[i][offset:] {
+						want[j] += weights[i] * float64(x)
+					}
+				}
+				got := append(slices.Repeat([]float64{1}, n), 0)
+				WeightedSum(got[:n], vectors, offset, weights)
+				same(t, "WeightedSum", got, want)
+			}
+		}
+	})
+}
+
 func TestNormAtTheEndsOfTheRange(t *testing.T) {
 	eachSet(t, func(t *testing.T, _ *rand.Rand) {
 		for _, x := range []float32{math.MaxFloat32, math.SmallestNonzeroFloat32} {
@@ -235,7 +255,11 @@ func TestCrossDistances(t *testing.T) {
 				for i := range dst {
 					dst[i] = make([]float64, 2+i)
 				}
-				width := Pack(strips, vectors, 0)
+				squares := make([]float64, len(strips))
+				width := Pack(strips, squares, vectors, 0)
+				for i, vector := range vectors {
+					near(t, "squared length", squares[i], dotGo(vector, vector), 1e-13*squares[i])
+				}
 				if !new(CrossDistances).Add(&dst, (*[4]Strip)(strips), strips[4:], width, Ahead{vectors[:2], n}) {
 					t.Fatal("finite strips were refused")
 				}

@@ -17,12 +17,17 @@ const (
 type Strip = [StripWidth]float32
 
 // Pack copies up to StripWidth coordinates of each vector, from offset on, into strips. It returns
-// their width, which it pads with zeros to a multiple of Lanes.
-func Pack(strips []Strip, vectors [][]float32, offset int) (width int) {
+// their width, which it pads with zeros to a multiple of Lanes. It adds each one's squared length to squares, unless that is nil.
+func Pack(strips []Strip, squares []float64, vectors [][]float32, offset int) (width int) {
 	for i, vector := range vectors {
-		copied := copy(strips[i][:], vector[offset:])
-		width = whole(copied + Lanes - 1)
-		clear(strips[i][copied:width])
+		strip, values := &strips[i], vector[offset:min(offset+StripWidth, len(vector))]
+		if width = whole(len(values) + Lanes - 1); width > len(values) {
+			clear(strip[copy(strip[:], values):width])
+			values = strip[:width]
+		}
+		if square := best.pack(strip, values); squares != nil {
+			squares[i] += square
+		}
 	}
 	return width
 }

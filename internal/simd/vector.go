@@ -71,6 +71,19 @@ func Pull(sum []float64, a []float32, point []float64, weight float64) {
 	best.pull(sum, a[:n], point, weight)
 }
 
+// WeightedSum sets dst to the sum of the vectors' coordinates from offset on, each vector times its weight.
+// It goes over dst once for every few vectors, so dst should fit the cache.
+func WeightedSum(dst []float64, vectors [][]float32, offset int, weights []float64) {
+	const streams = 12 // that a CPU can fetch side by side
+	clear(dst)
+	n := whole(len(dst))
+	for first := 0; first < len(vectors); first += streams {
+		end := min(first+streams, len(vectors))
+		addWeightedGo(dst[n:], vectors[first:end], offset+n, weights[first:end]) // which checks the lengths
+		best.addWeighted(dst[:n], vectors[first:end], offset, weights[first:end])
+	}
+}
+
 // Add adds b to a, in float32.
 func Add(a, b []float32) { f32.Add(a, a, b[:len(a)]) }
 

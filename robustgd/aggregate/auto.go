@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/tphakala/simd/f64"
+
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -90,7 +92,7 @@ func (a *Auto) Choose(standings []Standing) (coefficients []float64) {
 		return a.coefficients
 	}
 	longest := clippedRows(n, a.liarsAmong(n))
-	level := selectNth(included, n-1-longest)
+	level := rank.Select(included, n-1-longest)
 	a.weigh(standings, a.liarsAmong(n))
 	dropped := a.clip(standings, level, min(mostSlack, 1+slackGrowth*math.Log1p(float64(longest))))
 	a.confine(a.radius(standings, dropped))

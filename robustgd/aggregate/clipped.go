@@ -3,6 +3,8 @@ package aggregate
 import (
 	"math"
 	"slices"
+
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -76,7 +78,7 @@ func (c *clippedMean) limit() float64 {
 		return math.Inf(1)
 	}
 	norms := c.sorted[:copy(c.sorted, c.history)]
-	upper := selectNth(norms, n/2)
+	upper := rank.Select(norms, n/2)
 	lower := slices.Max(norms[:(n+1)/2])
 	return clipFactor * (lower + upper) / 2
 }

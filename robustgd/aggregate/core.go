@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/tphakala/simd/f64"
+
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 // wholeWeight is the heaviest row's weight. Weights are whole numbers, so that their sums are exact: the least
@@ -44,7 +46,7 @@ func (c *core) find(standings []Standing, liars int) {
 	n := len(standings)
 	c.weights, c.trimmable, c.costs, c.shares = c.weights[:n], c.trimmable[:n], c.costs[:n], c.shares[:n]
 	c.setBudget(standings, liars)
-	_ = c.pairs.team.run(c, n, rankingCost(n)) // it reads no row
+	_ = c.pairs.team.run(c, n, rankingCost(n)*int64(c.shortlist())/int64(n)) // it reads no row
 	part, _ := c.around(slices.Index(c.costs, slices.Min(c.costs)), 0)
 	f64.Scale(c.shares, part, 1/f64.Sum(part))
 	c.spread = c.pairs.spread(c.shares)
@@ -67,14 +69,36 @@ func (c *core) setBudget(standings []Standing, liars int) {
 		excluded += c.trimmable[i] * float64(count(standings[i].Excluded))
 	}
 	ranked := c.costs[:copy(c.costs, c.trimmable)]
-	selectNth(ranked, n-1-liars)
+	rank.Select(ranked, n-1-liars)
 	c.budget = min(min(f64.Sum(ranked[n-liars:]), limit)+excluded, math.Floor(c.total/2))
 	c.leftOut, c.heaviest = c.budget/c.total, slices.Max(c.trimmable)/c.total
 }
 
-// do tries row i as the anchor.
+// shortlist makes the cost infinite for each row that cannot be the anchor, and returns how many are left. It tries
+// the most central row, whose edge gives a lower bound on every cost that is close for rows like it.
+func (c *core) shortlist() (left int) {
+	const rounding = 1e-9
+	c.pairs.cappedSums(c.costs, c.weights, math.MaxFloat64)
+	central := slices.Index(c.costs, slices.Min(c.costs))
+	edge, _ := c.edge(c.pairs.from(central, 0), 0)
+	// Weight that is taken from the capped distances lowers their sum by at most the cap.
+	limit := (f64.DotProduct(c.around(central, 0)) + c.budget*edge) * (1 + rounding)
+	c.pairs.cappedSums(c.costs, c.weights, edge)
+	for i, sum := range c.costs {
+		if sum > limit {
+			c.costs[i] = math.Inf(1)
+		} else {
+			left++
+		}
+	}
+	return left
+}
+
+// do tries row i as the anchor, if it is on the shortlist.
 func (c *core) do(i, worker int) bool {
-	c.costs[i] = f64.DotProduct(c.around(i, worker))
+	if !math.IsInf(c.costs[i], 1) {
+		c.costs[i] = f64.DotProduct(c.around(i, worker))
+	}
 	return true
 }
 
@@ -98,8 +122,8 @@ func (c *core) edge(distances []float64, worker int) (edge, taken float64) {
 	n := len(distances)
 	ranked := c.pairs.scratch[worker][:copy(c.pairs.scratch[worker], distances)]
 	low, high := 0, n-1
-	for rank := high - int(c.leftOut*float64(n)+1e-6); ; rank = (low + high) / 2 {
-		edge = selectNth(ranked[low:high+1], rank-low)
+	for guess := high - int(c.leftOut*float64(n)+1e-6); ; guess = (low + high) / 2 {
+		edge = rank.Select(ranked[low:high+1], guess-low)
 		var beyond, at float64
 		for j, distance := range distances {
 			beyond += c.trimmable[j] * float64(count(distance > edge))
@@ -107,9 +131,9 @@ func (c *core) edge(distances []float64, worker int) (edge, taken float64) {
 		}
 		switch {
 		case beyond > c.budget:
-			low = rank + 1
-		case beyond+at <= c.budget && rank > low:
-			high = rank - 1
+			low = guess + 1
+		case beyond+at <= c.budget && guess > low:
+			high = guess - 1
 		default:
 			return edge, min(1, (c.budget-beyond)/max(at, 1))
 		}

@@ -85,18 +85,18 @@ func (p *pairs) do(task, worker int) (finite bool) {
 	end := min(first+bandRows, n)
 	outside, band := p.strips[worker][:4], p.strips[worker][4:]
 	from, to := p.slabs.bounds(slab)
+	var squares []float64
+	if p.squares != nil {
+		squares = p.squares[slab][first:]
+	}
 	for offset := from; offset < to; offset += simd.StripWidth {
-		width := simd.Pack(band, p.rows[first:end], offset)
-		for i := first; i < end && p.squares != nil; i++ {
-			strip := band[i-first][:width]
-			p.squares[slab][i] += simd.Dot(strip, strip)
-		}
+		width := simd.Pack(band, squares, p.rows[first:end], offset)
 		for i := first; i < n; i += 4 {
 			rows, four := p.rows[i:min(i+4, n)], outside
 			if i < end {
 				four = band[i-first:]
 			} else {
-				simd.Pack(four, rows, offset)
+				simd.Pack(four, nil, rows, offset)
 			}
 			var sums [4][]float64
 			for k := range rows {
@@ -128,6 +128,16 @@ func (p *pairs) from(i, worker int) []float64 {
 		line[j] = totals[pairsAmong(j)+i]
 	}
 	return line
+}
+
+// cappedSums sets dst to each row's weighted sum of its squared distances to all rows, none taken as more than limit.
+func (p *pairs) cappedSums(dst, weights []float64, limit float64) {
+	for i, w := range weights {
+		capped := p.lines[0][:i]
+		f64.Clamp(capped, p.earlier(i), 0, limit)
+		dst[i] = f64.DotProduct(capped, weights[:i])
+		f64.AddScaled(dst[:i], w, capped)
+	}
 }
 
 // nearest returns from(i), and the cutoff for the k rows nearest to row i, itself among them.

@@ -204,17 +204,3 @@ func TestThreadsNeverChangeAResult(t *testing.T) {
 		}
 	}
 }
-
-func TestSelectNth(t *testing.T) {
-	rng := rand.New(rand.NewPCG(11, 12))
-	for range 2000 {
-		v, distinct := make([]float64, 1+rng.IntN(200)), 1+rng.IntN(300)
-		for i := range v {
-			v[i] = float64(rng.IntN(distinct))
-		}
-		n, sorted := rng.IntN(len(v)), slices.Sorted(slices.Values(v))
-		if got := selectNth(v, n); got != sorted[n] || slices.Max(v[:n+1]) != got {
-			t.Fatalf("rank %d of %v = %g", n, sorted, got)
-		}
-	}
-}

@@ -4,6 +4,8 @@ import (
 	"github.com/tphakala/simd/f64"
 
 	"github.com/robustgd/robustgd/internal/simd"
+
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 // Shares sets dst to each row's part in the last result. They add up to 1, unless the result is nothing of any row's.
@@ -72,8 +74,8 @@ func (t *trimmedMean) shares(dst []float64, round uint64) []float64 {
 func (t *trimmedMean) countKept(kept, values []float64) {
 	n, trim := len(values), t.trimOf(len(values))
 	ranked := t.ranked[:copy(t.ranked, values)]
-	high := selectNth(ranked, n-1-trim)
-	low := selectNth(ranked[:n-trim], trim)
+	high := rank.Select(ranked, n-1-trim)
+	low := rank.Select(ranked[:n-trim], trim)
 	var below, atLow, atHigh, above int
 	for _, x := range values {
 		below, atLow, atHigh, above = below+count(x < low), atLow+count(x == low), atHigh+count(x == high), above+count(x > high)

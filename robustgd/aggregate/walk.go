@@ -32,8 +32,8 @@ type walker struct {
 type action int
 
 const (
-	reset   action = 1 << iota // put the point at the origin
-	move                       // then add Σ weights[i]·(rows[i] − point) to it
+	blend   action = 1 << iota // put the point at Σ weights[i]·rows[i]
+	move                       // or add Σ weights[i]·(rows[i] − point) to it
 	measure                    // then set the distances
 )
 
@@ -60,7 +60,7 @@ func (w *walker) start(point []float64, rows [][]float32) error {
 func (w *walker) blend(point []float64, rows [][]float32, weights []float64) error {
 	w.place(point, rows)
 	copy(w.weights, weights)
-	return w.step(reset | move)
+	return w.step(blend)
 }
 
 func (w *walker) place(point []float64, rows [][]float32) {
@@ -86,8 +86,9 @@ func (w *walker) do(slab, worker int) (finite bool) {
 	from, to := w.slabs.bounds(slab)
 	for ; from < to; from += walkBlock {
 		point := w.point[from:min(from+walkBlock, to)]
-		if w.action&reset != 0 {
-			clear(point)
+		if w.action&blend != 0 {
+			simd.WeightedSum(point, w.rows, from, w.weights)
+			squares[len(w.rows)] += f64.SumOfSquares(point)
 		}
 		if w.action&move != 0 {
 			step := w.steps[worker][:len(point)]

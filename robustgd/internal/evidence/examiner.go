@@ -2,9 +2,9 @@ package evidence
 
 import (
 	"math"
-	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/internal/history"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -188,17 +188,16 @@ func (e *Examiner) testLength() {
 	}
 }
 
-// sorted returns a figure of each row, in ascending order.
-func (e *Examiner) sorted(of func(*row) float64) []float64 {
+// ranked returns the n-th lowest, from 0, of a figure of the rows.
+func (e *Examiner) ranked(n int, of func(*row) float64) float64 {
 	e.values = e.values[:0]
 	for _, r := range e.rows {
 		e.values = append(e.values, of(r))
 	}
-	slices.Sort(e.values)
-	return e.values
+	return rank.Select(e.values, n)
 }
 
-func (e *Examiner) median(of func(*row) float64) float64 { return e.sorted(of)[(len(e.rows)-1)/2] }
+func (e *Examiner) median(of func(*row) float64) float64 { return e.ranked((len(e.rows)-1)/2, of) }
 
 // liars is how many of the rows may lie.
 func (e *Examiner) liars() int { return min(e.settings.Tolerate, (len(e.rows)-1)/2) }
@@ -207,10 +206,10 @@ func (e *Examiner) liars() int { return min(e.settings.Tolerate, (len(e.rows)-1)
 func (e *Examiner) honest() int { return len(e.rows) - e.liars() }
 
 // honestMax is the largest figure that some honest client is sure to reach.
-func (e *Examiner) honestMax(of func(*row) float64) float64 { return e.sorted(of)[e.honest()-1] }
+func (e *Examiner) honestMax(of func(*row) float64) float64 { return e.ranked(e.honest()-1, of) }
 
 // honestMin is the smallest such figure.
-func (e *Examiner) honestMin(of func(*row) float64) float64 { return e.sorted(of)[e.liars()] }
+func (e *Examiner) honestMin(of func(*row) float64) float64 { return e.ranked(e.liars(), of) }
 
 // isCommon reports whether more than limit clients have lately shown some behaviour at once, so that some of them are
 // honest, and the test for it is to be skipped. Coarse sensors and flat losses make honest clients repeat themselves and each other.
@@ -222,12 +221,9 @@ func (e *Examiner) isCommon(clients, limit int, until *uint64) bool {
 	return e.state.Rounds < *until
 }
 
-// Median sorts values, which must not be empty, and returns the middle one. Of two it takes the lower,
+// Median reorders values, which must not be empty, and returns the middle one. Of two it takes the lower,
 // which a liar cannot raise.
-func Median(values []float64) float64 {
-	slices.Sort(values)
-	return values[(len(values)-1)/2]
-}
+func Median(values []float64) float64 { return rank.Select(values, (len(values)-1)/2) }
 
 // blend adds the count-th value to a running mean that forgets over span values.
 func blend(mean *float64, value float64, count uint64, span float64) {

@@ -151,11 +151,13 @@ func (p *panel) sortNeighbours(i int) {
 	}
 	apart[i] = math.Inf(-1)
 	for k := range p.groupSize { // only the first few matter
-		for j := k + 1; j < p.n; j++ {
-			if apart[order[j]] < apart[order[k]] {
-				order[j], order[k] = order[k], order[j]
+		nearest, least := order[k], apart[k]
+		for j := k + 1; j < len(order); j++ {
+			if apart[j] < least {
+				order[j], apart[j], nearest, least = nearest, least, order[j], apart[j]
 			}
 		}
+		order[k] = nearest
 	}
 }
 
