@@ -56,10 +56,11 @@ func (r *Round) send(ctx context.Context, values []float32, loss float32) error 
 	if i := simd.FirstNonFinite(values); i >= 0 {
 		return r.refuseNonFinite(ctx, "value %d of the gradient is %v", i, values[i])
 	}
-	room := c.answer.whole.Values
+	kept := c.answer.whole.Values
 	c.answer = gradient{ready: true, whole: transport.Frame{Round: c.at.round, Total: len(values), Loss: loss, Examples: uint32(r.Examples), Values: values}}
 	err := c.deliver(ctx)
-	c.answer.whole.Values = append(room[:0], values...) // only now, so that the round does not wait for the copy
+	kept = append(kept[:0], values...) // only now, so that the round does not wait for the copy
+	c.answer.whole.Values = kept
 	return err
 }
 
