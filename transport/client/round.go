@@ -56,12 +56,10 @@ func (r *Round) send(ctx context.Context, values []float32, loss float32) error 
 	if i := simd.FirstNonFinite(values); i >= 0 {
 		return r.refuseNonFinite(ctx, "value %d of the gradient is %v", i, values[i])
 	}
-	kept := c.answer.whole.Values
-	c.answer = gradient{ready: true, whole: transport.Frame{Round: c.at.round, Total: len(values), Loss: loss, Examples: uint32(r.Examples), Values: values}}
-	err := c.deliver(ctx)
-	kept = append(kept[:0], values...) // only now, so that the round does not wait for the copy
-	c.answer.whole.Values = kept
-	return err
+	c.answer = gradient{ready: true, whole: transport.Frame{
+		Round: c.at.round, Total: len(values), Loss: loss, Examples: uint32(r.Examples), Values: append(c.answer.whole.Values[:0], values...),
+	}}
+	return c.deliver(ctx)
 }
 
 // refuseNonFinite returns the error for an answer that is not finite. It sends one NaN in the answer's place, since
