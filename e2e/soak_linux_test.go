@@ -40,7 +40,10 @@ func holdingsOf(t *testing.T, d *daemontest.Daemon, process *daemontest.Process)
 		return nil
 	}))
 	used := measure(t, process)
-	h.goroutines, h.descriptors, h.residentMB = int(families["go_goroutines"].GetMetric()[0].GetGauge().GetValue()), used.descriptors, float64(used.rss)/1e6
+	h.goroutines, h.descriptors, h.residentMB = int(families["go_goroutines"].GetMetric()[0].GetUntyped().GetValue()), used.descriptors, float64(used.rss)/1e6
+	if h.goroutines == 0 {
+		t.Fatal("the metrics have no count of goroutines")
+	}
 	return h
 }
 
