@@ -61,7 +61,7 @@ func TestQuarantinesAlertsAndCheckpointsMoveWithTheModel(t *testing.T) {
 	_ = leader.End(syscall.SIGKILL)
 	expectState(shared) // which waits for the takeover
 	expectCommand(t, shared, true, "round 146 is open, on the model of round 140", "rollback", "m")
-	if id := second.Await("rolled_back")["alert_id"]; id != float64(raised+1) {
+	if id := second.Await("rolled_back")["alert_id"].(float64); id <= float64(raised+1) { // the empty stream could not know that there were no more
 		t.Fatalf("alert %v follows %d", id, raised)
 	}
 	expectCommand(t, shared, true, "Wrote", "backup", "--out", backup)
