@@ -94,8 +94,12 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 	}
 	alerts, err := conn.Alerts([]string{"m"}).Next(t.Context())
 	must(t, err)
-	for _, a := range alerts { // a restore moves the first id
-		o.alerts = append(o.alerts, fmt.Sprint(a.ID-alerts[0].ID, " ", a.Round, " ", a.Event, " ", a.Client))
+	var skipped uint64
+	if len(alerts) > 0 && alerts[0].ID > 1e12 { // by a restore into an empty folder
+		skipped = alerts[0].ID - 1
+	}
+	for _, a := range alerts {
+		o.alerts = append(o.alerts, fmt.Sprint(a.ID-skipped, " ", a.Round, " ", a.Event, " ", a.Client))
 	}
 	return o
 }
