@@ -48,8 +48,7 @@ func TestALoneSiteIsLearntAndNamedOnce(t *testing.T) {
 	}
 }
 
-// The liar pulls the model towards a useless line. A pull that is satisfied there shows only in the others' loss.
-// One that is nearly all junk never is, and may hardly raise that loss.
+// The liar pulls the model towards a useless line.
 func TestALiarsProbationEnds(t *testing.T) {
 	for _, c := range []struct{ junk, length float32 }{{2, 2}, {5, 2}} {
 		s := newLoneSchool(t, "auto", 6, 10)
@@ -119,5 +118,24 @@ func TestWithoutTheOthersLossesALoneSiteIsNamedWithARemedyThatWorks(t *testing.T
 	s.restart()
 	if with := s.learn(100, quiet); with < without+8 {
 		t.Errorf("the weights take it from %.1f to %.1f %%", without, with)
+	}
+}
+
+func TestProbationRestsWhenTheOthersLossRises(t *testing.T) {
+	s := newLoneSchool(t, "auto", 6, 8)
+	suffering := func(gradients []robustgd.Gradient) {
+		for i := range gradients {
+			gradients[i].Loss += 0.4
+		}
+	}
+	for _, phase := range []struct {
+		rounds  int
+		forge   func([]robustgd.Gradient)
+		counted bool
+	}{{150, nil, true}, {20, suffering, false}, {120, nil, false}, {80, nil, true}} {
+		s.learn(phase.rounds, phase.forge)
+		if state, _ := s.State(); (state.History.Records[0].Benefit > 0) != phase.counted {
+			t.Fatalf("round %d: got %+v", s.Round(), state.History.Records[0].Probation)
+		}
 	}
 }
