@@ -136,3 +136,11 @@ func TestAutoOutweighsWrongLabels(t *testing.T) {
 		t.Errorf("a fifth of the clients have wrong labels, and hold %.2f of the step", held)
 	}
 }
+
+// The liars add to real gradients a pull that undoes what was learnt, and hide it behind a fixed useless direction.
+func TestAutoWithstandsAPullTowardsAUselessLine(t *testing.T) {
+	s := newSchool(t, false, "auto")
+	if got := s.learn(300, s.pin(4, 0.9, 0.6)); got < 94 {
+		t.Errorf("auto reaches %.1f %%", got)
+	}
+}

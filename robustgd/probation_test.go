@@ -48,20 +48,28 @@ func TestALoneSiteIsLearntAndNamedOnce(t *testing.T) {
 	}
 }
 
-// The liar pulls the model towards a useless line.
+// pin has the first clients add a pull of the given length, along the parameters and junk times a fixed random direction.
+func (s *school) pin(liars int, junk, length float32) func([]robustgd.Gradient) {
+	random, useless, pull := rand.New(rand.NewPCG(9, 9)), make([]float32, s.train.Size()), make([]float32, s.train.Size())
+	for j := range useless {
+		useless[j] = float32(random.NormFloat64() / math.Sqrt(float64(len(useless))))
+	}
+	return func(gradients []robustgd.Gradient) {
+		simd.Scale(pull, s.Params(), 1/max(simd.Norm(s.Params()), 1e-9))
+		f32.AddScaled(pull, junk, useless)
+		for _, g := range gradients[:liars] {
+			f32.AddScaled(g.Values, length/float32(simd.Norm(pull)), pull)
+		}
+	}
+}
+
 func TestALiarsProbationEnds(t *testing.T) {
 	for _, c := range []struct{ junk, length float32 }{{2, 2}, {5, 2}} {
 		s := newLoneSchool(t, "auto", 6, 10)
 		s.shares[0] = s.shares[1]
-		random, junk, pull := rand.New(rand.NewPCG(9, 9)), make([]float32, s.train.Size()), make([]float32, s.train.Size())
-		for j := range junk {
-			junk[j] = float32(random.NormFloat64() / math.Sqrt(float64(len(junk))))
-		}
-		var most float64
+		pin, most := s.pin(1, c.junk, c.length), 0.0
 		got := s.learn(300, func(gradients []robustgd.Gradient) {
-			simd.Scale(pull, s.Params(), 1/max(simd.Norm(s.Params()), 1e-9))
-			f32.AddScaled(pull, c.junk, junk)
-			f32.AddScaled(gradients[0].Values, c.length/float32(simd.Norm(pull)), pull)
+			pin(gradients)
 			most = max(most, s.Shares()["c0"].Share)
 		})
 		if share := s.Shares()["c0"].Share; got < 90 || most < 0.1 || share > 0.01 {

@@ -68,9 +68,10 @@ type Sample struct {
 	Suspect  bool // the evidence has convicted the client, so the default rule gives it no weight
 	Excluded bool // the gradient is grossly wrong: the default rule leaves it out even beyond tolerate, and it is not remembered
 
-	loss     float64 // as reported
-	surprise float64 // its distance from Mean, over what is usual for the client
-	point    Floats  // the sketch of the parameters that it was taken at; nil if they are forgotten
+	loss       float64 // as reported
+	withParams float64 // its inner product with the parameters, in the sketches' units
+	surprise   float64 // its distance from Mean, over what is usual for the client
+	point      Floats  // the sketch of the parameters that it was taken at; nil if they are forgotten
 }
 
 // New returns a History that has seen nothing.
@@ -100,6 +101,7 @@ func (h *History) Observe(number uint64, gradients []round.Gradient, norms []flo
 		*s = Sample{Record: record, Sketch: s.Sketch, Norm: norms[i], Gap: h.state.Rounds - record.Seen, loss: float64(g.Loss), point: h.pointAt(g.Round)}
 		record.Seen = h.state.Rounds
 		h.sketcher.sketch(s.Sketch, g.Values)
+		s.withParams = h.sketcher.dot(g.Values, params)
 	}
 	h.setTrust()
 	return h.samples
@@ -178,7 +180,8 @@ func (h *History) follow(s *Sample, clip float64) {
 	s.Mean.Follow(h.change, h.change, rate)
 	s.MeanParams.Follow(h.move, point, rate)
 	away, moved, along := simd.Norm(h.change), simd.Norm(h.move), simd.Dot(h.change, h.move)
-	s.Gain = gainKept*s.Gain - rate*(simd.Dot(s.Mean, h.move)-rate/2*along) // by the trapezoid rule
+	s.Gain = gainKept*s.Gain - rate*(simd.Dot(s.Mean, h.move)-rate/2*along)    // by the trapezoid rule
+	s.WithParams += rate * (clip*s.withParams - s.WithParams - (1-rate)*along) // along is what the swings about the two means add
 	s.Path = gainKept*s.Path + rate*simd.Norm(s.Mean)*moved
 	if s.Deviation == 0 {
 		s.Deviation = away

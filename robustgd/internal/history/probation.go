@@ -30,9 +30,9 @@ const (
 	firstGradients = 32
 	longestLone    = 6
 
-	// Limits on the cosine between its mean and the line that the parameters have travelled. A flipped gradient, or a push against
-	// progress, is above mostBack. After firstGradients on probation an honest client is near the least of its loss on that line,
-	// so its cosine is from servedFrom to servedTo; a pull that is never satisfied falls below.
+	// Limits on [History.backwards]. A flipped gradient, or a push against progress, is above mostBack.
+	// After firstGradients on probation an honest client is near the least of its loss on the line travelled,
+	// so it is from servedFrom to servedTo; a pull that is never satisfied falls below.
 	mostBack   = 0.7
 	servedFrom = -0.5
 	servedTo   = 0.3
@@ -135,9 +135,7 @@ func (h *History) extendProbation(r *Record, apart float64) {
 
 // pullsAlongThePath reports whether the client pulls back or onwards as no honest one would.
 func (h *History) pullsAlongThePath(r *Record) bool {
-	travelled := h.change
-	f32.Sub(travelled, r.MeanParams, h.state.Origin)
-	cosine := simd.Dot(travelled, r.Mean) / max(simd.Norm(travelled)*r.length(), math.SmallestNonzeroFloat64)
+	cosine := h.backwards(r)
 	if r.Began > 0 && r.Count-r.Began >= firstGradients {
 		return cosine < servedFrom || cosine > servedTo
 	}

@@ -3,6 +3,10 @@ package history
 import (
 	"math"
 	"slices"
+
+	"github.com/tphakala/simd/f32"
+
+	"github.com/robustgd/robustgd/internal/simd"
 )
 
 // A client's gradients, summed along the steps, tell how far its loss has fallen. Honest losses fall together, more or less.
@@ -32,6 +36,8 @@ const (
 	leading      = 1.5
 	largeLeading = 2.0
 	leadingPower = 8.0
+	// It must also still pull onwards, by this cosine: a lead can date from a first gradient at a bad model.
+	stillPulls = 0.25
 
 	peakAfter = 24    // gradients of the median client
 	peakKept  = 0.998 // the part of a peak that outlasts a judgement
@@ -39,6 +45,14 @@ const (
 
 // descent is the mean cosine between the client's gradients and the way down that the steps have taken.
 func (r *Record) descent() float64 { return r.Gain / max(r.Path, math.SmallestNonzeroFloat64) }
+
+// backwards is the cosine between the client's mean and the line that the parameters have travelled.
+// It is positive if the client would undo some of the way, and negative if it pulls onwards.
+func (h *History) backwards(r *Record) float64 {
+	travelled := h.change
+	f32.Sub(travelled, r.MeanParams, h.state.Origin)
+	return simd.Dot(travelled, r.Mean) / max(simd.Norm(travelled)*r.length(), math.SmallestNonzeroFloat64)
+}
 
 // progress is how the fleet's losses have changed along the steps.
 type progress struct {
@@ -107,11 +121,11 @@ func (p progress) trustIfBehind(r *Record) float64 {
 
 // trustIfAhead is below 1 for a client that the steps follow far more than any honest one, though it does not pull
 // their way. An honest loss has a floor, so its gradient turns away once it has been served; a liar's pull goes on.
-func (p progress) trustIfAhead(r *Record) float64 {
+func (p progress) trustIfAhead(r *Record, backwards float64) float64 {
 	if r.Gain <= 0 {
 		return 1
 	}
 	lead := min(r.descent()/max(p.mostDescent, 2*progressing), r.Gain/p.mostGain)
 	limit := leading + (largeLeading-leading)*ramp(r.Stature, 1, largeSite)
-	return math.Pow(limit/max(limit, lead), leadingPower*ramp(r.Agreement, aligned/2, 0))
+	return math.Pow(limit/max(limit, lead), leadingPower*ramp(r.Agreement, aligned/2, 0)*ramp(backwards, -stillPulls/2, -stillPulls))
 }

@@ -60,6 +60,9 @@ type Record struct {
 	Gain      float64 `cbor:"10,keyasint,omitempty"` // how far its loss has fallen: the sum of −Mean·(the move of MeanParams), slowly fading
 	Path      float64 `cbor:"11,keyasint,omitempty"` // the most that Gain could be: the same sum of their lengths' products
 
+	WithParams float64 `cbor:"16,keyasint,omitempty"` // the inner product of Mean and MeanParams, without the sketches' error
+	Shortest   float64 `cbor:"17,keyasint,omitempty"` // the least length of Mean at a judgement
+
 	// Agreement is the mean cosine between its Mean and each other client's.
 	Agreement float64 `cbor:"13,keyasint,omitempty"`
 	// Stature is how many times longer than honest ones its gradients have been, while its Agreement was positive.
@@ -105,7 +108,7 @@ func Restore(s Settings, state State) *History {
 		*r = *saved
 		r.Mean, r.MeanParams = saved.Mean.CloneIf(s.Width()), saved.MeanParams.CloneIf(s.Width())
 		inRange := r.Distrust >= 0 && r.Distrust <= 1 && r.Benefit >= 0 && r.Benefit <= 1 && math.Abs(r.Cosine) <= 2 && r.CosineSquare <= 2 &&
-			math.Abs(r.Deviation+r.Gain+r.Path+r.Agreement+r.Stature+r.Share+r.Kept) <= math.MaxFloat64
+			math.Abs(r.Deviation+r.Gain+r.Path+r.WithParams+r.Shortest+r.Agreement+r.Stature+r.Share+r.Kept) <= math.MaxFloat64
 		if (r.Mean == nil || r.MeanParams == nil) != (r.Count == 0) || !inRange {
 			r.reset()
 		}
@@ -139,7 +142,7 @@ func (h *History) Rewind() {
 		h.state.Loss = lossFrom(h.state.Loss.First)
 	}
 	for _, r := range h.state.Records {
-		r.Began, r.Benefit = 0, 0
+		r.Began, r.Benefit, r.WithParams, r.Shortest = 0, 0, 0, 0
 		r.Count, r.Mean, r.MeanParams, r.Deviation, r.Gain, r.Path = 0, nil, nil, 0, 0, 0
 	}
 }

@@ -81,3 +81,11 @@ func (s sketcher) sketch(dst Floats, v []float32) {
 		f32.MulAdd(dst[:len(b.signs)], b.signs, v[b.start:][:len(b.signs)])
 	}
 }
+
+// dot is what the inner product of the sketches of u and v estimates.
+func (s sketcher) dot(u, v []float32) (sum float64) {
+	for _, b := range s {
+		sum += simd.Dot(u[b.start:][:len(b.signs)], v[b.start:][:len(b.signs)])
+	}
+	return sum * SketchScale * SketchScale
+}

@@ -96,8 +96,9 @@ func (h *History) judge() {
 	}
 	h.judgeOutliers(known[falling:], liars-falling, fleet)
 	h.judgeConflicts(known, fleet)
+	h.judgeShrinking(known)
 	for _, r := range known {
-		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r) * h.trustIfOpposing(r))
+		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r, h.backwards(r)) * h.trustIfOpposing(r))
 	}
 	h.judgeProbations(known)
 }

@@ -105,7 +105,7 @@ func TestClientsThatSpeakWithOneVoiceLoseTrustUnlessTheyAreMany(t *testing.T) {
 // Whatever finite values come, a NaN in one record would spoil every later step.
 func TestTrustStaysBetweenZeroAndOne(t *testing.T) {
 	for seed := range uint64(20) {
-		s := Settings{Size: 8, Clients: 5 + int(seed), Tolerate: 2, Seed: seed}
+		s := Settings{Size: 8 << (seed % 5), Clients: 5 + int(seed), Tolerate: 2, Seed: seed, Probations: true}
 		f, h := newFleet(s), New(s)
 		scales := []float32{0, 1e-44, 1e-20, 1, 3e38}
 		var scale float32
@@ -125,7 +125,7 @@ func TestTrustStaysBetweenZeroAndOne(t *testing.T) {
 			}
 			gradients, norms := make([]round.Gradient, s.Clients), make([]float64, s.Clients)
 			for i := range gradients {
-				gradients[i] = round.Gradient{Client: fmt.Sprint("c", i), Values: draw(i)}
+				gradients[i] = round.Gradient{Client: fmt.Sprint("c", i), Values: draw(i), Loss: draw(i)[0]}
 				norms[i] = simd.Norm(gradients[i].Values)
 			}
 			for _, sample := range h.Observe(number, gradients, norms, draw(0)) {
