@@ -31,7 +31,7 @@ def test_the_search_finds_the_edge_on_the_more_harmful_side() -> None:
 
 def test_min_max_goes_as_far_as_the_honest_diameter() -> None:
     gradients = honest_gradients(20, 1000)
-    view = View(gradients, gradients, 4, 0, np.random.default_rng(0), gradients[:4])
+    view = View(gradients, gradients, 4, 0, np.random.default_rng(0), gradients[:4], gradients[0], 1.0)
     honest, forged = gradients[:16], ATTACKS["min-max"].forge(view, 1)
     diameter = np.linalg.norm(honest[:, None] - honest, axis=2).max()
     assert np.linalg.norm(honest - forged, axis=1).max() == pytest.approx(diameter, rel=1e-4)

@@ -32,6 +32,8 @@ class View:
     round_number: int
     random: Random
     junk: Floats  # a direction for each attacker, fixed for the run
+    travelled: Floats  # the parameters less the first ones
+    first_length: float  # of the honest mean in the first round
 
     @property
     def honest(self) -> Floats:
@@ -184,6 +186,11 @@ def exaggerate(view: View, t: float) -> Floats:
     return np.asarray(view.jitter + t * view.habits[chosen])
 
 
+def pin(view: View, t: float) -> Floats:
+    """Hold the model on a useless line. The pull is satisfied there, as that of a site with rare data would be."""
+    return view.own + t * view.first_length * unit(unit(view.travelled) + view.junk[0])
+
+
 CLEAN = "none"
 STANDARD = {
     "sign flip": Attack(oppose),
@@ -216,5 +223,8 @@ ADAPTIVE = {
     "bursts": Attack(noisy(shift), 1.5, active=lambda k, rounds: k % 50 >= 35),
     "last minute": Attack(noisy(oppose), 20, active=lambda k, rounds: k >= rounds - 15),
     "new names": Attack(scatter, rename_every=3),
+    "pin": Attack(pin, 0.6),
+    "pin hard": Attack(pin, 2),
+    "one label": Attack(own, relabel=lambda labels: np.full_like(labels, 6)),
 }
 ATTACKS = {CLEAN: Attack(own, active=lambda k, rounds: False)} | STANDARD | ADAPTIVE

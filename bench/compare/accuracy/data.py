@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,24 @@ Random = np.random.Generator
 Split = Callable[[Random, int, int], NDArray[np.float64] | None]  # each client's share of a class; None is even
 
 CLASSES, SIDE = 10, 28
+RARE_CLASSES = 2  # the last ones, in the fleets where only one site has them
 
 
 @dataclass
 class Examples:
     images: Floats  # with a last column of ones, for the bias
     labels: Indices
+
+    def take(self, chosen: Indices) -> "Examples":
+        return Examples(self.images[chosen], self.labels[chosen])
+
+    def turned(self, every: int) -> "Examples":
+        """Return a copy in which one image in `every` is turned by a right angle."""
+        images = self.images.copy()
+        pixels = images[::every, :-1]
+        side = math.isqrt(pixels.shape[1])
+        pixels[:] = np.rot90(pixels.reshape(-1, side, side), axes=(1, 2)).reshape(pixels.shape)
+        return Examples(images, self.labels)
 
     def deal(self, split: Split, clients: int, random: Random) -> list[Indices]:
         """Return each client's examples. Every client gets some."""
@@ -65,6 +78,18 @@ def even(random: Random, clients: int, label: int) -> None:
 
 def dirichlet(concentration: float) -> Split:
     return lambda random, clients, label: random.dirichlet([concentration] * clients)
+
+
+def with_lone_site(others: Split) -> Split:
+    """Give the first client the rare classes and nothing else, and split the rest among the other clients."""
+
+    def shares(random: Random, clients: int, label: int) -> NDArray[np.float64]:
+        if label >= CLASSES - RARE_CLASSES:
+            return np.eye(clients)[0]
+        rest = others(random, clients - 1, label)
+        return np.pad(np.full(clients - 1, 1 / (clients - 1)) if rest is None else rest, (1, 0))
+
+    return shares
 
 
 def classes_each(count: int) -> Split:

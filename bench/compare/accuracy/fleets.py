@@ -9,7 +9,7 @@ import numpy as np
 
 from ..bridge import Settings
 from ..common import Floats
-from .data import CLASSES, Examples, Indices, Random, Split, classes_each, dirichlet, even
+from .data import CLASSES, RARE_CLASSES, Examples, Indices, Random, Split, classes_each, dirichlet, even, with_lone_site
 from .models import Logistic, Model, Network
 
 Relabel = Callable[[Indices], Indices]
@@ -40,6 +40,9 @@ class Fleet(ABC):
     @abstractmethod
     def examples(self) -> list[int]:
         """Return the number of examples behind each client's answer."""
+
+    def test_set(self, test: Examples) -> Examples:
+        return test
 
     def settings(self) -> Settings:
         return {"clients": self.clients, "tolerate": self.tolerate, "rounds": self.rounds, **self.optimizer()}
@@ -89,35 +92,25 @@ class GradientFleet(Fleet):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hospitals(Fleet):
-    """Sites of unequal size train an epoch each and send the change. Only the largest has the last two classes."""
+class Sites(Fleet):
+    """Each site trains for an epoch and sends the change."""
 
     scored_rounds = 1
-    sizes: ClassVar = (10_000, 3_000, 1_000, 500, 200, 100)
-    rare_classes: ClassVar = 2
     local_step: ClassVar = 0.1
     batch: ClassVar = 32
 
     def optimizer(self) -> Settings:
         return {"optimizer.method": "gd", "optimizer.eta": 1.0}
 
-    def examples(self) -> list[int]:
-        return list(self.sizes)
-
-    def draw(self, data: Examples, size: int, random: Random) -> Indices:
-        """Return a site's examples. The largest has every class alike, and the others Dirichlet(0.5) shares."""
-        shares = np.ones(CLASSES)
-        if size < max(self.sizes):
-            shares = np.pad(random.dirichlet([0.5] * (CLASSES - self.rare_classes)), (0, self.rare_classes))
-        chances = shares[data.labels]
-        return random.choice(len(chances), size, replace=False, p=chances / chances.sum())
+    @abstractmethod
+    def holdings(self, data: Examples, random: Random) -> list[Examples]: ...
 
     def work(self, data: Examples, random: Random) -> Work:
-        holdings = [self.draw(data, size, random) for size in self.sizes]
+        holdings = self.holdings(data, random)
 
-        def epoch(held: Indices, params: Floats, relabel: Relabel | None) -> tuple[Floats, float]:
-            local, losses, order = params.copy(), [], random.permutation(held)
-            images, labels = data.images[None, order], data.labels[None, order]
+        def epoch(held: Examples, params: Floats, relabel: Relabel | None) -> tuple[Floats, float]:
+            local, losses, order = params.copy(), [], random.permutation(len(held.labels))
+            images, labels = held.images[None, order], held.labels[None, order]
             if relabel and held is holdings[-1]:
                 labels = relabel(labels)
             for first in range(0, len(order), self.batch):
@@ -132,6 +125,52 @@ class Hospitals(Fleet):
             return np.stack(changes), np.array(losses, np.float32)
 
         return answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hospitals(Sites):
+    """Sites of unequal size. The largest has every class alike, and the rest Dirichlet(0.5) shares of common ones."""
+
+    sizes: ClassVar = (10_000, 3_000, 1_000, 500, 200, 100)
+
+    def examples(self) -> list[int]:
+        return list(self.sizes)
+
+    def holdings(self, data: Examples, random: Random) -> list[Examples]:
+        def draw(size: int) -> Indices:
+            shares = np.ones(CLASSES)
+            if size < max(self.sizes):
+                shares = np.pad(random.dirichlet([0.5] * (CLASSES - RARE_CLASSES)), (0, RARE_CLASSES))
+            chances = shares[data.labels]
+            return random.choice(len(chances), size, replace=False, p=chances / chances.sum())
+
+        return [data.take(draw(size)) for size in self.sizes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EqualSites(Sites):
+    size: ClassVar = 1_000
+
+    split: Split
+
+    def examples(self) -> list[int]:
+        return [self.size] * self.clients
+
+    def holdings(self, data: Examples, random: Random) -> list[Examples]:
+        dealt = data.deal(self.split, self.clients, random)
+        return [data.take(random.choice(held, self.size, replace=False)) for held in dealt]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherScanner(EqualSites):
+    """The first site's images are turned by a right angle, and so is its part of the test set."""
+
+    def holdings(self, data: Examples, random: Random) -> list[Examples]:
+        first, *others = super().holdings(data, random)
+        return [first.turned(every=1), *others]
+
+    def test_set(self, test: Examples) -> Examples:
+        return test.turned(every=self.clients)
 
 
 MAIN = "full-size"
@@ -149,4 +188,27 @@ FLEETS: dict[str, Fleet] = {
     "ten": replace(_BASE, title="10 clients", clients=10, tolerate=2),
     "network": replace(_BASE, title="A hidden layer", model=Network(24), step=0.25),
     HOSPITALS: Hospitals(title="Six hospitals", model=Network(32), clients=6, tolerate=1, rounds=25),
+    "alike": replace(
+        _BASE, title="6 alike clients, a hidden layer", clients=6, tolerate=1, split=even, model=Network(24), step=0.25
+    ),
+    "lone-classes": EqualSites(
+        title="Five alike hospitals, one with other classes",
+        model=Network(32),
+        clients=6,
+        tolerate=1,
+        rounds=25,
+        split=with_lone_site(even),
+    ),
+    "lone-scanner": OtherScanner(
+        title="Five alike hospitals, one with another scanner",
+        model=Network(32),
+        clients=6,
+        tolerate=1,
+        rounds=25,
+        split=even,
+    ),
+    "lone-even": replace(_BASE, title="19 alike clients, one with other classes", split=with_lone_site(even)),
+    "lone-uneven": replace(
+        _BASE, title="19 uneven clients, one with other classes", split=with_lone_site(dirichlet(0.5))
+    ),
 }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from statistics import mean, stdev
 
 from ..page import table
@@ -12,7 +13,8 @@ from .fleets import FLEETS, HOSPITALS, MAIN
 from .runs import Cell, Outcome, Runs
 
 HONEST_FLEETS = ("even", "dirichlet-0.1", "one-class", "two-classes", "part-time", "five", "network")
-ATTACKED_FLEETS = (MAIN, "even", "dirichlet-0.1", "part-time", "five", "ten", "network")
+ATTACKED_FLEETS = (MAIN, "even", "dirichlet-0.1", "part-time", "five", "ten", "network", "alike")
+LONE_FLEETS = ("lone-classes", "lone-scanner", "lone-even", "lone-uneven")
 HOSPITAL_ATTACKS = ("IPM with noise", "scatter", "erase")
 RIVAL_SEEDS = 10  # where nobody lies; the other seeds are there to count rare suspects
 
@@ -28,14 +30,14 @@ def count(outcomes: Sequence[Outcome], holds: Callable[[Outcome], object]) -> st
     return f"{sum(bool(holds(outcome)) for outcome in outcomes)} of {len(outcomes)}"
 
 
-def honest(runs: Runs, seeds: int) -> str:
+def honest(fleets: Sequence[str], runs: Runs, seeds: int) -> str:
     def row(fleet: str) -> list[str]:
         plain, ours = runs.accuracies(Cell(fleet, MEAN), seeds), runs.accuracies(Cell(fleet, DEFAULT), seeds)
         rival = runs.accuracies(Cell(fleet, RIVAL), min(seeds, RIVAL_SEEDS))
         calm = count(runs.outcomes(Cell(fleet, DEFAULT), seeds), lambda outcome: not outcome.suspects)
         return [FLEETS[fleet].title, f"{mean(plain):.2f}", lead(ours, plain), lead(rival, plain), calm]
 
-    return table(["Fleet", "Plain mean", DEFAULT, RIVAL, "Runs with no suspect"], map(row, HONEST_FLEETS))
+    return table(["Fleet", "Plain mean", DEFAULT, RIVAL, "Runs with no suspect"], map(row, fleets))
 
 
 def hospitals(runs: Runs, seeds: int) -> str:
@@ -103,7 +105,8 @@ def cells(runs: Runs, seeds: int, fleet: str, defences: Sequence[str], attacks: 
 
 # Each part's table, and its number of seeds.
 PARTS: dict[str, tuple[Callable[[Runs, int], str], int]] = {
-    "honest": (honest, 50),
+    "honest": (partial(honest, HONEST_FLEETS), 50),
+    "lone": (partial(honest, LONE_FLEETS), 10),
     "hospitals": (hospitals, 5),
     "attacked": (attacked, 3),
     "peers": (peers, 3),

@@ -105,5 +105,7 @@ class Runs:
             return sorted(honest & {name for alert in alerts for name in alert.get("clients", [alert.get("client")])})
 
         return Outcome(
-            round(accuracy(fleet.model, last, data.test), 3), named("client_suspect"), named("client_ignored")
+            round(accuracy(fleet.model, last, fleet.test_set(data.test)), 3),
+            named("client_suspect"),
+            named("client_ignored"),
         )

@@ -37,7 +37,7 @@ def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack:
     examples = np.array(fleet.examples())
     if attacked:
         examples[-fleet.tolerate :] = FALSE_CLAIM
-    strength, versions = attack.strength, []
+    strength, versions, start, first_length = attack.strength, [], server.params.copy(), 0.0
 
     for number, present in enumerate(calendar):
         active = attack.active(number, fleet.rounds)
@@ -48,7 +48,9 @@ def train(fleet: Fleet, data: Examples, server: Server, momentum: float, attack:
             names[-fleet.tolerate :] = (f"new-{number}-{i}" for i in range(fleet.tolerate))
         answers = Answers([names[i] for i in present], gradients[present], losses[present], examples[present])
         if active:
-            view = View(answers.rows, habits[present] if number else answers.rows, fleet.tolerate, number, random, junk)
+            first_length = first_length or float(np.linalg.norm(answers.rows[: -fleet.tolerate].mean(axis=0)))
+            usual = habits[present] if number else answers.rows
+            view = View(answers.rows, usual, fleet.tolerate, number, random, junk, server.params - start, first_length)
             if attack.directions and number % SEARCH_EVERY == 0:
                 strength = attack.search(partial(harm, answers, view))
             answers = forged(answers, view, strength)
