@@ -80,7 +80,7 @@ func (v *view) progress(s admin.Status, accuracy float64, raised []admin.Receive
 		}
 	}
 	for _, a := range raised {
-		if a.Client != "" || a.Event != v.lastEvent { // the budget's alert comes again at each doubling
+		if a.Client != "" || a.Event != v.lastEvent { // the budget's alert can come again
 			notes = append(notes, v.describe(a.Alert))
 		}
 		if a.Client == "" {

@@ -159,3 +159,17 @@ func TestTooLargeAStepIsReportedAsDivergence(t *testing.T) {
 		}
 	}
 }
+
+// Only the heavy client compresses, so nine tenths of its error are in the mean.
+func TestCompressionIsExcusedByWeight(t *testing.T) {
+	s := model(1, 2)
+	s.Aggregator, s.Weights = "mean", map[string]float64{"c0": 9, "c1": 1}
+	s.Reference, s.Budget.Scale = "c2", new(1.0)
+	r := start(t, s)
+	gradients := r.named([]float32{1.0625}, []float32{1}, []float32{1})
+	gradients[0].CodecError = 0.0625
+	r.send(gradients)
+	if spent := r.Status().Spent; spent > 1e-12 {
+		t.Errorf("honest clients have spent %v", spent)
+	}
+}

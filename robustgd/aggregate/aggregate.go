@@ -39,7 +39,8 @@ func (b *builder) aggregator() *Aggregator {
 
 // Weigh gives the rows of the next rounds their weights, which add up to 1. It needs [Settings.Weighted], and keeps the slice.
 func (a *Aggregator) Weigh(weights []float64) {
-	if a.weights = len(weights); a.settings.Weighted {
+	a.weights = len(weights)
+	if a.settings.Weighted {
 		a.rule.(weighedRule).weigh(weights)
 	}
 }

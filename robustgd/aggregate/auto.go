@@ -125,7 +125,8 @@ func (a *Auto) clip(standings []Standing, level, slack float64) (dropped float64
 	clips := a.scratch
 	for i, norm := range a.norms {
 		limit := level * max(slack, statureSlack*standings[i].stature(), strayReach*mostStature*standings[i].Benefit)
-		if clips[i] = 1; norm > limit && a.core.mayLie(i) {
+		clips[i] = 1
+		if norm > limit && a.core.mayLie(i) {
 			clips[i] = limit / norm
 			fade := min(1, fadeBeyond*clips[i])
 			a.coefficients[i] *= fade * fade
@@ -197,7 +198,8 @@ func (f *forgetfulAuto) combine(dst []float64, rows [][]float32, _ []float32) er
 		return errNotFinite
 	}
 	for i := range rows {
-		if f.standings[i].Weight = 1; f.weights != nil {
+		f.standings[i].Weight = 1
+		if f.weights != nil {
 			f.standings[i].Weight = f.weights[i]
 		}
 	}

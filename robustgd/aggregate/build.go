@@ -86,7 +86,7 @@ func (b *builder) newRule(name string, mixes bool) rule {
 	case "centered-clipping":
 		return newCentredClipping(b)
 	default:
-		return newTrust(b)
+		return newFLTrust(b)
 	}
 }
 

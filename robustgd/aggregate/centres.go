@@ -126,7 +126,8 @@ func (c *centredClipping) combine(dst []float64, rows [][]float32, _ []float32) 
 			return err
 		}
 		before := radius
-		if radius = w.medianDistance(); radius >= shrinkage*before {
+		radius = w.medianDistance()
+		if radius >= shrinkage*before {
 			break
 		}
 	}

@@ -15,7 +15,8 @@ func (a *Aggregator) Shares(dst []float64, round uint64) {
 	for i := range a.stages {
 		shares = a.stages[len(a.stages)-1-i].sharesBefore(a.shares[(i+1)%2], shares)
 	}
-	if copy(dst, shares); f64.Sum(dst) > 0 {
+	copy(dst, shares)
+	if f64.Sum(dst) > 0 {
 		f64.Scale(dst, dst, 1/f64.Sum(dst))
 	}
 }
@@ -25,7 +26,7 @@ func (c *clippedMean) shares([]float64, uint64) []float64     { return c.walker.
 func (w *weightedMean) shares([]float64, uint64) []float64    { return w.walker.weights }
 func (g *geometricMedian) shares([]float64, uint64) []float64 { return g.walker.weights }
 func (c *centredClipping) shares([]float64, uint64) []float64 { return c.walker.weights }
-func (t *trust) shares([]float64, uint64) []float64           { return t.walker.weights }
+func (t *flTrust) shares([]float64, uint64) []float64         { return t.walker.weights }
 
 func (k *krum) shares(dst []float64, _ uint64) []float64 {
 	best := k.best()
@@ -110,7 +111,8 @@ func (s *mixingStage) sharesBefore(dst, shares []float64) []float64 {
 
 func (c *adaptiveClipping) sharesBefore(dst, shares []float64) []float64 {
 	for i, share := range shares {
-		if dst[i] = share; c.norms[i] > c.limit {
+		dst[i] = share
+		if c.norms[i] > c.limit {
 			dst[i] *= c.limit / c.norms[i]
 		}
 	}

@@ -69,7 +69,8 @@ func (s Softmax) Accuracy(params []float32) float64 {
 	scores := make([]float64, s.Data.Classes)
 	right := 0
 	for i, label := range s.Data.Labels {
-		if s.score(scores, params, i); floats.MaxIdx(scores) == label {
+		s.score(scores, params, i)
+		if floats.MaxIdx(scores) == label {
 			right++
 		}
 	}

@@ -36,7 +36,8 @@ func Load() (train, test classify.Dataset) {
 	var seen [classes]int
 	for _, row := range must(csv.NewReader(must(gzip.NewReader(strings.NewReader(compressed)))).ReadAll()) {
 		label, set := must(strconv.Atoi(row[pixels])), &train
-		if seen[label]++; seen[label]%heldEvery == 0 {
+		seen[label]++
+		if seen[label]%heldEvery == 0 {
 			set = &test
 		}
 		set.Labels = append(set.Labels, label)

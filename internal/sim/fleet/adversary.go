@@ -66,7 +66,7 @@ func (s *simulation) corrupt(honest [][]float32, attackers []*device) {
 	}
 }
 
-// harm runs the whole configured defence, on a copy of its state.
+// harm tries a forgery on a copy of the configured rule. Under auto, that copy has no memory of the clients.
 func (s *simulation) harm(forged []float32) float64 {
 	a := s.adversary
 	a.rows = a.rows[:0]

@@ -124,7 +124,8 @@ func (v *view) shift(dst []float32, t float64) {
 func (v *view) search(dst []float32, forge func(dst []float32, t float64), directions ...float64) {
 	const trials, firstStep = 20, 10
 	try := func(t float64) float64 {
-		if forge(dst, t); simd.FirstNonFinite(dst) >= 0 {
+		forge(dst, t)
+		if simd.FirstNonFinite(dst) >= 0 {
 			return 0
 		}
 		return v.harm(dst)
@@ -169,7 +170,8 @@ func (v *view) stayWithin(dst []float32, combine func(a, b float64) float64) {
 	low, high := 0.0, math.Sqrt(2*float64(len(v.honest)))
 	for range 24 {
 		middle := (low + high) / 2
-		if v.shift(dst, -middle); extent(dst) <= limit {
+		v.shift(dst, -middle)
+		if extent(dst) <= limit {
 			low = middle
 		} else {
 			high = middle

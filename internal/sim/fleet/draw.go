@@ -105,7 +105,8 @@ func (d drawer) few() trial { return d.mixed(3 + d.IntN(4)) }
 // partTime draws a fleet whose devices are often away, or are sampled from a larger one.
 func (d drawer) partTime() trial {
 	t := d.mixed(d.count(5, 30))
-	if t.Absence = d.between(0.2, 0.5); d.IntN(2) == 0 {
+	t.Absence = d.between(0.2, 0.5)
+	if d.IntN(2) == 0 {
 		t.Devices = t.Model.Clients * d.count(2, 5)
 	}
 	return t

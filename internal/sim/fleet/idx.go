@@ -47,7 +47,8 @@ func readIDX(r io.Reader) (count int, values []byte, err error) {
 	}
 	size := uint64(1)
 	for _, length := range shape {
-		if size *= uint64(length); size == 0 || size > maxIDXValues {
+		size *= uint64(length)
+		if size == 0 || size > maxIDXValues {
 			return 0, nil, fmt.Errorf("its shape %v must hold from 1 to %d values", shape, maxIDXValues)
 		}
 	}

@@ -141,7 +141,8 @@ func (t trial) play(progress Progress) (o outcome, err error) {
 // Run plays every trial, several at once, and so calls progress from several goroutines.
 // With less effort it plays the first trials of each row, and leaves out rows with none.
 func (s Survey) Run(progress Progress) (Report, error) {
-	if s.Effort = cmp.Or(s.Effort, 1); !(s.Effort >= 0.025 && s.Effort <= 100) {
+	s.Effort = cmp.Or(s.Effort, 1)
+	if !(s.Effort >= 0.025 && s.Effort <= 100) {
 		return Report{}, setting.Errorf("effort", "must be from 0.025 to 100, not %v", s.Effort)
 	}
 	report, jobs := s.plan()
@@ -229,7 +230,8 @@ func (row *HonestRow) count(_ Scenario, r outcome) {
 }
 
 func (t *Tally) count(s Scenario, r outcome) {
-	if t.Runs++; t.Tests == nil {
+	t.Runs++
+	if t.Tests == nil {
 		t.Tests = map[string]int{}
 	}
 	if r.missed {

@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	minRecords  = 256 // clients remembered, however small the rounds
-	grossExcess = 10  // times max_gradient
+	grossExcess = 10 // times max_gradient
 
 	// Running means forget over this many values.
 	shortSpan = 10
@@ -25,12 +24,10 @@ type Settings struct {
 	MaxGradient float64 // 0 if none is declared
 }
 
-func (s Settings) maxRecords() int { return max(minRecords, 2*s.Clients) }
-
 // Memory is the most bytes that an [Examiner] holds.
 func (s Settings) Memory() int64 {
 	const fixed, perRecord = 32 << 10, 512 + 4*peerSlots
-	return fixed + int64(s.maxRecords()+2*s.Clients)*int64(perRecord+2*4*s.Width())
+	return fixed + int64(s.MaxRecords()+2*s.Clients)*int64(perRecord+2*4*s.Width())
 }
 
 // Round is what an [Examiner] looks at. Its slices have an entry for each gradient, and there is at least one.
@@ -140,7 +137,8 @@ func (e *Examiner) Examine(r Round) []Finding {
 		}
 	}
 	e.typical = e.median(func(r *row) float64 { return r.Norm })
-	if e.centre = r.Centre; r.Distances == nil {
+	e.centre = r.Centre
+	if r.Distances == nil {
 		e.testStream()
 		e.testLength()
 	} else {

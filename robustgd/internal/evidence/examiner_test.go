@@ -201,18 +201,31 @@ func TestNewNamesDoNotPushOutARegular(t *testing.T) {
 		}
 		b.examine(gradients)
 	}
-	if kept, count := len(b.state.Records), b.record("regular").Count; kept > minRecords+3 || count != 11 {
+	if kept, count := len(b.state.Records), b.record("regular").Count; kept > (Settings{}).MaxRecords()+3 || count != 11 {
 		t.Errorf("%d records, and %d of the regular's 11 gradients", kept, count)
 	}
 }
 
 func TestJumpAllowsForRounding(t *testing.T) {
+	whole := func(int) float64 { return 1 }
 	for coarse, want := range map[bool]bool{false: true, true: false} {
 		j := NewJump(1, 1)
 		params, gradients := []float32{0}, []round.Gradient{{Client: "a", Coarse: coarse}}
-		j.Examine(0, gradients, params, []float64{1}, []Finding{{Norm: 1}})
-		if proved := j.Examine(0, gradients, params, []float64{1.004}, []Finding{{Norm: 1.004}}); (proved > 0) != want {
+		j.Examine(0, gradients, whole, params, []float64{1}, []Finding{{Norm: 1}})
+		if proved := j.Examine(0, gradients, whole, params, []float64{1.004}, []Finding{{Norm: 1.004}}); (proved > 0) != want {
 			t.Errorf("coarse %v: proved %v", coarse, proved)
+		}
+	}
+}
+
+func TestJumpAllowsForCompressionByWeight(t *testing.T) {
+	params, findings := []float32{0}, make([]Finding, 2)
+	gradients := []round.Gradient{{Client: "a", CodecError: 1}, {Client: "b"}}
+	for first, want := range map[float64]bool{0.9: false, 0.5: true} {
+		j, weight := NewJump(1, 1), func(i int) float64 { return []float64{first, 1 - first}[i] }
+		j.Examine(0, gradients, weight, params, []float64{0.8}, findings)
+		if proved := j.Examine(0, gradients, weight, params, []float64{-0.8}, findings); (proved > 0) != want {
+			t.Errorf("weight %v: proved %v", first, proved)
 		}
 	}
 }

@@ -45,7 +45,8 @@ func (e *Examiner) screenGroup(samples []history.Sample) {
 		if r.Group.Gross > 0 {
 			r.Group.follow(sample.Norm > stillGross*high)
 		}
-		if sample.Excluded = r.Group.Gross > 0 || r.isGross(sample.Norm, limit, median); sample.Excluded {
+		sample.Excluded = r.Group.Gross > 0 || r.isGross(sample.Norm, limit, median)
+		if sample.Excluded {
 			marked++
 		}
 	}
@@ -90,7 +91,8 @@ func (m *Membership) follow(gross bool) {
 // or the members that have not been found yet would raise it.
 func (e *Examiner) followHighNorm(ordinary []float64, n int, groupIsOut bool) {
 	s := &e.state
-	if s.GroupRounds++; !groupIsOut {
+	s.GroupRounds++
+	if !groupIsOut {
 		s.GroupRounds = 0
 	}
 	slices.Sort(ordinary)
@@ -103,7 +105,8 @@ func (e *Examiner) followHighNorm(ordinary []float64, n int, groupIsOut bool) {
 
 // testGroup makes the finding for an excluded gradient. The members are named in one round, once the group has lasted.
 func (e *Examiner) testGroup(r *Record, f *Finding) {
-	if f.Doubtful = true; r.Group.Calm == 0 {
+	f.Doubtful = true
+	if r.Group.Calm == 0 {
 		f.flag(Group, r.Group.Gross > 1 && e.state.GroupRounds >= groupAfter)
 	}
 }

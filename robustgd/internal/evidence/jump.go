@@ -45,23 +45,23 @@ func NewJump(size int, smoothness float64) *Jump {
 // Skip notes a round whose mean need not be the true gradient, as one with a client missing.
 func (j *Jump) Skip() { j.state = JumpState{} }
 
-// Examine takes a full round, with its parameters and its mean. Summed over rounds, what it returns never exceeds the summed
-// Euclidean errors of the means.
-func (j *Jump) Examine(number uint64, gradients []round.Gradient, params []float32, mean []float64, findings []Finding) (proved float64) {
+// Examine takes a full round, with its parameters, its mean and each gradient's weight in that. Summed over rounds,
+// what it returns never exceeds the summed Euclidean errors of the means.
+func (j *Jump) Examine(number uint64, gradients []round.Gradient, weight func(i int) float64, params []float32, mean []float64, findings []Finding) (proved float64) {
 	var rounding float64
 	for i, g := range gradients {
 		if g.Round < number {
 			j.Skip()
 			return 0
 		}
-		if rounding += g.CodecError; g.Coarse {
-			rounding += coarseSlack * findings[i].Norm
-		} else {
-			rounding += jumpSlack * findings[i].Norm
+		slack := jumpSlack
+		if g.Coarse {
+			slack = coarseSlack
 		}
+		rounding += weight(i) * (g.CodecError + slack*findings[i].Norm)
 	}
 	simd.Widen(j.scratch, params)
-	now := JumpState{Fleet: Fleet(gradients), Rounding: rounding/float64(len(findings)) + jumpSlack*j.smoothness*simd.Norm(params)}
+	now := JumpState{Fleet: Fleet(gradients), Rounding: rounding + jumpSlack*j.smoothness*simd.Norm(params)}
 	if last := j.state; last.Fleet == now.Fleet {
 		allowed := j.smoothness*floats.Distance(j.scratch, j.params, 2) + now.Rounding + last.Rounding
 		now.Proved = ProvedByJump(floats.Distance(mean, j.mean, 2), allowed, last.Proved)

@@ -21,7 +21,8 @@ type motion struct {
 // followFleet works out how the parameters and the centre have moved.
 func (e *Examiner) followFleet() {
 	s := &e.state
-	if e.unit = e.median(func(r *row) float64 { return simd.Norm(r.sketch) / r.Norm }); !(e.unit > 0) {
+	e.unit = e.median(func(r *row) float64 { return simd.Norm(r.sketch) / r.Norm })
+	if !(e.unit > 0) {
 		e.unit = history.SketchScale
 	}
 	s.LastParams.Follow(e.step, e.history.Params(), 1)
@@ -50,7 +51,8 @@ func (e *Examiner) measureMotion(r *row) {
 	}
 	r.Moves++
 	r.away = simd.Distance(r.sketch, r.past.Mean)
-	if r.noisy = r.jitter > max(0.3*r.away, e.rounding()); r.noisy {
+	r.noisy = r.jitter > max(0.3*r.away, e.rounding())
+	if r.noisy {
 		simd.Scale(r.heading, r.heading, 1/r.jitter)
 	}
 }

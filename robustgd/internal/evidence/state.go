@@ -100,7 +100,8 @@ func Restore(s Settings, h *history.History, state State) *Examiner {
 		r := e.record(saved.Client)
 		*r = *saved
 		r.Last, r.Peers = saved.Last.CloneIf(width), slices.Clone(saved.Peers[:min(len(saved.Peers), peerSlots)])
-		if r.Reverse = saved.Reverse.CloneIf(width); r.Reverse == nil {
+		r.Reverse = saved.Reverse.CloneIf(width)
+		if r.Reverse == nil {
 			r.Turned = 0
 		}
 		if saved.TwinRun != nil {
@@ -159,7 +160,7 @@ func (e *Examiner) Forget(client string) {
 
 // dropForgotten makes room when there are too many records, by dropping those of the clients that the history has let go.
 func (e *Examiner) dropForgotten() {
-	if len(e.state.Records) > e.settings.maxRecords()+e.settings.Clients {
+	if len(e.state.Records) > e.settings.MaxRecords()+e.settings.Clients {
 		e.state.Records = slices.DeleteFunc(e.state.Records, func(r *Record) bool { return e.history.Find(r.Client) == nil })
 	}
 }

@@ -129,7 +129,8 @@ func (e *Examiner) followTwins() {
 		}
 	}
 	// When the whole fleet moves, so may a twin.
-	if growth = e.median(func(r *row) float64 { return r.away / r.Away }); !(growth > 1) {
+	growth = e.median(func(r *row) float64 { return r.away / r.Away })
+	if !(growth > 1) {
 		growth = 1
 	}
 	for _, r := range e.rows {

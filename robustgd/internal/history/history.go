@@ -29,7 +29,8 @@ type Settings struct {
 // Width is the length of a sketch.
 func (s Settings) Width() int { return min(s.Size, sketchWidth) }
 
-func (s Settings) maxRecords() int { return max(minRecords, 2*s.Clients) }
+// MaxRecords is how many clients are remembered.
+func (s Settings) MaxRecords() int { return max(minRecords, 2*s.Clients) }
 
 func (s Settings) points() int { return 1 + int(min(s.MaxStaleness, maxAge)) }
 
@@ -37,7 +38,7 @@ func (s Settings) points() int { return 1 + int(min(s.MaxStaleness, maxAge)) }
 func (s Settings) Memory() int64 {
 	const fixed, perRecord = 192 << 10, 256
 	sketch := int64(4 * s.Width())
-	return fixed + int64(s.maxRecords()+2*s.Clients)*(perRecord+2*sketch)
+	return fixed + int64(s.MaxRecords()+2*s.Clients)*(perRecord+2*sketch)
 }
 
 // History follows one model's clients. In each round its owner calls Observe, aggregates, and calls Remember.

@@ -37,7 +37,8 @@ func (h *History) followLoss() {
 			losses = append(losses, s.loss)
 		}
 	}
-	if h.figures = losses; len(losses) > 2*h.liarsAmong(len(h.samples)) {
+	h.figures = losses
+	if len(losses) > 2*h.liarsAmong(len(h.samples)) {
 		slices.Sort(losses)
 		h.state.Loss.add(losses[(len(losses)-1)/2])
 	}
@@ -52,7 +53,8 @@ func (l *Loss) add(loss float64) {
 	l.Noise += lossRate * (math.Abs(loss-l.Recent) - l.Noise)
 	l.Recent += min(1, max(lossRate, 4/float64(l.Count))) * (loss - l.Recent)
 	l.Best = min(l.Best, l.Recent)
-	if l.Below++; l.Recent >= l.First {
+	l.Below++
+	if l.Recent >= l.First {
 		l.Below = 1
 	}
 	l.Average += (l.Recent - l.Average) / float64(l.Below)

@@ -54,7 +54,8 @@ func (p *panel) score(members []*Record, groupSize, expected int) (excess, width
 	for i := range p.n {
 		p.sortNeighbours(i)
 	}
-	if widths = p.widths(); meanSquare < sameDirection {
+	widths = p.widths()
+	if meanSquare < sameDirection {
 		return excess, widths
 	}
 	ridge := ridgePart * meanSquare
@@ -92,7 +93,8 @@ func (p *panel) widths() (widths vector) {
 	}
 	honest := p.usual(widths, p.n-2-p.groupSize)
 	for i := range p.n {
-		if widths[i] /= honest; honest < sameDirection || p.groupSize < 3 {
+		widths[i] /= honest
+		if honest < sameDirection || p.groupSize < 3 {
 			widths[i] = 1
 		}
 	}

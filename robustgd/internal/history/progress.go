@@ -76,7 +76,8 @@ func (h *History) measureProgress(known []*Record) progress {
 	if ranked(h, known, n/2, func(r *Record) float64 { return float64(r.Count) }) >= peakAfter {
 		h.state.PeakDescent = max(peakKept*h.state.PeakDescent, p.descent)
 	}
-	if p.alike = ramp(h.state.PeakDescent, alikeFrom, alikeTo); p.gain > 0 {
+	p.alike = ramp(h.state.PeakDescent, alikeFrom, alikeTo)
+	if p.gain > 0 {
 		p.certainty = ramp(p.descent, progressing, 2*progressing)
 	}
 	return p

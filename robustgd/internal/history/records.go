@@ -96,7 +96,8 @@ func Restore(s Settings, state State) *History {
 		h.state.Loss = l
 	}
 	for _, p := range state.Points[:min(len(state.Points), s.points())] {
-		if p.Sketch = p.Sketch.CloneIf(s.Width()); p.Sketch != nil {
+		p.Sketch = p.Sketch.CloneIf(s.Width())
+		if p.Sketch != nil {
 			h.state.Points = append(h.state.Points, p)
 		}
 	}
@@ -166,7 +167,7 @@ func (h *History) record(client string) *Record {
 // forgetOldest makes room when there are too many records. Clients that came only once go first,
 // so that a stream of new names cannot wipe out what is known of a regular.
 func (h *History) forgetOldest() {
-	records, limit := h.state.Records, h.settings.maxRecords()
+	records, limit := h.state.Records, h.settings.MaxRecords()
 	if len(records) <= limit {
 		return
 	}

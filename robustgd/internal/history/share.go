@@ -94,7 +94,8 @@ func (h *History) Review() (ignored, counted, lone []*Record) {
 		}
 	}
 	if len(ignored)+len(counted)+len(lone) > 0 {
-		if s.Reported, s.Pause = s.Rounds, min(2*s.Pause, longestPause); quiet > s.Pause {
+		s.Reported, s.Pause = s.Rounds, min(2*s.Pause, longestPause)
+		if quiet > s.Pause {
 			s.Pause = shortestPause
 		}
 	}

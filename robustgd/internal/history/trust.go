@@ -49,7 +49,8 @@ func (h *History) setTrust() {
 	liars := h.liarsAmong(n)
 	for i := range h.samples {
 		s := &h.samples[i]
-		if s.surprise = 1; s.Count > 3 && s.Deviation > 0 {
+		s.surprise = 1
+		if s.Count > 3 && s.Deviation > 0 {
 			s.surprise = simd.Distance(s.Sketch, s.Mean) / max(s.Deviation, math.SmallestNonzeroFloat32) // so that it stays finite
 		}
 	}
@@ -76,7 +77,8 @@ func (h *History) judge() {
 			known = append(known, r)
 		}
 	}
-	if h.known = known; len(known) == 0 {
+	h.known = known
+	if len(known) == 0 {
 		return
 	}
 	h.measureAgreement(known)

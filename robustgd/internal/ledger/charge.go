@@ -124,7 +124,8 @@ func (l *Ledger) average(r Round) {
 func (l *Ledger) exactCharge(reference []float32) float64 {
 	size, q := len(reference), l.model.Budget.Q
 	var charge float64
-	if simd.Widen(l.wide, reference); q == 2 {
+	simd.Widen(l.wide, reference)
+	if q == 2 {
 		charge = floats.Distance(l.mean, l.wide, 2)
 	} else {
 		charge = qNorm(size, q, func(j int) float64 { return l.mean[j] - l.wide[j] })
@@ -137,7 +138,10 @@ func (l *Ledger) exactCharge(reference []float32) float64 {
 
 // compressionError bounds, in the q-norm, how far compression has moved the fleet's mean from the reference.
 func (l *Ledger) compressionError(r Round) float64 {
-	euclidean := r.ReferenceError + floats.Sum(r.CodecErrors)/float64(len(r.Gradients))
+	euclidean := r.ReferenceError
+	for i, moved := range r.CodecErrors {
+		euclidean += r.weight(i) * moved
+	}
 	return euclidean * math.Pow(float64(len(r.Reference)), max(0, 1/l.model.Budget.Q-0.5))
 }
 
@@ -155,5 +159,5 @@ func (l *Ledger) jumpCharge(r Round, findings []evidence.Finding, full bool) flo
 	}
 	// The proof is of a Euclidean error that two rounds may share, and an even split has the least p-norm.
 	b := l.model.Budget
-	return l.jump.Examine(r.Number, r.Gradients, r.Params, l.mean, findings) * math.Exp2(1/b.P-1) / pnorm.ToEuclidean(len(l.mean), b.Q)
+	return l.jump.Examine(r.Number, r.Gradients, r.weight, r.Params, l.mean, findings) * math.Exp2(1/b.P-1) / pnorm.ToEuclidean(len(l.mean), b.Q)
 }

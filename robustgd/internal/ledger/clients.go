@@ -143,7 +143,7 @@ func (l *Ledger) noteUnflagged(a *Account, doubtful bool) {
 }
 
 // convicted reports whether the client is suspect for gradients that reached the rule.
-func (a *Account) convicted() bool { return a.Suspect && !a.suspectForInvalid() }
+func (a *Account) convicted() bool { return a.Suspect && !a.sendsInvalid() }
 
 // convict makes the client a suspect for what a test has found, unless there are too many already.
 func (l *Ledger) convict(a *Account, test evidence.Test) {

@@ -101,7 +101,8 @@ func (l *Ledger) Charges() State {
 // AtStep returns s as of an earlier step, after which training diverged. The rounds since then leave the default
 // scale, in which theirs are the longest gradients.
 func (s State) AtStep(steps uint64) State {
-	if s.Steps = steps; s.Measured > steps {
+	s.Steps = steps
+	if s.Measured > steps {
 		s.Norms, s.Measured = s.Norms[:min(uint64(len(s.Norms)), steps)], steps
 	}
 	return s
@@ -112,7 +113,8 @@ func (s State) AtStep(steps uint64) State {
 func (l *Ledger) Rewind(to State) {
 	s := &l.state
 	l.examiner.Rewind(to.Evidence)
-	if s.Steps = to.Steps; l.jump != nil {
+	s.Steps = to.Steps
+	if l.jump != nil {
 		l.jump.Skip() // or the last round's error would be charged to the next
 	}
 	if to.P != s.P || to.Q != s.Q { // its charges are in other units
@@ -133,7 +135,8 @@ func (l *Ledger) Rewind(to State) {
 	for _, a := range s.Accounts {
 		a.Spent = charged[a.Client]
 	}
-	if l.endEpisode(); to.Episode != nil && to.Episode.Open {
+	l.endEpisode()
+	if to.Episode != nil && to.Episode.Open {
 		s.Episode = new(*to.Episode)
 	}
 	l.watchBudget()

@@ -36,10 +36,10 @@ func (l *Ledger) suspectForInvalid(first *Account) {
 		group = group[:1]
 	}
 	// Invalid gradients never reach the model, so their senders may not crowd out the suspects whose gradients do.
-	room := l.model.maxSuspects() - l.count((*Account).suspectForInvalid)
+	room := l.model.maxSuspects() - l.count((*Account).sendsInvalid)
 	for _, a := range group[:min(len(group), max(0, room))] {
 		l.suspect(a, invalidKind+": gradients that are refused again and again ("+a.Cause+")")
 	}
 }
 
-func (a *Account) suspectForInvalid() bool { return a.Suspect && kindOf(a.Reason) == invalidKind }
+func (a *Account) sendsInvalid() bool { return a.Suspect && kindOf(a.Reason) == invalidKind }

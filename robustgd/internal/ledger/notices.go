@@ -145,7 +145,8 @@ func (l *Ledger) raiseClients(event alert.Event, changes []Change) {
 	}
 	var clients []string
 	for _, c := range changes {
-		if clients = append(clients, c.Client); c.Reason != changes[0].Reason && kindOf(c.Reason) != invalidKind {
+		clients = append(clients, c.Client)
+		if c.Reason != changes[0].Reason && kindOf(c.Reason) != invalidKind {
 			reason = severalReasons
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/internal/evidence"
 )
 
 // liveRounds is how lately a client must have sent a gradient to be counted on for the next round.
@@ -46,7 +45,7 @@ func (l *Ledger) quarantineSuspects() {
 // A group is left alone: it is larger than the room, and comes back by itself once it is fixed.
 func (l *Ledger) nextToQuarantine() (worst *Account) {
 	for _, a := range l.state.Accounts {
-		eligible := a.Suspect && !a.Quarantined && a.Clean == 0 && a.Client != l.model.Round.Reference && kindOf(a.Reason) != string(evidence.Group)
+		eligible := a.Suspect && !a.Quarantined && a.Clean == 0 && a.Client != l.model.Round.Reference && kindOf(a.Reason) != groupKind
 		if eligible && (worst == nil || a.Spent > worst.Spent) {
 			worst = a
 		}
@@ -60,7 +59,7 @@ func (l *Ledger) makeRoomFor(suspect *Account) bool {
 	if l.count(func(a *Account) bool { return a.Quarantined }) < l.model.Round.Tolerate {
 		return true
 	}
-	i := slices.IndexFunc(l.state.Accounts, func(a *Account) bool { return a.Quarantined && a.suspectForInvalid() })
+	i := slices.IndexFunc(l.state.Accounts, func(a *Account) bool { return a.Quarantined && a.sendsInvalid() })
 	if i < 0 || !suspect.convicted() {
 		return false
 	}

@@ -14,16 +14,16 @@ var (
 	errNobodyTrusted = errors.New("fltrust trusts no gradient of this round: none points the way of the reference")
 )
 
-// trust is FLTrust (Cao et al. 2021). It rescales each row to the length of a trusted gradient, and
+// flTrust is FLTrust (Cao et al. 2021). It rescales each row to the length of a trusted gradient, and
 // weighs it by its cosine with that gradient, if that is positive.
-type trust struct {
+type flTrust struct {
 	walker    *walker
 	reference []float32
 }
 
-func newTrust(b *builder) *trust { return &trust{walker: newWalker(b)} }
+func newFLTrust(b *builder) *flTrust { return &flTrust{walker: newWalker(b)} }
 
-func (t *trust) combine(dst []float64, rows [][]float32, reference []float32) error {
+func (t *flTrust) combine(dst []float64, rows [][]float32, reference []float32) error {
 	length := simd.Norm(reference)
 	switch {
 	case len(reference) == 0:
@@ -57,7 +57,7 @@ func (t *trust) combine(dst []float64, rows [][]float32, reference []float32) er
 }
 
 // do weighs row i by its cosine, times the length of the reference, which all rows share.
-func (t *trust) do(i, _ int) bool {
+func (t *flTrust) do(i, _ int) bool {
 	w := t.walker
 	w.weights[i] = 0
 	if dot := simd.Dot(w.rows[i], t.reference); dot > 0 {
