@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
 
 import robustgd
-from harness import DEADLINE, eventually, in_background
+from harness import DEADLINE, NATS_ONLY, eventually, in_background
 from robustgd.flower import RobustGD, save
 
 pytestmark = pytest.mark.flower
@@ -60,10 +61,13 @@ class LocalGrid:
         return [self.apps[n](message, Context(1, n, {}, RecordDict(), {})) for message, n in nodes]
 
 
-@pytest.fixture
-def relay(serve, tmp_path):
+@pytest.fixture(autouse=True)
+def task_identity():
     TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
 
+
+@pytest.fixture
+def relay(serve, tmp_path):
     def start(**settings):
         save(initial(), tmp_path / "start.safetensors")
         daemon = serve(init=tmp_path / "start.safetensors", **{"timeout": "1h"} | settings)
@@ -242,6 +246,21 @@ def test_a_node_that_joins_later_is_used_at_once(relay):
 
     result = strategy.start(grid, initial(), num_rounds=2, evaluate_fn=join_after_round_one)
     assert set(result.arrays["w"].numpy().flat) == {1 + 2}
+
+
+@NATS_ONLY
+def test_a_cohort_closes_the_round_on_an_existing_server(serve, external_broker, binary, tmp_path):
+    """The server has the block that `permissions` prints. Without the cohort, a round would wait an hour for more."""
+    config = tmp_path / "any.toml"
+    config.write_text("nats.url = 'any'\nmodel.m = {size = 1, clients = 1, optimizer = {step = 1}}")
+    block = subprocess.check_output([binary, "permissions", "--config", config, "--relay", "flower"], text=True)
+    url = external_broker(f"PASSWORD_robustgd: d\nPASSWORD_flower: f\n{block}")
+    save(initial(), init := tmp_path / "start.safetensors")
+    serve(nats={"url": url.replace("//", "//robustgd:d@")}, init=init, clients=5, min_clients=2, timeout="1h")
+    strategy = RobustGD("m", {"url": url, "user": "flower", "password": "f"})
+    for adds, total in ([1.0, 2.0, 6.0], 3), ([1.0, 3.0], 3 + 2):
+        running = in_background(strategy.start, LocalGrid(map(node, adds)), initial(), 1)
+        np.testing.assert_allclose(running.result(DEADLINE).arrays["w"].numpy(), total, rtol=1e-6)
 
 
 def test_no_update_is_lost_to_a_pause(relay, caplog):

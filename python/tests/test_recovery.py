@@ -21,9 +21,24 @@ def test_it_notices_a_server_that_has_gone_silent(serve, join, monkeypatch, capl
     r = next(rounds)
     daemon.process.send_signal(signal.SIGSTOP)
     following = in_background(lambda: r.send([1, 2, 3]) or next(rounds))
-    eventually(lambda: "gone silent" in caplog.text)
+    eventually(lambda: "lost the connection" in caplog.text)
     daemon.process.send_signal(signal.SIGCONT)
     assert list(following.result(DEADLINE).params) == [-1, -2, -3]
+
+
+@NATS_ONLY
+def test_it_keeps_the_connection_alive_while_the_caller_computes(serve, external_broker, caplog):
+    """The broker ends a connection after about three seconds of unanswered pings."""
+    url = external_broker('ping_interval: "200ms"\nping_max: 15')
+    serve(nats={"url": url})
+    with robustgd.connect("m", url=url, timeout=DEADLINE) as client:
+        rounds = client.rounds()
+        r, deadline = next(rounds), time.monotonic() + 5
+        while time.monotonic() < deadline:  # pure Python, which never lets go of the interpreter willingly
+            pass
+        r.send([1, 2, 3])
+        assert next(rounds).number == 1
+    assert "lost the connection" not in caplog.text
 
 
 @NATS_ONLY

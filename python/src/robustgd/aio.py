@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat, SupportsIndex
 
 from .credentials import Source
 from .evaluator import session_for
-from .parameters import Parameters, Round
+from .parameters import Gradient, Parameters, Round
 from .remote import Remote
 from .session import Turn, no_answer
 
@@ -54,12 +54,18 @@ class AsyncClient:
             turn = await session.next_turn(again=True)
             while turn:
                 p = turn.parameters
-                send, report = partial(session.send, turn), partial(session.report, turn)
+                send, report = partial(self._send, turn), partial(session.report, turn)
                 yield Round(p.number, p.params, p.layout, p.checksums, send, partial(self._retry, turn), report)
                 turn = await session.next_turn()
 
     async def _retry(self, turn: Turn) -> None:
         turn.retry()
+
+    async def _send(
+        self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None
+    ) -> None:
+        with self._session.sending():
+            await self._session.send(turn, gradient, loss, examples)
 
 
 def connect_async(

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Self, SupportsFloat, SupportsIndex
 
-from .blocking import run
 from .credentials import Source
 from .errors import Closed
 from .evaluator import session_for
 from .parameters import Gradient, Parameters, Round
 from .remote import Remote
+from .runner import runner_for
 from .session import Turn, no_answer
 
 
@@ -19,11 +19,12 @@ class Client:
 
     def __init__(self, remote: Remote, timeout: float | None) -> None:
         self._remote, self._session = remote, session_for(remote)
+        self._runner = runner_for(remote.link, remote.link.close)
         alarm = threading.Timer(timeout or 0, self.close)
         try:
             if timeout is not None and timeout < threading.TIMEOUT_MAX:
                 alarm.start()
-            run(self._session.open())
+            self._runner.run(self._session.open())
         except BaseException as error:
             self.close()
             if isinstance(error, Closed):
@@ -45,15 +46,15 @@ class Client:
 
     def close(self) -> None:
         """Disconnect. A loop over `rounds` in another thread ends."""
-        run(self._remote.link.close())
+        self._runner.close()
 
     def latest(self) -> Parameters:
         """Return the daemon's newest parameters, which after the last round are the model itself."""
-        return run(self._session.latest())
+        return self._runner.run(self._session.latest())
 
     def rounds(self) -> Iterator[Round[None]]:
         """Yield the newest round whenever there is a new one, until training has finished."""
-        session = self._session
+        session, run = self._session, self._runner.run
         with session.loop():
             turn = run(session.next_turn(again=True))
             while turn:
@@ -63,10 +64,11 @@ class Client:
                 turn = run(session.next_turn())
 
     def _report(self, turn: Turn, figures: Mapping[str, SupportsFloat]) -> None:
-        run(self._session.report(turn, figures))
+        self._runner.run(self._session.report(turn, figures))
 
     def _send(self, turn: Turn, gradient: Gradient, loss: SupportsFloat | None, examples: SupportsIndex | None) -> None:
-        run(self._session.send(turn, gradient, loss, examples))
+        with self._session.sending():
+            self._runner.run(self._session.send(turn, gradient, loss, examples))
 
 
 def connect(

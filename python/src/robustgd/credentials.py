@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 from .errors import AccessError
@@ -20,13 +20,6 @@ _TEXT_KEYS = "url", "http", "user", "password", "ca", "http_ca", "cert", "key", 
 _NATS_SCHEMES, _HTTP_SCHEMES = ("nats", "tls"), ("http", "https")
 
 
-class NatsCreds(NamedTuple):
-    """What a NATS .creds file holds."""
-
-    jwt: str
-    seed: str
-
-
 @dataclass(frozen=True)
 class Credentials:
     urls: tuple[str, ...] = field(repr=False)  # the servers to try in turn
@@ -35,7 +28,7 @@ class Credentials:
     password: str | None = field(repr=False)
     tls: ssl.SSLContext | None
     handshake_first: bool  # the broker starts TLS before its greeting
-    nats_creds: NatsCreds | None = field(repr=False)
+    nats_creds: str | None = field(repr=False)  # the text of a NATS .creds file
     evaluator: bool = False  # it reads the model itself, and reports figures
 
     @property
@@ -57,7 +50,7 @@ def read(source: Source | None, url: str | None, evaluator: bool = False) -> Cre
         fields.get("password"),
         _tls(fields, urls),
         fields.get("handshake_first", False),
-        _nats_creds(fields.get("nats_creds")),
+        _checked_nats_creds(fields.get("nats_creds")),
         evaluator or fields.get("role") == "evaluator",
     )
 
@@ -113,12 +106,13 @@ def _checked_url(url: str) -> str:
     return url
 
 
-def _nats_creds(text: str | None) -> NatsCreds | None:
+def _checked_nats_creds(text: str | None) -> str | None:
+    """nats-py reads for ever in a text without these marks, and takes a carriage return for part of the key."""
     if not text:
         return None
-    if not (found := re.search(r"(?s)BEGIN NATS USER JWT-*\s+(\S+).*BEGIN USER NKEY SEED-*\s+(SU\w+)", text)):
+    if not re.search(r"(?s)BEGIN NATS USER JWT.*BEGIN USER NKEY SEED-*\s+SU\w+\s", text):
         raise AccessError('the credentials\' "nats_creds" must be the text of a NATS .creds file')
-    return NatsCreds(*found.groups())
+    return text.replace("\r\n", "\n")
 
 
 def _tls(fields: Mapping[str, Any], urls: tuple[str, ...]) -> ssl.SSLContext | None:

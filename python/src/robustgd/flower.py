@@ -22,7 +22,6 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg, Result
 from numpy.typing import NDArray
 
-from .blocking import run
 from .credentials import Source
 from .errors import AccessError, Error, LayoutError, Refused
 from .evaluator import report
@@ -31,6 +30,7 @@ from .frame import FLOAT32_MAX, MAX_EXAMPLES, Vector
 from .parameters import Parameters, check_shapes
 from .relay import Relay, Update
 from .remote import Published, Remote
+from .runner import Runner, runner_for
 
 __all__ = ["RobustGD", "save"]
 
@@ -77,7 +77,7 @@ class RobustGD(FedAvg):
         self._connect = partial(Relay, model, creds, url)
         self._evaluator = partial(_Evaluator, model, creds, url)
         self._model, self._loss_key = model, loss_key
-        self._relay: Relay | None = None
+        self._session: tuple[Runner, Relay] | None = None
         self._round: tuple[Parameters, ArrayRecord] | None = None  # what the nodes are training on
 
     def summary(self) -> None:
@@ -95,7 +95,7 @@ class RobustGD(FedAvg):
             parameters, _ = self._latest()
             arrays = _with_weights(initial_arrays, parameters)
             _check_integers(arrays, parameters)
-            log(INFO, "robustgd takes from %d (`min_clients`) to %d (`clients`) nodes", *self._connected().round_size)
+            log(INFO, "robustgd takes from %d (`min_clients`) to %d (`clients`) nodes", *self._round_size())
             call = inspect.signature(super().start).bind(grid, arrays, *args, **kwargs)
             with closing(self._evaluator()) as evaluator:
                 if evaluate_fn := call.arguments.get("evaluate_fn"):
@@ -109,9 +109,9 @@ class RobustGD(FedAvg):
 
     def close(self) -> None:
         """Disconnect from the daemon. `start` does so itself; any later use connects again."""
-        relay, self._relay = self._relay, None
-        if relay:
-            run(relay.close())
+        if self._session:
+            (runner, _), self._session = self._session, None
+            runner.close()
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -138,7 +138,8 @@ class RobustGD(FedAvg):
             node: Update(partial(start.less, node, reply), self._loss(reply), self._examples(reply))
             for node, reply in by_node.items()
         }
-        refused, (newest, _, finished) = run(self._connected().step(base, updates))
+        runner, relay = self._connected()
+        refused, (newest, _, finished) = runner.run(relay.step(base, updates))
         for node, why in refused.items():
             log(WARNING, "robustgd refused the update of %s: %s", node, why)
         accepted = [reply for node, reply in by_node.items() if node not in refused]
@@ -149,16 +150,23 @@ class RobustGD(FedAvg):
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
         return self._metrics(self._by_node(replies, is_train=False).values(), self.evaluate_metrics_aggr_fn)
 
-    def _connected(self) -> Relay:
-        self._relay = self._relay or self._connect()
-        return self._relay
+    def _connected(self) -> tuple[Runner, Relay]:
+        if self._session is None:
+            relay = self._connect()
+            self._session = runner_for(relay.link, relay.close), relay
+        return self._session
 
     def _latest(self) -> tuple[Parameters, bool]:
-        return run(self._connected().latest())
+        runner, relay = self._connected()
+        return runner.run(relay.latest())
+
+    def _round_size(self) -> tuple[int, int]:
+        _, relay = self._connected()
+        return relay.round_size
 
     def _sample(self, as_fedavg: Callable[[], Iterable[Message]]) -> list[Message]:
         """Ask as many nodes as FedAvg would, within what the daemon's round takes, so that none trains in vain."""
-        (fewest, most), asked = self._connected().round_size, self.min_train_nodes
+        (fewest, most), asked = self._round_size(), self.min_train_nodes
         if asked > most:
             raise Error(
                 f"min_train_nodes is {asked}, but a round of '{self._model}' takes {most} updates. "
@@ -205,15 +213,16 @@ class _Evaluator:
 
     def __init__(self, model: str, creds: Source | None, url: str | None) -> None:
         self._remote = Remote(model, creds, url, name=None, blocking=True, evaluator=True)
+        self._runner = runner_for(self._remote.link, self._remote.link.close)
         self._allowed = True
 
     def close(self) -> None:
-        run(self._remote.link.close())
+        self._runner.close()
 
     def model(self) -> Published | None:
         """Return the model itself, or None from a gateway, or a NATS server whose permissions do not allow it."""
         try:
-            return run(self._remote.persist(self._remote.latest)) if self._allowed else None
+            return self._runner.run(self._remote.persist(self._remote.latest)) if self._allowed else None
         except (AccessError, Refused) as why:
             self._allowed = False
             log(WARNING, "robustgd gives only the point that the nodes train on, and keeps no figures: %s", why)
@@ -228,7 +237,7 @@ class _Evaluator:
         figures = {name: v for name, v in (record or {}).items() if isinstance(v, int | float) and math.isfinite(v)}
         try:
             if figures:
-                run(report(self._remote, model.parameters.number, model.lineage, figures))
+                self._runner.run(report(self._remote, model.parameters.number, model.lineage, figures))
         except Refused as why:
             log(WARNING, "robustgd refused the figures of round %d: %s", server_round, why)
         return record

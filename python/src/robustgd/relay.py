@@ -29,11 +29,11 @@ class Update(NamedTuple):
 
 
 class Relay:
-    """Its coroutines are for a blocking caller."""
+    """Its coroutines are for a blocking caller, who runs them with `runner_for(relay.link, relay.close)`."""
 
     def __init__(self, model: str, creds: Source | None, url: str | None) -> None:
         self._remote = Remote(model, creds, url, name=None, blocking=True)
-        self._link = self._remote.link
+        self.link = self._remote.link
 
     @property
     def round_size(self) -> tuple[int, int]:
@@ -41,7 +41,7 @@ class Relay:
         return self._remote.known.need, self._remote.known.clients
 
     async def close(self) -> None:
-        await self._link.close()
+        await self.link.close()
 
     async def latest(self) -> tuple[Parameters, bool]:
         """Return the newest parameters, and whether training has finished."""
@@ -55,7 +55,7 @@ class Relay:
         """
         refused: dict[str, Refused] = {}
         newest = await self._remote.persist(partial(self._step, base, updates, refused))
-        await self._link.unwatch()
+        await self.link.unwatch()
         return refused, newest
 
     async def _step(self, base: Parameters, updates: Mapping[str, Update], refused: dict[str, Refused]) -> Published:
@@ -78,7 +78,7 @@ class Relay:
         cohort = [name for name in updates if name not in refused]
         try:
             body = {"round": base.number, "lineage": lineage, "clients": cohort}
-            await self._link.tell("cohort", json.dumps(body).encode())
+            await self.link.tell("cohort", json.dumps(body).encode())
             for name in await self._post_all(cohort, prepare, refused):
                 if why := await self._hand_over(name, prepare(name)):
                     refused[name] = why
@@ -115,8 +115,8 @@ class Relay:
             for name in names:
                 with attempt(name):
                     if (upload := prepare(name)) is None:
-                        await self._link.send_nothing(name)
-                    elif receipt := await self._link.post(upload):
+                        await self.link.send_nothing(name)
+                    elif receipt := await self.link.post(upload):
                         receipts.append((name, receipt))
                     else:
                         del unsettled[name]
@@ -127,7 +127,7 @@ class Relay:
     async def _hand_over(self, name: str, upload: Upload | None) -> Refused | None:
         """Send one update, waiting through outages and pauses."""
         try:
-            await (self._remote.upload(upload) if upload else self._link.send_nothing(name))
+            await (self._remote.upload(upload) if upload else self.link.send_nothing(name))
         except OtherLineage:
             raise
         except Refused as why:
@@ -137,16 +137,16 @@ class Relay:
     async def _await_step(self, number: int, lineage: str) -> Published:
         remote, delays = self._remote, backoff(1, 15)
         while True:
-            await self._link.watch(lineage)
+            await self.link.watch(lineage)
             info = await remote.info()
             if info.lineage != lineage:
                 raise Interrupted("the daemon has restarted")
             if info.round != number or info.finished:
-                await self._link.unwatch()
+                await self.link.unwatch()
                 return await remote.parameters(info)
             if info.have < info.need:
                 remote.report(f"round {info.round} has {info.have} of {info.need} updates, so there is no step")
                 return await remote.parameters(info)
             remote.report_wait(info)
-            if not isinstance(news := await self._link.next_round(number, lineage, next(delays)), NoNews):
+            if not isinstance(news := await self.link.next_round(number, lineage, next(delays)), NoNews):
                 return await remote.download(news)

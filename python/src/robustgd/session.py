@@ -72,6 +72,10 @@ class Session:
         finally:
             self._loops -= 1
 
+    def sending(self) -> contextlib.AbstractContextManager[None]:
+        """Enclose a `send`. Being closed is no error within a loop over the rounds, since that ends by itself."""
+        return contextlib.suppress(Closed) if self._loops else contextlib.nullcontext()
+
     async def latest(self) -> Parameters:
         return (await self._remote.persist(self._remote.latest)).parameters
 
@@ -109,11 +113,7 @@ class Session:
             await self._tell_non_finite(turn)
             raise
         turn.upload = Upload(remote.name, parameters.number, turn.lineage, values, loss, _checked_examples(examples))
-        try:
-            await self._deliver(turn, turn.upload, confirm=not self._trusted or turn is not self._turn)
-        except Closed:
-            if not self._loops:  # a loop ends by itself
-                raise
+        await self._deliver(turn, turn.upload, confirm=not self._trusted or turn is not self._turn)
         self._sent_at = time.monotonic()
 
     async def report(self, turn: Turn, figures: Mapping[str, SupportsFloat]) -> None:

@@ -1,11 +1,10 @@
 """A gradient on its way to the daemon."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .compressed import CHUNK_VALUES, Compression
-from .frame import Body, Bytes, Frame, Streamed, Vector, lineage_tag
+from .frame import Body, Frame, Streamed, Vector, lineage_tag
 from .messages import Answer, as_json
 
 _SAYS_WHERE = "checksum", "out_of_order"  # the refusals whose `received` tells where to go on
@@ -31,13 +30,12 @@ class Upload:
             return left
         return count - count % CHUNK_VALUES if self.compression and count > CHUNK_VALUES else count
 
-    def parts(self, offset: int, count: int, ack: bool) -> Sequence[Bytes]:
-        """Return a frame's bytes, all at once."""
+    def encode(self, offset: int, count: int, ack: bool) -> bytes:
         body = self.body(offset, count, ack)
-        return list(body.parts) if isinstance(body, Streamed) else body
+        return b"".join(body.parts if isinstance(body, Streamed) else body)
 
     def body(self, offset: int, count: int, ack: bool) -> Body:
-        """Return a frame's bytes. Compressed ones are made as they are needed."""
+        """Return a frame's bytes."""
         values, tag = self.values[offset : offset + count], lineage_tag(self.lineage)
         frame = Frame(self.round, self.values.size, offset, values, self.loss, ack, False, tag, self.examples)
         return (self.compression and self.compression.stream(frame, self.client)) or frame.parts()

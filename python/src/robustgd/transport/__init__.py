@@ -9,5 +9,6 @@ from .network import AsyncioNetwork, BlockingNetwork
 
 def open_link(credentials: Credentials, model: str, name: str, blocking: bool) -> Link:
     """Return the link that the credentials' URL asks for. It connects when it is first used."""
-    kind = HTTPLink if credentials.over_http else NatsLink
-    return kind(credentials, model, name, BlockingNetwork() if blocking else AsyncioNetwork())
+    if credentials.over_http:
+        return HTTPLink(credentials, model, name, BlockingNetwork() if blocking else AsyncioNetwork())
+    return NatsLink(credentials, model, name)

@@ -13,9 +13,12 @@ import httptools
 from ..credentials import without_password
 from ..errors import AccessError
 from ..frame import Body, Bytes, Streamed
-from .network import SILENCE, Socket, Stream
+from .network import Socket, Stream
 from .servers import CONNECT_TIMEOUT
 from .tls import TLSStream
+
+SILENCE = 60
+"""The seconds without a byte after which a connection counts as dead. The daemon ends its own waits after 25."""
 
 _FIRST_READ = 1 << 14
 _JOIN_BELOW = 1 << 16  # bytes, up to which a copy costs less than further writes

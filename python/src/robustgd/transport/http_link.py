@@ -16,10 +16,10 @@ from ..frame import Frame
 from ..messages import Info, Overtaken, as_frame, as_info, as_json, parse
 from ..retry import backoff
 from ..upload import Upload
-from .http_connection import Connection
+from .http_connection import SILENCE, Connection
 from .http_pool import Pool, TooLargeForProxy
 from .link import Download, NoNews, Receipt
-from .network import SILENCE, Network, timed_out
+from .network import Network, timed_out
 
 # In seconds.
 _PATIENCE = 10  # for an answer that the daemon gives at once
@@ -62,6 +62,7 @@ class HTTPLink:
     """A `Link`."""
 
     def __init__(self, credentials: Credentials, model: str, name: str, network: Network) -> None:
+        self.needs_loop = network.needs_loop
         self._network, self._pool = network, Pool(credentials, network)
         self._path, self._name, self._user = f"/v1/{model}", name, credentials.user
         self.observing = True

@@ -44,6 +44,10 @@ class Link(Protocol):
     """Whether parameters are fetched only to be read, so that no round waits for this client. At first they are."""
 
     @property
+    def needs_loop(self) -> bool:
+        """False if the coroutines never suspend, but block the thread that runs them."""
+
+    @property
     def sending(self) -> bool:
         """Whether an unconfirmed gradient may still be under way, although `info` does not show it."""
 

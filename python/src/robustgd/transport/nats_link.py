@@ -1,26 +1,28 @@
 """A model reached through a NATS broker."""
 
+import asyncio
+import contextlib
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import Any
 
 import numpy as np
+from nats.aio.client import Client as Nats
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 
 from .. import frame
 from ..compressed import Sum
 from ..credentials import Credentials
-from ..frame import Bytes, Frame
+from ..errors import Interrupted
+from ..frame import Frame
 from ..messages import Answer, Info, Overtaken, as_frame, as_info, as_json, parse
 from ..retry import backoff
 from ..upload import Upload
 from .link import Download, NoNews, Receipt
-from .nats_connection import Connection, Exchange
-from .nats_wire import Wire
-from .network import Network
-
-Message = Sequence[Bytes]
+from .nats_connection import LOST, Connection, Exchange
 
 # Well below the backlog at which the broker drops messages.
 _MAX_BYTES_UNDER_WAY = 2 << 20
@@ -34,23 +36,33 @@ _FRAMES_PER_ACK = 4  # of float32, or as many bytes in compressed ones
 class _Watch:
     """A subscription to `params` that the broker ends after a few messages, so that rounds never queue on a link."""
 
-    def __init__(self, wire: Wire, subject: bytes, lineage: str, frame_values: int) -> None:
-        self.wire, self.lineage = wire, lineage
+    def __init__(self, client: Nats, lineage: str, frame_values: int, wake: Callable[[], None]) -> None:
+        self.client, self.lineage, self._wake = client, lineage, wake
         self.credit = self.left = max(1, _MAX_BACKLOG // (frame_values * frame.FLOAT32.itemsize))
         self.latest: bytes | None = None
         """The last publication, until it is taken."""
-        self._sid = wire.subscribe(subject, self._receive, self.credit)
+        self._subscription: Subscription | None = None
 
     @property
     def outrun(self) -> bool:
         """Whether the credit ran out while the caller was away, so that `latest` may be rounds old."""
         return self.credit > 1 and not self.left
 
-    def stop(self) -> None:
-        self.wire.unsubscribe(self._sid)
+    async def start(self, subject: str) -> None:
+        try:
+            self._subscription = await self.client.subscribe(subject, cb=self._receive)
+            await self._subscription.unsubscribe(limit=self.credit)
+        except LOST as error:
+            raise Interrupted("the connection was lost") from error
 
-    def _receive(self, _subject: bytes, payload: bytes) -> None:
-        self.latest, self.left = payload, self.left - 1
+    async def stop(self) -> None:
+        if self._subscription and self.left:
+            with contextlib.suppress(*LOST):
+                await self._subscription.unsubscribe()
+
+    async def _receive(self, message: Msg) -> None:
+        self.latest, self.left = message.data, self.left - 1
+        self._wake()
 
 
 class _Window:
@@ -69,10 +81,11 @@ class _Window:
 class NatsLink:
     """A `Link`."""
 
+    needs_loop = True
     sending = False  # a request queues behind the gradient
 
-    def __init__(self, credentials: Credentials, model: str, name: str, network: Network) -> None:
-        self._connection = Connection(credentials, name, network)
+    def __init__(self, credentials: Credentials, model: str, name: str) -> None:
+        self._connection = Connection(credentials, name)
         self._prefix, self._name = f"robustgd.{model}", name
         self.observing = True
         self._source = "model" if credentials.evaluator else "get"
@@ -97,14 +110,15 @@ class NatsLink:
         return _Download(self, lineage, as_frame(await self._ask(self._source, self._name, request)), base, count)
 
     async def send(self, upload: Upload, confirm: bool) -> bool:
-        wire = await self._connection.connected()
-        count = self._frame_values(wire, upload)
-        if not confirm and self._fits_window(upload, count):
-            if self._unconfirmed is None or self._unconfirmed.wire is not wire:
+        client = await self._connection.connected()
+        subject, count = self._subject("grad", upload.client), self._frame_values(client, upload)
+        # Several frames are always confirmed: nats-py cannot say when they have left, and the caller may then block.
+        if count >= upload.values.size and not confirm:
+            if self._unconfirmed is None or self._unconfirmed.client is not client:
                 self._unconfirmed = await self._connection.exchange()
-            await self._send_at_once(self._unconfirmed, upload, count, ack=False)
+            await self._unconfirmed.publish(subject, upload.encode(0, count, ack=False))
+            await asyncio.sleep(0)  # lets nats-py write it now
             return False
-        subject = self._subject("grad", upload.client)
         exchange, self._unconfirmed = await self._connection.exchange(), None
         weight = _FRAMES_PER_ACK * count
         stride = weight * (upload.compression.ratio if upload.compression else 1)
@@ -113,10 +127,14 @@ class NatsLink:
 
     async def post(self, upload: Upload) -> Receipt | None:
         exchange = await self._connection.exchange()
-        if not self._fits_window(upload, count := self._frame_values(exchange.wire, upload)):
+        count = self._frame_values(exchange.client, upload)
+        if count < upload.values.size and upload.values.nbytes > self._up.bytes:
             await self.send(upload, confirm=True)
             return None
-        await self._send_at_once(exchange, upload, count, ack=True)
+        subject, offsets = self._subject("grad", upload.client), range(0, upload.values.size, count)
+        for offset in offsets:
+            await exchange.publish(subject, upload.encode(offset, count, ack=offset == offsets[-1]))
+        await asyncio.sleep(0)  # lets nats-py write it before the next is made
 
         async def receipt() -> None:
             as_json(await self._connection.answer(exchange))
@@ -130,14 +148,14 @@ class NatsLink:
         return as_json(await self._ask(kind, self._name, body))
 
     async def watch(self, lineage: str) -> None:
-        await self._connection.catch_up()
-        wire, watch = await self._connection.connected(), self._watch
-        if watch and (watch.wire, watch.lineage) == (wire, lineage) and (watch.left > 1 or watch.credit == 1):
+        client, watch = await self._connection.connected(), self._watch
+        if watch and (watch.client, watch.lineage) == (client, lineage) and (watch.left > 1 or watch.credit == 1):
             return
-        self._stop_watching()
-        if self._can_subscribe(wire):
-            subject = f"{self._prefix}.{self._publications}".encode()
-            self._watch = _Watch(wire, subject, lineage, min(self._size, self._published_values))
+        await self._stop_watching()
+        if self._can_subscribe(client):
+            watch = _Watch(client, lineage, min(self._size, self._published_values), self._connection.wake)
+            await watch.start(f"{self._prefix}.{self._publications}")
+            self._watch = watch
 
     async def next_round(self, after: int, lineage: str, timeout: float) -> Download | NoNews:
         connection, watch, exchange = self._connection, self._watch, self._unconfirmed
@@ -145,14 +163,14 @@ class NatsLink:
             return await self._poll(after, lineage, timeout)
 
         def news() -> object:
-            return watch.latest or (exchange and exchange.answers) or connection.wire is not watch.wire
+            return watch.latest or (exchange and exchange.answers) or connection.client is not watch.client
 
         if not await connection.wait(news, timeout):
             return NoNews.QUIET
         await self._raise_refusal()
         data, watch.latest = watch.latest, None
         if not watch.left:
-            self._stop_watching()
+            self._watch = None
         first = parse(data) if data and not watch.outrun else None
         if isinstance(first, Frame) and (first.round > after or first.finished):
             return _Download(self, watch.lineage, first, self.base, self._published_values)
@@ -162,12 +180,12 @@ class NatsLink:
         if self._watch and self._watch.left > 1:
             self._watch.latest = None  # small rounds would feel a new subscription
         else:
-            self._stop_watching()
+            await self._stop_watching()
 
     async def rest(self, seconds: float) -> None:
-        connection, wire, watch = self._connection, self._connection.wire, self._watch
+        connection, client, watch = self._connection, self._connection.client, self._watch
         left = watch and watch.left
-        await connection.wait(lambda: connection.wire is not wire or (watch and watch.left != left), seconds)
+        await connection.wait(lambda: connection.client is not client or (watch and watch.left != left), seconds)
 
     async def close(self) -> None:
         await self._connection.close()
@@ -175,34 +193,25 @@ class NatsLink:
     async def get(self, requests: Iterable[bytes], values_each: int, take: Callable[[Answer], None]) -> None:
         """Ask for many frames of parameters."""
         exchange, subject = await self._connection.exchange(), self._subject(self._source, self._name)
-        await self._pipeline(exchange, subject, ([[request]] for request in requests), self._down, values_each, take)
+        await self._pipeline(exchange, subject, ([request] for request in requests), self._down, values_each, take)
 
-    def _stop_watching(self) -> None:
+    async def _stop_watching(self) -> None:
         watch, self._watch = self._watch, None
         if watch:
-            watch.stop()
+            await watch.stop()
 
-    def _capacity(self, wire: Wire) -> int:
+    def _capacity(self, client: Nats) -> int:
         """The most values in a frame that passes both our broker and the daemon's."""
-        return min(frame.capacity(wire.max_payload), self._published_values)
+        return min(frame.capacity(client.max_payload), self._published_values)
 
-    def _frame_values(self, wire: Wire, upload: Upload) -> int:
+    def _frame_values(self, client: Nats, upload: Upload) -> int:
         """Return how many of a gradient's values go in each frame."""
-        count = self._capacity(wire) >> self._connection.payload_violations or 1
+        count = self._capacity(client) >> self._connection.payload_violations or 1
         return count if count >= upload.values.size else min(count, _CUT_FRAME_VALUES)
 
-    def _fits_window(self, upload: Upload, count: int) -> bool:
-        return count >= upload.values.size or upload.values.nbytes <= self._up.bytes
-
-    async def _send_at_once(self, exchange: Exchange, upload: Upload, count: int, ack: bool) -> None:
-        subject, offsets = self._subject("grad", upload.client), range(0, upload.values.size, count)
-        for offset in offsets:
-            last = offset == offsets[-1]
-            await self._connection.publish(exchange, subject, upload.parts(offset, count, ack and last), flush=last)
-
-    def _can_subscribe(self, wire: Wire) -> bool:
+    def _can_subscribe(self, client: Nats) -> bool:
         """A publication beyond a leaf node's payload limit would close that node's link to its hub."""
-        return min(self._size, self._published_values) <= self._capacity(wire)
+        return min(self._size, self._published_values) <= self._capacity(client)
 
     async def _poll(self, after: int, lineage: str, timeout: float) -> NoNews:
         """Wait for the next round without a subscription."""
@@ -221,19 +230,19 @@ class NatsLink:
         if (exchange := self._unconfirmed) and exchange.answers:
             as_json(await self._connection.answer(exchange))
 
-    def _subject(self, kind: str, client: str) -> bytes:
-        return f"{self._prefix}.{kind}.{client}".encode()
+    def _subject(self, kind: str, client: str) -> str:
+        return f"{self._prefix}.{kind}.{client}"
 
     async def _ask(self, kind: str, client: str, payload: bytes) -> Answer:
         exchange = await self._connection.exchange()
-        await self._connection.publish(exchange, self._subject(kind, client), [payload])
+        await exchange.publish(self._subject(kind, client), payload)
         return await self._connection.answer(exchange)
 
     async def _pipeline(
         self,
         exchange: Exchange,
-        subject: bytes,
-        requests: Iterable[Iterable[Message]],
+        subject: str,
+        requests: Iterable[Iterable[bytes]],
         window: _Window,
         values_each: int,
         take: Callable[[Answer], None],
@@ -251,7 +260,7 @@ class NatsLink:
         try:
             for request in requests:
                 for message in request:
-                    await connection.publish(exchange, subject, message)
+                    await exchange.publish(subject, message)
                 sent += 1
                 # Answers that are here already are taken first, so that the next requests go out in one write.
                 while sent > answered and ((sent - answered) * bytes_each >= window.bytes or exchange.answers):
@@ -267,16 +276,16 @@ def _since(base: Frame | None) -> dict[str, int]:
     return {"since": base.round} if base else {}
 
 
-def _batches(upload: Upload, count: int, stride: int) -> Iterator[Iterator[Message]]:
+def _batches(upload: Upload, count: int, stride: int) -> Iterator[Iterator[bytes]]:
     """Frame what the daemon does not hold yet. The last frame of each batch asks for an acknowledgement."""
     size, held = upload.values.size, upload.held
     if held:
         # The daemon may hold more. Only the answer to a lone frame says how much, since later frames may be taken.
-        yield iter([upload.parts(held, count, ack=True)])
+        yield iter([upload.encode(held, count, ack=True)])
         held += count
     for start in range(held, size, stride):
         offsets = range(start, min(start + stride, size), count)
-        yield map(upload.parts, offsets, repeat(count), map(offsets[-1].__eq__, offsets))
+        yield map(upload.encode, offsets, repeat(count), map(offsets[-1].__eq__, offsets))
 
 
 class _Download:

@@ -1,4 +1,4 @@
-"""TCP, once for blocking callers and once for asyncio, so that each transport is written once for both."""
+"""TCP, once for blocking callers and once for asyncio, so that HTTP is written once for both."""
 
 import asyncio
 import contextlib
@@ -6,16 +6,10 @@ import selectors
 import socket
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
-from ..blocking import run
 from ..frame import Bytes
-
-Work = Callable[[], Coroutine[Any, Any, None]]
-
-SILENCE = 60
-"""The seconds without a byte after which a transfer counts as dead. The daemon ends its own waits after 25."""
 
 # Keepalive probes find a dead peer, and keep the connection in a firewall's table while the caller computes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
@@ -46,15 +40,15 @@ class Socket(Stream, Protocol):
 
 class Network(Protocol):
     @property
+    def needs_loop(self) -> bool: ...
+
+    @property
     def closed(self) -> bool: ...
 
     def socket(self) -> Socket:
         """Return a socket that is not connected yet."""
 
     async def sleep(self, seconds: float) -> None: ...
-
-    def repeat(self, work: Work, seconds: float) -> None:
-        """Do some work at intervals, in the background, until the network is closed."""
 
     def close(self) -> None:
         """End every sleep, and make every wait on a socket fail."""
@@ -63,13 +57,6 @@ class Network(Protocol):
 def timed_out(error: BaseException) -> bool:
     """Whether a wait's own time ran out. The kernel's ETIMEDOUT is a TimeoutError too, but ends the connection."""
     return isinstance(error, TimeoutError) and error.errno is None
-
-
-async def _repeat(network: Network, work: Work, seconds: float) -> None:
-    await network.sleep(seconds)
-    while not network.closed:
-        await work()
-        await network.sleep(seconds)
 
 
 def _tune(connection: socket.socket) -> None:
@@ -82,6 +69,8 @@ def _tune(connection: socket.socket) -> None:
 
 class BlockingNetwork:
     """A `Network` whose coroutines never suspend. Any thread may close it."""
+
+    needs_loop = False
 
     def __init__(self) -> None:
         self._closed = threading.Event()
@@ -97,9 +86,6 @@ class BlockingNetwork:
 
     async def sleep(self, seconds: float) -> None:
         self._closed.wait(seconds)
-
-    def repeat(self, work: Work, seconds: float) -> None:
-        threading.Thread(target=lambda: run(_repeat(self, work, seconds)), name="robustgd", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -183,10 +169,11 @@ class _BlockingSocket:
 class AsyncioNetwork:
     """A `Network` on the running event loop."""
 
+    needs_loop = True
+
     def __init__(self) -> None:
         self._closed = asyncio.Event()
         self._sockets: weakref.WeakSet[_AsyncioSocket] = weakref.WeakSet()
-        self._tasks: list[asyncio.Task[None]] = []
 
     @property
     def closed(self) -> bool:
@@ -200,13 +187,8 @@ class AsyncioNetwork:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._closed.wait(), seconds)
 
-    def repeat(self, work: Work, seconds: float) -> None:
-        self._tasks.append(asyncio.create_task(_repeat(self, work, seconds)))
-
     def close(self) -> None:
         self._closed.set()
-        for task in self._tasks:
-            task.cancel()
         for each in list(self._sockets):
             each.abort()
 
@@ -228,7 +210,7 @@ class _AsyncioSocket:
         return False
 
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
-        for part in [b"".join(parts)] if sum(map(len, parts)) < 2 * _WRITE_SIZE else parts:
+        for part in parts:
             for start in range(0, len(part), _WRITE_SIZE):
                 self._writer.write(memoryview(part)[start : start + _WRITE_SIZE])
                 async with asyncio.timeout(timeout):
