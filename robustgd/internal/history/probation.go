@@ -15,8 +15,6 @@ import (
 // That loss must first have levelled off, since a liar could hold it where it is.
 
 const (
-	// probationWidth is the fewest values of a model that has room for a second kind of data.
-	probationWidth = 64
 	// clientsPerProbation limits the probations of a large fleet, and so the weight that liars can get by them.
 	clientsPerProbation = 10
 
@@ -65,7 +63,7 @@ func (h *History) judgeProbations(known []*Record) {
 	for _, r := range known {
 		r.Benefit = 0
 	}
-	if !h.settings.Probations || len(known) < 3 || h.settings.Size < probationWidth || !s.Loss.isReported() {
+	if !h.settings.Probations || len(known) < 3 || h.settings.Size < manyDimensions || !s.Loss.isReported() {
 		return
 	}
 	// The best loss outlasts a short break, so that a liar gains nothing by leaving and coming back.

@@ -30,6 +30,9 @@ func (r *Record) shrinking() float64 {
 
 // judgeShrinking lowers the trust in clients that would shrink the model, as far as more than half of the tolerated number would.
 func (h *History) judgeShrinking(known []*Record) {
+	if h.settings.Size < manyDimensions {
+		return
+	}
 	n, liars := len(known), h.liarsAmong(len(known))
 	highest, usual := ranked(h, known, n-1-liars, (*Record).shrinking), ranked(h, known, (n-1-liars)/2, (*Record).shrinking)
 	// While most clients would still grow the model, one whose data is learnt late is as far on the other side.

@@ -14,6 +14,8 @@ const (
 
 	// In a model of no more values than this, honest clients stand out and oppose each other as much as liars do.
 	fewDimensions = 3
+	// In one of fewer than this, honest gradients line up with the parameters by chance, and there is no room for a second kind of data.
+	manyDimensions = 64
 
 	// Trust falls from 1 to 0 between these two slopes.
 	doubtfulSlope = -2.0
