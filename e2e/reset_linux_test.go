@@ -123,6 +123,25 @@ func TestAResetDeletesNothingUnasked(t *testing.T) {
 	}
 }
 
+// Whoever has to make room has usually changed the config already, for the experiment that is to come.
+func TestDeletingExperimentsLeavesTheRunAndTheConfigAlone(t *testing.T) {
+	t.Parallel()
+	const table = "[model.m]\nsize = %d\nclients = 2\naggregator = 'mean'\noptimizer = {method = 'gd', step = 1}\n"
+	l := newLab(t, fmt.Sprintf(table, 2))
+	for range 3 {
+		l.Command("reset", "m")
+	}
+	l.step(1, "[1, 2]")
+	if l.Command("reset", "m", "--delete", "1"); l.Status("m").Have != 1 {
+		t.Error("the open round lost its gradient")
+	}
+	l.Configure(l.head + fmt.Sprintf(table, 3))
+	l.Command("reset", "m", "--delete", "2")
+	l.kill()
+	l.Command("reset", "m", "--delete", "3")
+	l.expectFailure("no earlier experiment", "reset", "m", "--to", "3")
+}
+
 func TestARestoreIntoAnEmptyFolderUsesNoAlertNumberAgain(t *testing.T) {
 	t.Parallel()
 	l, backup := newLab(t, evaluated), filepath.Join(t.TempDir(), "backup.tar.gz")

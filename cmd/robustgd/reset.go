@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/robustgd/robustgd/config"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/experiment"
 )
@@ -29,15 +30,13 @@ Examples:
 }
 
 func (c resetCommand) Run(ctx context.Context) error {
+	if c.Delete != nil {
+		return c.deleteExperiments(ctx, *c.Delete)
+	}
 	from := experiment.Source{Model: string(c.From)}
 	if c.To != nil {
 		if from.Experiment = int(*c.To); from.Experiment < 1 || c.From != "" {
 			return usageError{errors.New("--to takes the number of an experiment, from 1, and cannot go with --from")}
-		}
-	}
-	if c.Delete != nil {
-		if from.Delete = *c.Delete; len(from.Delete) == 0 || c.To != nil || c.From != "" {
-			return usageError{errors.New("--delete takes the numbers of experiments, and cannot go with --to or --from")}
 		}
 	}
 	done, err := c.byDaemon(ctx, from)
@@ -51,9 +50,6 @@ func (c resetCommand) Run(ctx context.Context) error {
 		return printJSON(done)
 	}
 	fmt.Printf("%s: experiment %d is at round %d\n", c.Model, done.Experiment, done.Round)
-	for _, id := range done.Deleted {
-		fmt.Printf("Deleted experiment %d.\n", id)
-	}
 	if done.SetAside > 0 {
 		fmt.Printf("To go back to experiment %d, run: robustgd reset %s --to %[1]d\n", done.SetAside, c.Model)
 	}
@@ -73,13 +69,48 @@ func (c resetCommand) byDaemon(ctx context.Context, from experiment.Source) (exp
 }
 
 func (c resetCommand) inStore(ctx context.Context, from experiment.Source) (experiment.Switch, error) {
-	cfg, err := c.load()
+	cfg, model, err := c.configured()
 	if err != nil {
 		return experiment.Switch{}, err
 	}
+	return admin.ResetStopped(ctx, cfg, model, from)
+}
+
+func (c resetCommand) configured() (*config.Config, config.Model, error) {
+	cfg, err := c.load()
+	if err != nil {
+		return nil, config.Model{}, err
+	}
 	model, ok := cfg.Model(string(c.Model))
 	if !ok {
-		return experiment.Switch{}, fmt.Errorf("there is no model %q; the config has %s", c.Model, firstFew(cfg.ModelNames()))
+		err = fmt.Errorf("there is no model %q; the config has %s", c.Model, firstFew(cfg.ModelNames()))
 	}
-	return admin.ResetStopped(ctx, cfg, model, from)
+	return cfg, model, err
+}
+
+func (c resetCommand) deleteExperiments(ctx context.Context, ids []int) error {
+	if len(ids) == 0 || c.To != nil || c.From != "" {
+		return usageError{errors.New("--delete takes the numbers of experiments, and cannot go with --to or --from")}
+	}
+	conn, err := c.dial()
+	if err == nil {
+		defer conn.Close()
+		_, err = conn.Control(ctx, string(c.Model), admin.ControlRequest{Action: admin.DeleteExperiments, Experiments: ids})
+	}
+	if errors.Is(err, admin.ErrNotRunning) {
+		var cfg *config.Config
+		if cfg, _, err = c.configured(); err == nil {
+			err = admin.DeleteStopped(ctx, cfg, string(c.Model), ids)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return printJSON(admin.ControlResult{Model: string(c.Model), Changed: true})
+	}
+	for _, id := range ids {
+		fmt.Printf("Deleted experiment %d.\n", id)
+	}
+	return nil
 }

@@ -63,6 +63,8 @@ const (
 	Release     Action = "release"
 	Rollback    Action = "rollback"
 	Reset       Action = "reset" // answered with an [experiment.Switch]
+
+	DeleteExperiments Action = "delete_experiments"
 )
 
 // The actions on [transport.ClientsSubject].
@@ -81,6 +83,8 @@ type ControlRequest struct {
 	Clients []string          `json:"clients,omitzero"` // of a revocation, or of a release in place of Client
 	To      *uint64           `json:"to,omitzero"`      // the round of a rollback's checkpoint
 	From    experiment.Source `json:"from,omitzero"`    // of a reset
+
+	Experiments []int `json:"experiments,omitzero"` // to delete
 }
 
 // ControlResult says whether the action changed anything.

@@ -58,21 +58,32 @@ func Restore(ctx context.Context, cfg *config.Config, backup io.Reader, overwrit
 
 // ResetStopped is [Conn.Reset] for when no daemon runs.
 func ResetStopped(ctx context.Context, cfg *config.Config, model config.Model, from experiment.Source) (done experiment.Switch, err error) {
-	all, closeStore, err := OpenStore(cfg)
-	if err != nil {
-		return done, err
-	}
-	defer closeStore()
-	reset := func(m store.Model) (err error) {
+	err = editStopped(ctx, cfg, model.Name, func(all store.Store, m store.Model) (err error) {
 		if done, err = experiment.Reset(all, m, model, from, LocalOperator().Stamps(model.Name)); err != nil {
 			return err
 		}
 		return experiment.UnpackCheckpoints(m, done.Experiment)
-	}
-	if stream, ok := all.(*cluster.Stream); ok {
-		err = stream.Edit(ctx, model.Name, reset)
-	} else {
-		err = store.Folder(cfg.StateDir).Edit(model.Name, reset)
-	}
+	})
 	return done, err
+}
+
+// DeleteStopped is the action [DeleteExperiments] for when no daemon runs.
+func DeleteStopped(ctx context.Context, cfg *config.Config, model string, ids []int) error {
+	return editStopped(ctx, cfg, model, func(_ store.Store, m store.Model) error {
+		return experiment.DeleteStopped(m, model, ids, LocalOperator().Stamps(model))
+	})
+}
+
+// editStopped changes a model's state under the folder's lock, or under its lease.
+func editStopped(ctx context.Context, cfg *config.Config, model string, change func(all store.Store, m store.Model) error) error {
+	all, closeStore, err := OpenStore(cfg)
+	if err != nil {
+		return err
+	}
+	defer closeStore()
+	edit := func(m store.Model) error { return change(all, m) }
+	if stream, ok := all.(*cluster.Stream); ok {
+		return stream.Edit(ctx, model, edit)
+	}
+	return store.Folder(cfg.StateDir).Edit(model, edit)
 }

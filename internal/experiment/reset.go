@@ -17,7 +17,6 @@ const maxSetAside = 10
 type Source struct {
 	Experiment int    `json:"experiment,omitzero"` // one that was set aside
 	Model      string `json:"model,omitzero"`      // a copy of another model's, as after a renaming
-	Delete     []int  `json:"delete,omitzero"`     // experiments that were set aside; the one that runs then goes on
 }
 
 // Switch is what a reset did.
@@ -25,18 +24,14 @@ type Switch struct {
 	Model      string `json:"model"`
 	Experiment int    `json:"experiment"`
 	Round      uint64 `json:"round"`
-	SetAside   int    `json:"set_aside,omitzero"` // 0 if the model had never run, or stays at its experiment
-	Deleted    []int  `json:"deleted,omitzero"`
+	SetAside   int    `json:"set_aside,omitzero"` // 0 if the model had never run
 }
 
 // Alert returns the record of it.
 func (s Switch) Alert() alert.Alert {
 	a := alert.Alert{Event: alert.ModelReset, Round: s.Round, Action: "Nothing to do."}
 	a.Message = fmt.Sprintf("an operator has begun experiment %d, at round %d", s.Experiment, s.Round)
-	switch {
-	case len(s.Deleted) > 0:
-		a.Event, a.Message = alert.ExperimentsDeleted, "an operator has deleted these experiments: "+list(s.Deleted)
-	case s.SetAside > 0:
+	if s.SetAside > 0 {
 		a.Message = fmt.Sprintf("an operator has set experiment %d aside with its alerts, and experiment %d is at round %d", s.SetAside, s.Experiment, s.Round)
 	}
 	return a
@@ -45,7 +40,7 @@ func (s Switch) Alert() alert.Alert {
 // Stamp gives an alert its number, and the form in which it is delivered.
 type Stamp func(a alert.Alert, id uint64) store.Alert
 
-// Reset sets a model's experiment aside and puts another in its place, or else deletes some that were set aside.
+// Reset sets a model's experiment aside and puts another in its place.
 // One save makes the switch, so a crash leaves the one or the other. [UnpackCheckpoints] must follow. m is the model within all.
 func Reset(all store.Store, m store.Model, cfg config.Model, from Source, stamp Stamp) (done Switch, err error) {
 	old, _, err := m.Load()
@@ -63,24 +58,18 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source, stamp 
 	if err := from.check(cfg.Name, current, earlier); err != nil {
 		return done, err
 	}
-	next, err := from.load(all, m, cfg, old, slices.Max(append(earlier, current))+1)
+	next, err := from.load(all, m, cfg, slices.Max(append(earlier, current))+1)
 	if err != nil {
 		return done, err
 	}
-	done = Switch{Model: cfg.Name, Experiment: next.Experiment.ID(), Round: next.Round, Deleted: from.Delete}
-	if done.Experiment != current {
-		done.SetAside = current
-	}
+	done = Switch{Model: cfg.Name, Experiment: next.Experiment.ID(), Round: next.Round, SetAside: current}
 	if err := carryAlerts(m, old, next, done.Alert(), stamp); err != nil {
 		return done, err
 	}
 
-	switch {
-	case old == nil:
+	if old == nil {
 		err = m.Create(next)
-	case done.SetAside == 0:
-		err = m.Secure()
-	default:
+	} else {
 		err = retire(m, old, earlier)
 	}
 	if err == nil && from.Model != "" {
@@ -89,13 +78,10 @@ func Reset(all store.Store, m store.Model, cfg config.Model, from Source, stamp 
 	if err == nil {
 		err = store.Overwrite(m, next)
 	}
-	if err != nil {
-		return done, err
-	}
-	if done.SetAside > 0 {
+	if err == nil {
 		_ = clearCounts(m) // the daemon reports a roster that it cannot read or write
 	}
-	return done, detach(m, func(id int) bool { return slices.Contains(from.Delete, id) })
+	return done, err
 }
 
 // carryAlerts gives next the model's alerts, which belong to no one experiment, and one more. old is nil for a new model.
@@ -124,32 +110,32 @@ func clearCounts(m store.Model) error {
 
 // check refuses a source that is not there, and one that would set too many experiments aside.
 func (from Source) check(model string, current int, earlier []int) error {
-	named := from.Delete
 	if from.Experiment > 0 {
-		named = []int{from.Experiment}
+		return checkSetAside(model, from.Experiment, current, earlier)
 	}
-	for _, id := range named {
-		switch {
-		case id == current && current > 0:
-			return fmt.Errorf("experiment %d is the one that %s runs now; to begin a new one, run `robustgd reset %[2]s`", id, model)
-		case len(earlier) == 0:
-			return fmt.Errorf("%s has no earlier experiment", model)
-		case !slices.Contains(earlier, id):
-			return fmt.Errorf("%s has set no experiment %d aside; choose from %s", model, id, list(earlier))
-		}
-	}
-	if len(named) == 0 && len(earlier) >= maxSetAside {
+	if len(earlier) >= maxSetAside {
 		return fmt.Errorf("%s has set %d experiments aside, which is the most: %s. Make room with `robustgd reset %[1]s --delete %[4]d`",
 			model, len(earlier), list(earlier), earlier[0])
 	}
 	return nil
 }
 
-// load returns the state to go on with. A new experiment gets the unused number.
-func (from Source) load(all store.Store, m store.Model, cfg config.Model, old *store.Snapshot, unused int) (s *store.Snapshot, err error) {
+// checkSetAside says why an experiment is not among the earlier ones, if it is not.
+func checkSetAside(model string, id, current int, earlier []int) error {
 	switch {
-	case len(from.Delete) > 0:
-		s = new(*old)
+	case id == current && current > 0:
+		return fmt.Errorf("experiment %d is the one that %s runs now; to begin a new one, run `robustgd reset %[2]s`", id, model)
+	case len(earlier) == 0:
+		return fmt.Errorf("%s has no earlier experiment", model)
+	case !slices.Contains(earlier, id):
+		return fmt.Errorf("%s has set no experiment %d aside; choose from %s", model, id, list(earlier))
+	}
+	return nil
+}
+
+// load returns the state to go on with. A new experiment gets the unused number.
+func (from Source) load(all store.Store, m store.Model, cfg config.Model, unused int) (s *store.Snapshot, err error) {
+	switch {
 	case from.Experiment > 0:
 		s, err = m.Attachment(statePart.of(from.Experiment))
 	case from.Model != "":

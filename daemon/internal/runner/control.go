@@ -42,6 +42,14 @@ func (r *Runner) Control(request admin.ControlRequest) (result admin.ControlResu
 
 func (r *Runner) act(request admin.ControlRequest) (result admin.ControlResult, err error) {
 	result.Model = r.name
+	if request.Action == admin.DeleteExperiments {
+		record, err := experiment.Delete(r.saver.store, r.name, r.model.Experiment().ID(), request.Experiments)
+		if err == nil {
+			r.settled(func(time.Duration) { r.model.Raise(record) })
+			result.Changed = true
+		}
+		return result, err
+	}
 	if request.Action == admin.Rollback {
 		to, err := r.tier.rollback(request.To)
 		result.Changed, result.ToRound, result.Round = true, &to, r.model.Learner().Round()

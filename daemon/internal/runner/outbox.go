@@ -110,7 +110,8 @@ func (o *outbox) number(alerts ...alert.Alert) (numbered []store.Alert) {
 // by names the operator on the alerts that an action raises. The same save may carry others.
 func (o *outbox) by(event alert.Event) string {
 	switch event {
-	case alert.RolledBack, alert.TrainingPaused, alert.TrainingResumed, alert.ClientReleased, alert.ClientCleared, alert.BudgetRecovered:
+	case alert.RolledBack, alert.TrainingPaused, alert.TrainingResumed, alert.ClientReleased, alert.ClientCleared, alert.BudgetRecovered,
+		alert.ExperimentsDeleted:
 		return o.operator
 	default:
 		return ""
