@@ -91,6 +91,44 @@ func TestBesideAnExistingServerAProxyNeedsAMonitorOrItsOwnLogins(t *testing.T) {
 	}
 }
 
+// A server without users takes any login, so only the Host header keeps a web site away from the page.
+func TestBesideAServerWithoutUsersALoginExcusesNoForeignHost(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, startNATS(t, "").key()+"http.login = true\n"+withHTTP+model(1))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, d.Await("ready")["http"].(string)+"/metrics", nil)
+	must(t, err)
+	request.Host = "site.example"
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusForbidden {
+		t.Errorf("got %d", response.StatusCode)
+	}
+}
+
+func TestAQuickHTTPRoundChecksItsLoginOnce(t *testing.T) {
+	t.Parallel()
+	const rounds = 50
+	s := startNATS(t, "")
+	url := daemontest.Start(t, s.key()+withHTTP+model(1)).Await("ready")["http"].(string) + "/v1/m/grad?next&client=a"
+	watcher := daemontest.Dial(t, transport.Credentials{URL: s.ClientURL()})
+	probes, err := watcher.SubscribeSync("robustgd.m.grad.a")
+	must(t, errors.Join(err, watcher.Flush()))
+	began := time.Now()
+	for range rounds {
+		response, err := http.Post(url, "application/json", strings.NewReader("[1]"))
+		must(t, err)
+		if must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+			t.Fatal(response.Status)
+		}
+	}
+	must(t, watcher.Flush())
+	rechecks := int(time.Since(began).Seconds()) + 1 // a request that spans two seconds is checked again, at up to two places
+	if got, _, _ := probes.Pending(); got < rounds || got > rounds+2*rechecks {
+		t.Errorf("%d rounds took %d checks", rounds, got)
+	}
+}
+
 func TestOnAnExistingServerAReplyToCannotAimTheDaemonAtOthers(t *testing.T) {
 	t.Parallel()
 	s := startNATS(t, withUsers(mayPublish("a", `"robustgd.*.*.a"`), mayPublish("b", `"robustgd.*.*.b"`), mayPublish("front", `"robustgd.*.*.*"`)))

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,10 +33,9 @@ type logins struct {
 	url      string
 	settings config.NATS   // without the daemon's own credentials
 	attempts *rate.Limiter // with credentials that have not worked before
-	asked    atomic.Uint64
 
 	mu    sync.Mutex
-	known map[login]bool // those whose last request was allowed
+	known map[login]bool // those that have worked, and not been refused since
 	kept  map[login]keptConn
 }
 
@@ -78,11 +76,14 @@ func (l *logins) Authorise(user, password, subject string) error {
 	if err == nil {
 		err = probe(nc, subject)
 	}
-	if !l.remember(who, nc, err == nil) && nc != nil {
+	if stays := err == nil && l.keep(who, nc); !stays && nc != nil {
 		nc.Close()
 	}
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.known, who)
 		return httpapi.ErrLogin
 	case errors.Is(err, nats.ErrPermissionViolation):
 		return httpapi.ErrForbidden
@@ -92,8 +93,9 @@ func (l *logins) Authorise(user, password, subject string) error {
 	return nil
 }
 
-// Changes implements [httpapi.Users]. The server reports none, so there may have been one at any time.
-func (l *logins) Changes() uint64 { return l.asked.Add(1) }
+// Changes implements [httpapi.Users]. The server reports none, so it counts one a second. A request that waits is
+// then checked again, and a quick one only once.
+func (*logins) Changes() uint64 { return uint64(time.Now().Unix()) }
 
 func (l *logins) dial(user, password string) (*nats.Conn, error) {
 	options, err := admin.ExternalOptions(l.settings)
@@ -110,14 +112,10 @@ func probe(nc *nats.Conn, subject string) error {
 	return errors.Join(nc.PublishMsg(natsbus.Probe(subject)), nc.FlushTimeout(transport.ConnectTimeout), nc.LastError())
 }
 
-// remember notes how a login went, and reports whether it keeps the connection.
-func (l *logins) remember(who login, nc *nats.Conn, allowed bool) (keeps bool) {
+// keep notes a login that has worked, and reports whether it keeps the connection.
+func (l *logins) keep(who login, nc *nats.Conn) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !allowed {
-		delete(l.known, who)
-		return false
-	}
 	if len(l.known) == maxKnownLogins {
 		clear(l.known)
 	}

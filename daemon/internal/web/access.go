@@ -35,17 +35,23 @@ func withPolicy(next http.Handler) http.Handler {
 	})
 }
 
-// requireLoopbackHost guards what may need no login. A web site can point its own name at 127.0.0.1,
-// but the Host header then still carries that name. Any port will do, since a tunnel has its own.
-func requireLoopbackHost(next http.Handler) http.Handler {
+// requireLoopbackHost guards what no login of the daemon's own does. A web site can point its own name at 127.0.0.1,
+// but the Host header then still carries that name.
+func (s *Server) requireLoopbackHost(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := (&url.URL{Host: r.Host}).Hostname()
-		if address, _ := netip.ParseAddr(host); !address.IsLoopback() && !strings.EqualFold(host, "localhost") {
+		if (s.options.Open || !s.needsLogin(r)) && !namesLoopback(r.Host) {
 			http.Error(w, "this listener is on loopback, so the Host header must name that, as 127.0.0.1 does", http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// namesLoopback allows any port, since a tunnel has its own.
+func namesLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
@@ -62,7 +68,8 @@ func (s *Server) needsLogin(r *http.Request) bool {
 	case s.options.Login != config.LoginIfProxied:
 		return s.options.Login == config.LoginAlways
 	case s.options.Open && r.Host == "localhost":
-		// A proxy says so that it checks logins itself. Where clients may send any Host, it may only be passing on theirs.
+		// With this Host a proxy says that it has checked a login itself. The embedded broker's clients may send any Host,
+		// so a proxy in front of those may only be passing on a visitor's.
 		return false
 	}
 	return proxied(r)

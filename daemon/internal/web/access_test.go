@@ -169,3 +169,21 @@ func TestAProxyOnLoopbackPublishesNothing(t *testing.T) {
 		}
 	}
 }
+
+// Caddy and Debian's proxy_params pass on the name that the visitor asked for.
+func TestAProxyMayPassOnItsOwnHostOnlyWhereALoginIsChecked(t *testing.T) {
+	forward := func(d *daemontest.Daemon, user transport.Credentials) int {
+		return fetch(t, http.DefaultClient, site(d)+"/metrics", func(r *http.Request) {
+			r.Host = "site.example"
+			r.Header.Set("X-Forwarded-For", "192.0.2.1")
+			r.SetBasicAuth(user.User, user.Password)
+		}).status
+	}
+	d := daemontest.Start(t, onLoopback+model("m"))
+	if monitor, stranger := forward(d, d.Enrol("monitor", transport.RoleMonitor)), forward(d, transport.Credentials{}); monitor != 200 || stranger != 401 {
+		t.Errorf("a monitor gets %d, and a stranger %d", monitor, stranger)
+	}
+	if got := forward(daemontest.Start(t, "nats.anonymous = true\n"+onLoopback+model("m")), transport.Credentials{}); got != 403 {
+		t.Errorf("an anonymous daemon answers %d", got)
+	}
+}

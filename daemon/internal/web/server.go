@@ -162,7 +162,7 @@ func (s *Server) Serve(ctx context.Context, clients http.Handler) {
 // withClients adds the clients' paths. Beside credentials they take any Host header, as a proxy may pass on its own.
 func (s *Server) withClients(clients http.Handler) http.Handler {
 	if s.options.Open {
-		clients = withPolicy(requireLoopbackHost(clients))
+		clients = withPolicy(s.requireLoopbackHost(clients))
 	}
 	rest := s.handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -185,8 +185,5 @@ func (s *Server) handler() http.Handler {
 	all.Handle("GET /healthz", probe(s.health))
 	all.Handle("GET /readyz", probe(s.readiness))
 	all.Handle("/", s.authorise(guarded))
-	if s.options.Login == config.LoginAlways {
-		return withPolicy(all)
-	}
-	return withPolicy(requireLoopbackHost(all))
+	return withPolicy(s.requireLoopbackHost(all))
 }
