@@ -139,7 +139,9 @@ func Check(path string) (*Config, error) {
 
 func readSource(path string) (*source, error) {
 	file, err := os.Open(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot read the config: %w; run with sudo, or as a user in its group", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the config: %w", err)
 	}
 	defer file.Close()

@@ -51,18 +51,31 @@ func TestTheDaemonClosesTheFileOfTheHooksURL(t *testing.T) {
 	}
 }
 
-func TestAHooksURLThatStaysOpenToAllIsRefused(t *testing.T) {
+// asNobody runs the binary as a user that owns no file.
+func asNobody(t *testing.T, args ...string) (status int, output string) {
 	if os.Geteuid() != 0 {
-		t.Skip("only root can give the daemon a config of another owner")
+		t.Skip("only root can run a command as another user")
 	}
+	openToAll(t, daemontest.Binary(t))
+	command := exec.CommandContext(t.Context(), daemontest.Binary(t), args...)
+	command.Dir, command.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	out, _ := command.CombinedOutput()
+	return command.ProcessState.ExitCode(), string(out)
+}
+
+func TestAClosedConfigSaysWhatToDo(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "robustgd.toml")
+	must(t, os.WriteFile(path, nil, 0o600))
+	if _, out := asNobody(t, "status", "--config", path); !strings.Contains(out, "sudo") {
+		t.Error(out)
+	}
+}
+
+func TestAHooksURLThatStaysOpenToAllIsRefused(t *testing.T) {
 	d := prepare(t, "[notify]\nurl = '"+daemontest.NewHook(t).URL+"/hush-hush'", oneValue)
 	d.Command("check")
 	openToAll(t, d.Config.Path)
-	openToAll(t, daemontest.Binary(t))
-	serve := exec.CommandContext(t.Context(), daemontest.Binary(t), "serve", "--config", d.Config.Path)
-	serve.Dir, serve.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-	out, _ := serve.CombinedOutput()
-	if serve.ProcessState.ExitCode() != 2 || !strings.Contains(string(out), "chmod o=") || strings.Contains(string(out), "hush-hush") {
-		t.Errorf("it ended with %v: %s", serve.ProcessState, out)
+	if status, out := asNobody(t, "serve", "--config", d.Config.Path); status != 2 || !strings.Contains(out, "chmod o=") || strings.Contains(out, "hush-hush") {
+		t.Errorf("it ended with %d: %s", status, out)
 	}
 }
