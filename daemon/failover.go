@@ -156,7 +156,8 @@ func (e *elected) contend(ctx context.Context, name string, placed func()) {
 		if err != nil {
 			return
 		}
-		if waiting = placed; lease.AfterLoss() {
+		waiting = placed
+		if lease.AfterLoss() {
 			log.Error("JetStream has lost writes that it had acknowledged, so the latest rounds, alerts and operator actions of any model may be undone. "+
 				`Check each status, and set sync_interval to "always" on its servers`, logs.Event("store_went_back"))
 		}

@@ -32,7 +32,8 @@ func (f daemonFlags) prepare(ctx context.Context, action admin.Action, users []n
 			if u.Role == transport.RoleEvaluator {
 				creds.Role = u.Role
 			}
-			if creds.User, creds.Password = u.Name, u.password; u.password == "" {
+			creds.User, creds.Password = u.Name, u.password
+			if u.password == "" {
 				creds.Password = transport.NewPassword()
 			}
 			u.Hash = transport.HashPassword(creds.Password)

@@ -50,7 +50,8 @@ func (h head) without(round uint64) (others []checkpoint, found blob) {
 func (h head) attaching(name string, b blob) head {
 	attachments := map[string]blob{}
 	maps.Copy(attachments, h.Attachments)
-	if attachments[name] = b; b.Name == "" {
+	attachments[name] = b
+	if b.Name == "" {
 		delete(attachments, name)
 	}
 	h.Attachments = attachments

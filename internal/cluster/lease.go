@@ -50,7 +50,8 @@ func (m *Member) bid(ctx context.Context, name string, revision uint64) (*Lease,
 		return nil, err
 	}
 	l := &Lease{member: m, term: term, revision: term, began: began, surplus: make(chan struct{}, 1), stopped: make(chan struct{})}
-	if l.afterLoss = term <= committed; l.afterLoss {
+	l.afterLoss = term <= committed
+	if l.afterLoss {
 		m.forget()
 	}
 	m.saw(term)

@@ -72,7 +72,7 @@ type History struct {
 	attached   []uint64 // the rounds that the attachment has,
 	dropped    []uint64 // and those of them that have been thinned out
 	changed    []byte   // the encoded rows that it lacks; a later one replaces an earlier
-	rewritten  int      // the length of that when it last had no such repeats
+	rewritten  int      // the length of changed after the last rewriteJournal
 
 	spacing time.Duration // in place of writeInterval, if it is longer
 	paidAt  time.Duration // when the writes so far will have been due, at one in each writeInterval
@@ -135,12 +135,14 @@ func (h *History) From(round uint64) []Row {
 // Put adds or replaces the row of a round.
 func (h *History) Put(row Row) {
 	row.attached = false
-	if h.apply(row); len(h.rows) > MaxRows {
+	h.apply(row)
+	if len(h.rows) > MaxRows {
 		h.rows = thin(h.rows)
 		h.rewriteJournal()
 		return
 	}
-	if h.changed = appendRow(h.changed, row); len(h.changed) > 2*h.rewritten+maxRepeats {
+	h.changed = appendRow(h.changed, row)
+	if len(h.changed) > 2*h.rewritten+maxRepeats {
 		h.rewriteJournal()
 	}
 }

@@ -12,8 +12,8 @@ import (
 // shortestSilence is the least quiet that counts, however quick a client's rhythm. A shorter stall_after replaces it.
 const shortestSilence = time.Minute
 
-// An outage is over once no client has fallen silent for settleLimits times as long as its last was allowed to be quiet,
-// or for longestSettling.
+// An outage has settled once no further client has fallen silent for a while: settleLimits times the quiet that the
+// latest one was allowed, and at most longestSettling.
 const settleLimits, longestSettling = 20, 24 * time.Hour
 
 // seenSometime is the lastSeen of a client that was heard at an unknown time. It precedes every real sighting.
@@ -38,7 +38,7 @@ type watch struct {
 
 	reported   int // silent clients that the operator has been told of
 	reportedAt time.Duration
-	lostSince  bool          // a client has fallen silent that was still heard after that
+	lostSince  bool          // a client that was heard after reportedAt has fallen silent
 	settlesAt  time.Duration // when the latest outage is over, unless it grows
 }
 

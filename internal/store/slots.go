@@ -24,7 +24,7 @@ type Slots struct {
 	open     func(path string, flag int) (file, error)
 	remove   func(path string) error
 	synced   [slotCount]slot
-	unsynced []slot // oldest first; after Load, all that may exist
+	unsynced []slot // oldest first; between Load and Secure, every path that a killed daemon may have used
 	inMemory bool   // see [Slots.SpareFlash]
 
 	newest   slot

@@ -36,7 +36,8 @@ func (s *Slots) saveUnsynced(unit Unit) error {
 		return err
 	}
 	s.newest = s.unsynced[0]
-	if slices.Reverse(s.unsynced); len(s.unsynced) > 1 && time.Since(s.unsynced[0].created) > renewAfter {
+	slices.Reverse(s.unsynced)
+	if len(s.unsynced) > 1 && time.Since(s.unsynced[0].created) > renewAfter {
 		s.dropUnsynced(1)
 	}
 	return nil
@@ -77,8 +78,8 @@ func (s *Slots) findUnsynced() (found []slot) {
 	return found
 }
 
-// memoryStem returns how the names in memory begin of the saves that follow a synced slot, or "" if the machine has no place
-// for them. It stands for that very write, so that a restored or copied state is never continued with another's rounds.
+// memoryStem returns the path prefix, in a memory file system, of the saves that follow a synced slot, or "" if there is no such place.
+// It names the slot's inode and modification time, so that a restored or copied state is never continued with another's rounds.
 func memoryStem(synced string, create bool) string {
 	info, err := os.Stat(synced)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 const (
 	// stallTimeout ends a transfer that has stopped moving. The daemon answers every wait well within it.
 	stallTimeout = time.Minute
-	// writeBytes go out under one deadline, so a link needs about 4 KB/s. So may a quarter of a larger request,
-	// since [pieceSize] allows one only after that much has taken under a second.
+	// writeBytes go out under one deadline, so a link needs about 4 KB/s. A large request goes out in quarters,
+	// since [pieceSize] makes one only after a piece of a quarter its size has taken under a second.
 	writeBytes = 256 << 10
 	// A round of a small model takes one write and one read.
 	bufferBytes = 16 << 10

@@ -169,14 +169,16 @@ func (d *download) Write(data []byte) (written int, err error) {
 		}
 		began := time.Now()
 		_ = d.q.control.SetWriteDeadline(began.Add(time.Duration(pieces) * stallLimit)) // it fails only where the write will
-		if err := d.round.Dropped().Err(); err != nil {                                 // after the deadline, which would undo an interruption
+		// This comes after the new deadline, which would undo an interruption.
+		if err := d.round.Dropped().Err(); err != nil {
 			return written, err
 		}
 		n, err := d.ResponseWriter.Write(piece)
 		if written += n; err != nil {
 			return written, err
 		}
-		if pieces = min(2*pieces, mostPieces); time.Since(began) > atOnce {
+		pieces = min(2*pieces, mostPieces)
+		if time.Since(began) > atOnce {
 			pieces = 1
 		}
 	}

@@ -75,7 +75,8 @@ func (g *Gateway) Follow(now time.Duration, r UpstreamRound) error {
 	if err != nil {
 		return err
 	}
-	if g.relayed = r.Difference; move == round.Onward {
+	g.relayed = r.Difference
+	if move == round.Onward {
 		g.gateway.Outdate(r.Oldest)
 	}
 	if r.Layout != nil {

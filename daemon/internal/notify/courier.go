@@ -40,8 +40,8 @@ func (c *courier) deliver(ctx context.Context, waiting []store.Alert) (pause tim
 	if first.ID == c.early {
 		return 0, nil
 	}
-	patient := c.failures < triesInFull && first.ID > c.early
-	if patient {
+	fullOnly := c.failures < triesInFull && first.ID > c.early
+	if fullOnly {
 		pause, err = post(ctx, c.hook, first.JSON)
 	} else {
 		pause, err = c.postEither(ctx, first)
@@ -52,7 +52,7 @@ func (c *courier) deliver(ctx context.Context, waiting []store.Alert) (pause tim
 	case rejected && first.ID < c.early:
 		c.log.Error(fmt.Sprintf("alert %d (%s) is given up, since the hook takes others: %v. To read it, run `robustgd alerts`", first.ID, first.Event, err),
 			logs.Event("notify_skipped"))
-	case rejected && !patient && pause == 0 && c.takesLater(ctx, waiting[1:]):
+	case rejected && !fullOnly && pause == 0 && c.takesLater(ctx, waiting[1:]):
 		return 0, err // the hook may just have been fixed, so the first gets one more try
 	default:
 		if c.failures == 0 && ctx.Err() == nil {

@@ -130,7 +130,8 @@ func (q *Queue) note(id uint64, failure error) (dropped int) {
 	if !q.hook.On() {
 		return 0
 	}
-	if q.failure = failure; failure != nil {
+	q.failure = failure
+	if failure != nil {
 		return 0
 	}
 	if len(q.waiting) > 0 && q.waiting[0].ID == id {

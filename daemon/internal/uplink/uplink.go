@@ -103,7 +103,8 @@ func (u *Uplink) train(ctx context.Context, c *client.Client) error {
 		if err != nil {
 			return err
 		}
-		info, err := c.Info(ctx)                         // parameters do not show a rollback
+		// Only info tells of a rollback.
+		info, err := c.Info(ctx)
 		if err == nil && info.Lineage != known.Lineage { // the upstream may have restarted on another config
 			layout, err = u.describe(info)
 		}
