@@ -85,7 +85,7 @@ def with_lone_site(others: Split) -> Split:
 
     def shares(random: Random, clients: int, label: int) -> NDArray[np.float64]:
         if label >= CLASSES - RARE_CLASSES:
-            return np.eye(clients)[0]
+            return np.pad([1.0], (0, clients - 1))
         rest = others(random, clients - 1, label)
         return np.pad(np.full(clients - 1, 1 / (clients - 1)) if rest is None else rest, (1, 0))
 
