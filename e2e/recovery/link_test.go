@@ -91,10 +91,11 @@ func TestALargeTransferGoesOnWhereItBrokeOff(t *testing.T) {
 		}
 		s.serve(alone)
 		creds := transport.Credentials{URL: s.connect(), User: "a"}
-		s.link.Down.CutAt.Store(12e6)
-		s.link.Up.CutAt.Store(7e6)
+		// Starting again would cost 15 MB each way. A cut loses only what the sockets hold, which can reach 10 MB.
+		s.link.Down.CutAt.Store(15e6)
+		s.link.Up.CutAt.Store(15e6)
 		s.train(s.joinAs(creds), 0, 1)
-		if up, down := s.link.Up.Bytes.Load(), s.link.Down.Bytes.Load(); s.link.Accepted.Load() < 3 || up > 21e6 || down > 41e6 {
+		if up, down := s.link.Up.Bytes.Load(), s.link.Down.Bytes.Load(); s.link.Accepted.Load() < 3 || up > 29e6 || down > 45e6 {
 			s.Errorf("16 MB up and 32 MB down, with a cut in each, took %d connections, %d bytes up and %d down", s.link.Accepted.Load(), up, down)
 		}
 	})

@@ -118,9 +118,16 @@ func (p *Process) End(signal syscall.Signal) error {
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	for range 100 {
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))); err == nil {
-			defer l.Close()
-			return l.Addr().String()
+		address := fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))
+		// Holding the UDP port of that number keeps other tests, in any process, from picking it while the server is away.
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if l, err := net.Listen("tcp", address); err == nil {
+			l.Close()
+			return address
 		}
 	}
 	t.Fatal("no port is free")
