@@ -18,6 +18,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/broker"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -40,7 +41,7 @@ aggregator = "mean"
 func denied(t *testing.T, p *daemontest.Peer) bool {
 	t.Helper()
 	// Errors come in order, so one that is certain marks the end of those that are not.
-	must(t, p.Publish("robustgd.marker.params", nil))
+	must.OK(t, p.Publish("robustgd.marker.params", nil))
 	first := <-p.Errors
 	if strings.Contains(first.Error(), "marker") {
 		return false
@@ -71,7 +72,7 @@ func TestEachRoleIsKeptToItsSubjects(t *testing.T) {
 		p := daemontest.Dial(t, d.Enrol(name, c.role, c.models...))
 		try := func(subjects string, forbidden bool, use func(string) error) {
 			for subject := range strings.FieldsSeq(strings.ReplaceAll(subjects, ".u", "."+name)) {
-				if must(t, use("robustgd."+subject)); denied(t, p) != forbidden {
+				if must.OK(t, use("robustgd."+subject)); denied(t, p) != forbidden {
 					t.Errorf("%s of %v on %s: forbidden should be %v", c.role, c.models, subject, forbidden)
 				}
 			}
@@ -83,7 +84,7 @@ func TestEachRoleIsKeptToItsSubjects(t *testing.T) {
 		try(c.listen, false, listen)
 		try(c.noListen, true, listen)
 		for _, inboxes := range []string{"_INBOX.>", "_INBOX.b.>", "_INBOX." + admin.User + ".>"} {
-			if must(t, listen(inboxes)); !denied(t, p) {
+			if must.OK(t, listen(inboxes)); !denied(t, p) {
 				t.Errorf("%s may read %s", c.role, inboxes)
 			}
 		}
@@ -102,7 +103,7 @@ func TestAUserWhoseModelsAreGoneIsToldSo(t *testing.T) {
 func TestNobodyPosesAsTheDaemonEvenWithoutCredentials(t *testing.T) {
 	_, p := startOpen(t, "size = 1\nclients = 1")
 	for _, subject := range []string{"params", "params.json", "alerts", "reply.a"} {
-		if must(t, p.Publish("robustgd.m."+subject, nil)); !denied(t, p) {
+		if must.OK(t, p.Publish("robustgd.m."+subject, nil)); !denied(t, p) {
 			t.Errorf("anybody may publish on %s", subject)
 		}
 	}
@@ -114,20 +115,20 @@ func TestAReplyToCannotAimTheDaemonAtOthers(t *testing.T) {
 	received := make(chan *nats.Msg, 16)
 	for _, subject := range []string{"robustgd.m.params", "robustgd.m.reply.b", "_INBOX.b.>"} {
 		_, err := b.ChanSubscribe(subject, received)
-		must(t, err)
+		must.OK(t, err)
 	}
-	must(t, b.Flush())
+	must.OK(t, b.Flush())
 	own := a.Watch("m.reply.a")
 	for _, target := range []string{"robustgd.m.params", "robustgd.m.reply.b", "robustgd.m.grad.b", "robustgd.m.control", "_INBOX.b.x", "$KV.x.y"} {
-		must(t, a.PublishRequest("robustgd.m.get.a", target, nil))
+		must.OK(t, a.PublishRequest("robustgd.m.get.a", target, nil))
 		expectParams(t, a.NextFrame(own), 0, 0)
 	}
 	trace := nats.NewMsg("robustgd.m.get.a")
 	trace.Header.Set("Nats-Trace-Dest", "robustgd.m.params")
-	if must(t, a.PublishMsg(trace)); !denied(t, a) {
+	if must.OK(t, a.PublishMsg(trace)); !denied(t, a) {
 		t.Error("a trace may be sent to the parameters")
 	}
-	if must(t, b.Flush()); len(received) > 0 || d.Status("m").Clients["b"].LastSeen != nil {
+	if must.OK(t, b.Flush()); len(received) > 0 || d.Status("m").Clients["b"].LastSeen != nil {
 		t.Fatalf("%d messages reached the other client", len(received))
 	}
 }
@@ -163,7 +164,7 @@ func TestCredentialsFromEnrolmentToRevocation(t *testing.T) {
 	expectParams(t, second.Params("m", "a"), 0, 0)
 
 	rotated, err := conn.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Rotate, Name: "a"})
-	must(t, err)
+	must.OK(t, err)
 	daemontest.Eventually(t, "a new password ends the connection", second.IsClosed)
 	third := daemontest.Dial(t, rotated)
 	if users, err := conn.Clients(t.Context()); !refused(creds) || err != nil || len(users) != 1 || !users[0].Connected {
@@ -172,7 +173,7 @@ func TestCredentialsFromEnrolmentToRevocation(t *testing.T) {
 	expectNoSecret(t, d, creds.Password, rotated.Password)
 
 	_, err = conn.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "a"})
-	must(t, err)
+	must.OK(t, err)
 	daemontest.Eventually(t, "revoking ends the connection", third.IsClosed)
 	d.Stop()
 	if d.Start(); !refused(rotated) {
@@ -185,7 +186,7 @@ func expectNoSecret(t *testing.T, d *daemontest.Daemon, secrets ...string) {
 		d.Status(m.Name) // is answered once the first checkpoint is written
 	}
 	written := d.Log.String()
-	must(t, filepath.Walk(d.Config.StateDir, func(path string, info fs.FileInfo, err error) error {
+	must.OK(t, filepath.Walk(d.Config.StateDir, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {
 			return err
 		}
@@ -214,7 +215,7 @@ func TestTheOwnCAWorksWhateverTheClockSays(t *testing.T) {
 	}
 
 	other, _, err := broker.NewAuthority()
-	must(t, err)
+	must.OK(t, err)
 	creds.CA = string(other)
 	if _, err := admin.DialAs(creds); err == nil || !strings.Contains(err.Error(), "unknown authority") {
 		t.Fatalf("with another CA: %v", err)
@@ -223,18 +224,18 @@ func TestTheOwnCAWorksWhateverTheClockSays(t *testing.T) {
 
 func TestAnOperatorsCertificateNeedNotNameLoopback(t *testing.T) {
 	ca, caKey, err := broker.NewAuthority()
-	must(t, err)
+	must.OK(t, err)
 	cert, err := broker.IssueCertificate(ca, caKey, []string{"gw.lan"})
-	must(t, err)
+	must.OK(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
-	must(t, err)
+	must.OK(t, err)
 	dir := t.TempDir()
 	for name, data := range map[string][]byte{
 		"ca":   ca,
 		"cert": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]}),
 		"key":  pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
 	} {
-		must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		must.OK(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 	}
 	d := daemontest.Start(t, fmt.Sprintf("nats = {ca = '%s/ca', cert = '%[1]s/cert', key = '%[1]s/key'}\n", dir)+guarded)
 	p := daemontest.Dial(t, d.Enrol("a", transport.RoleClient), nats.Secure(&tls.Config{ServerName: "gw.lan"}))

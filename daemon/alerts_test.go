@@ -9,6 +9,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/robustgd/alert"
 )
 
@@ -38,7 +39,7 @@ func TestAFollowerMissesNoAlertWhenTheIdsGoBack(t *testing.T) {
 		conn := d.Admin()
 		defer conn.Close()
 		_, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: action})
-		must(t, err)
+		must.OK(t, err)
 	}
 	act(admin.Pause)
 	act(admin.Resume)
@@ -46,10 +47,10 @@ func TestAFollowerMissesNoAlertWhenTheIdsGoBack(t *testing.T) {
 	defer conn.Close()
 	follower := conn.Alerts([]string{"m"})
 	_, err := follower.Next(t.Context())
-	must(t, err)
+	must.OK(t, err)
 
 	d.Stop()
-	must(t, os.RemoveAll(filepath.Join(d.Config.StateDir, "models")))
+	must.OK(t, os.RemoveAll(filepath.Join(d.Config.StateDir, "models")))
 	d.Start()
 	act(admin.Pause)
 	daemontest.Eventually(t, "the follower has the new alert 1", func() bool {

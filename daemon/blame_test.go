@@ -9,6 +9,7 @@ import (
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -22,7 +23,7 @@ func TestARevokedNameStartsAfresh(t *testing.T) {
 	conn := d.Admin()
 	defer conn.Close()
 	_, err := conn.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "faro"})
-	must(t, err)
+	must.OK(t, err)
 	d.Await("client_cleared")
 
 	d.Stop()
@@ -51,14 +52,14 @@ func TestARevocationSettlesAStateThatMissedIt(t *testing.T) {
 	}
 	accuse()
 	var backup bytes.Buffer
-	must(t, store.Backup(&backup, store.Folder(d.Config.StateDir), func(_ string, read func()) { read() }))
-	must(t, daemon.Stopped{Config: d.Config}.Change(t.Context(), admin.Revoke, []admin.Entry{{Enrolment: transport.Enrolment{Name: "faro"}}}))
+	must.OK(t, store.Backup(&backup, store.Folder(d.Config.StateDir), func(_ string, read func()) { read() }))
+	must.OK(t, daemon.Stopped{Config: d.Config}.Change(t.Context(), admin.Revoke, []admin.Entry{{Enrolment: transport.Enrolment{Name: "faro"}}}))
 	expectSuspect(false, "after a revocation with the daemon stopped")
 	accuse()
 	expectSuspect(true, "after the next of that name has lied")
 	d.Stop()
 	_, err := admin.Restore(t.Context(), d.Config, &backup, true)
-	must(t, err)
+	must.OK(t, err)
 	expectSuspect(false, "after a restore from before the revocation")
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -46,17 +47,10 @@ func expectParams(t *testing.T, got transport.Frame, round uint64, values ...flo
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestARoundInJSON(t *testing.T) {
 	_, p := startOpen(t, "size = 2\nclients = 2\nmin_clients = 2\naggregator = 'mean'")
 	binary, text, replies := p.Watch("m.params"), p.Watch("m.params.json"), p.Watch("m.reply.a")
-	must(t, p.Publish("robustgd.m.grad.a", []byte(`{"round": 0, "grad": [1, 2], "loss": 0.5}`)))
+	must.OK(t, p.Publish("robustgd.m.grad.a", []byte(`{"round": 0, "grad": [1, 2], "loss": 0.5}`)))
 	expect := func(got []byte, want string) {
 		t.Helper()
 		if string(got) != want {
@@ -112,7 +106,7 @@ func TestAStreamOfBareArraysIsAppliedInOrder(t *testing.T) {
 	_, p := startOpen(t, "size = 1\nclients = 1\naggregator = 'mean'")
 	params := p.Watch("m.params")
 	for i := range count {
-		must(t, p.Publish("robustgd.m.grad.a", fmt.Appendf(nil, "[%d]", i%7+1)))
+		must.OK(t, p.Publish("robustgd.m.grad.a", fmt.Appendf(nil, "[%d]", i%7+1)))
 	}
 	var sum float32
 	for i := range count {
@@ -140,7 +134,7 @@ func TestOneConnectionSendsAWholeLargeRound(t *testing.T) {
 		gradient[i] = float32(i)
 	}
 	for i := range clients {
-		must(t, sendUnacknowledged(p, fmt.Sprint("c", i), 0, gradient, 100_003))
+		must.OK(t, sendUnacknowledged(p, fmt.Sprint("c", i), 0, gradient, 100_003))
 	}
 	got := p.NextFrame(params).Values
 	for len(got) < size {
@@ -176,10 +170,10 @@ func TestAShortRoundSaysSoAndStalls(t *testing.T) {
 	defer conn.Close()
 	for i, event := range []string{"round_stalled", "round_resumed"} {
 		var published, stored map[string]any
-		must(t, json.Unmarshal(p.Next(alerts), &published))
+		must.OK(t, json.Unmarshal(p.Next(alerts), &published))
 		history, err := conn.Alerts([]string{"m"}).Next(t.Context())
-		must(t, err)
-		must(t, json.Unmarshal(history[i].JSON, &stored))
+		must.OK(t, err)
+		must.OK(t, json.Unmarshal(history[i].JSON, &stored))
 		if logged := d.Await(event); !reflect.DeepEqual(logged, published) || !reflect.DeepEqual(logged, stored) || logged["alert_id"] != float64(i+1) {
 			t.Fatalf("logged    %v\npublished %v\nstored    %v", logged, published, stored)
 		}

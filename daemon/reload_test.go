@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -114,7 +115,7 @@ func TestANewReferenceIsTakenFromRelays(t *testing.T) {
 	expectReloaded(t, d, model+"reference = 'lab'")
 	daemontest.Eventually(t, "the relay is cut", before.IsClosed)
 	after := daemontest.Dial(t, creds)
-	must(t, after.Publish("robustgd.m.grad.lab", []byte("[1]")))
+	must.OK(t, after.Publish("robustgd.m.grad.lab", []byte("[1]")))
 	if err, s := <-after.Errors, d.Status("m"); !strings.Contains(err.Error(), "Permissions Violation") || !slices.Contains(s.WaitingFor, "lab") {
 		t.Fatalf("%v, %+v", err, s)
 	}
@@ -123,7 +124,7 @@ func TestANewReferenceIsTakenFromRelays(t *testing.T) {
 // shownCertificate connects as a monitor, and returns the broker's certificate.
 func shownCertificate(t *testing.T, creds transport.Credentials, extra ...nats.Option) *x509.Certificate {
 	state, err := daemontest.Dial(t, creds, extra...).TLSConnectionState()
-	must(t, err)
+	must.OK(t, err)
 	return state.PeerCertificates[0]
 }
 
@@ -140,14 +141,14 @@ func TestANewAdvertisedNameGetsIntoTheCertificate(t *testing.T) {
 
 func writeCertificateFor(t *testing.T, dir string, life time.Duration) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	must.OK(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(life), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	must.OK(t, err)
 	secret, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "cert.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "key.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600))
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(filepath.Join(dir, "cert.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "key.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600))
 }
 
 func TestAnOperatorsCertificateIsWatchedAndReloaded(t *testing.T) {
@@ -162,7 +163,7 @@ func TestAnOperatorsCertificateIsWatchedAndReloaded(t *testing.T) {
 	d.Start()
 	expectReloaded(t, d, toml)
 
-	must(t, os.WriteFile(filepath.Join(dir, "key.pem"), nil, 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "key.pem"), nil, 0o600))
 	if verdict := d.Reload(toml); verdict["event"] != "reload_failed" {
 		t.Fatal(verdict)
 	}
@@ -177,7 +178,7 @@ func TestAnOperatorsCertificateIsWatchedAndReloaded(t *testing.T) {
 		}
 	}
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"))
-	must(t, err)
+	must.OK(t, err)
 	if !shownCertificate(t, d.Enrol("ops", transport.RoleMonitor), nats.RootCAs(filepath.Join(dir, "cert.pem"))).Equal(pair.Leaf) {
 		t.Fatal("the old certificate is still in use")
 	}
@@ -186,12 +187,12 @@ func TestAnOperatorsCertificateIsWatchedAndReloaded(t *testing.T) {
 func TestSystemdHearsOfAReload(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "notify")
 	socket, err := net.ListenPacket("unixgram", path)
-	must(t, err)
+	must.OK(t, err)
 	defer socket.Close()
 	t.Setenv("NOTIFY_SOCKET", path)
 	d, _ := startOpen(t, "size = 1\nclients = 1")
 	d.Reload("no config")
-	must(t, socket.SetDeadline(time.Now().Add(time.Minute)))
+	must.OK(t, socket.SetDeadline(time.Now().Add(time.Minute)))
 	for _, want := range []string{"READY=1\nSTATUS=ready", "RELOADING=1\nMONOTONIC_USEC=", "READY=1"} {
 		message := make([]byte, 200)
 		if _, _, err := socket.ReadFrom(message); err != nil || !strings.HasPrefix(string(message), want) {

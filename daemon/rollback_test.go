@@ -10,6 +10,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -145,12 +146,12 @@ func TestTroubleWithCheckpointsStopsNoTraining(t *testing.T) {
 	stepTimes(p, 3, "[1]")
 	daemontest.Eventually(t, "round 3 is open", func() bool { return d.Status("m").Round == 3 })
 	dir := filepath.Join(d.Config.StateDir, "models", "m", "checkpoints")
-	must(t, os.Truncate(filepath.Join(dir, "2"), 100))
+	must.OK(t, os.Truncate(filepath.Join(dir, "2"), 100))
 	if _, err := rollback(t, d, new(uint64(2))); err == nil || !strings.Contains(err.Error(), "cannot be read") {
 		t.Fatal(err)
 	}
-	must(t, os.RemoveAll(dir))
-	must(t, os.WriteFile(dir, nil, 0o600))
+	must.OK(t, os.RemoveAll(dir))
+	must.OK(t, os.WriteFile(dir, nil, 0o600))
 	stepTimes(p, 9, "[2]")
 	expectParams(t, p.Params("m", "a"), 12, -12)
 	if _, err := rollback(t, d, nil); err == nil || !strings.Contains(err.Error(), "began in round 3") || len(d.Log.Events("checkpoint_failed")) != 1 {
@@ -162,11 +163,11 @@ func TestCheckpointsOfRoundsThatWereLostAreDropped(t *testing.T) {
 	d, p := startOpen(t, proving)
 	slots := filepath.Join(d.Config.StateDir, "models", "m", "slot-")
 	first, err := os.ReadFile(slots + "0")
-	must(t, err)
+	must.OK(t, err)
 	stepTimes(p, 5, "[1]")
 	d.Stop()
 	for _, n := range "012" {
-		must(t, os.WriteFile(slots+string(n), first, 0o600))
+		must.OK(t, os.WriteFile(slots+string(n), first, 0o600))
 	}
 	d.Start()
 	if got := checkpointRounds(d); !slices.Equal(got, []uint64{0}) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -25,7 +26,7 @@ func restart(t *testing.T, d *daemontest.Daemon) *daemontest.Peer {
 
 func digest(t *testing.T, dir string) string {
 	sum := sha256.New()
-	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+	must.OK(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path) // a folder has none
 		sum.Write(append([]byte(path), data...))
 		return err
@@ -63,10 +64,10 @@ func TestAFlippedBitFallsBackLoudly(t *testing.T) {
 	slots, _ := filepath.Glob(filepath.Join(d.Config.StateDir, "models", "m", "slot-*"))
 	for _, path := range slots {
 		data, err := os.ReadFile(path)
-		must(t, err)
+		must.OK(t, err)
 		if snapshot, _ := store.ReadSnapshot(bytes.NewReader(data), int64(len(data))); snapshot.Round == 2 {
 			data[len(data)/2] ^= 1
-			must(t, os.WriteFile(path, data, 0o600))
+			must.OK(t, os.WriteFile(path, data, 0o600))
 		}
 	}
 	expectParams(t, restart(t, d).Params("m", "a"), 1, -1)
@@ -112,7 +113,7 @@ func TestOperatorActionsAndAlertIdsSurviveRestarts(t *testing.T) {
 	conn := d.Admin()
 	defer conn.Close()
 	alerts, err := conn.Alerts([]string{"m"}).Next(t.Context())
-	must(t, err)
+	must.OK(t, err)
 	for i, a := range alerts {
 		if a.ID != uint64(i+1) || a.Action == "" {
 			t.Errorf("alert %d is %s", i+1, a.JSON)
@@ -130,7 +131,7 @@ func TestExportGivesTheModelAndNotTheLookAheadPoint(t *testing.T) {
 	p.Say("m.grad.a", "[9]")
 	expectParams(t, p.Params("m", "a"), 1, -1.5)
 	snapshot, err := conn.Export(t.Context(), "m")
-	if must(t, err); snapshot.Vectors[store.ModelVector][0] != -1 {
+	if must.OK(t, err); snapshot.Vectors[store.ModelVector][0] != -1 {
 		t.Fatalf("exported %v", snapshot.Vectors)
 	}
 }
@@ -139,7 +140,7 @@ func TestADamagedRosterCostsNoTraining(t *testing.T) {
 	d, p := startOpen(t, "size = 1\nclients = 1")
 	p.Say("m.grad.a", "[1]")
 	d.Stop()
-	must(t, os.Truncate(filepath.Join(d.Config.StateDir, "models", "m", "roster"), 100))
+	must.OK(t, os.Truncate(filepath.Join(d.Config.StateDir, "models", "m", "roster"), 100))
 	d.Start()
 	if s := d.Status("m"); len(d.Log.Events("roster_failed")) != 1 || s.Round != 1 || s.Clients["a"].LastSeen == nil {
 		t.Fatalf("in round %d, a is %+v", s.Round, s.Clients["a"])

@@ -17,6 +17,7 @@ import (
 
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -122,7 +123,7 @@ func underAbuse(t testing.TB, a abuse) (d *daemontest.Daemon, rounds uint64, use
 			if got := p.Params("m", fmt.Sprint("c", i)).Round; got != rounds {
 				t.Fatalf("got round %d, want %d", got, rounds)
 			}
-			must(t, send(p, fmt.Sprint("c", i), rounds, slices.Repeat([]float32{float32(i)}, abusedSize)))
+			must.OK(t, send(p, fmt.Sprint("c", i), rounds, slices.Repeat([]float32{float32(i)}, abusedSize)))
 		}
 		honest[0].AwaitRound(params, rounds+1)
 	}

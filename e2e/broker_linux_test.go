@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -24,17 +25,17 @@ type natsServer func(t *testing.T, config string) (stop func())
 
 func currentServer(t *testing.T, config string) func() {
 	options, err := server.ProcessConfigFile(config)
-	must(t, err)
+	must.OK(t, err)
 	options.NoSigs = true
 	s, err := server.NewServer(options)
-	must(t, err)
+	must.OK(t, err)
 	s.Start()
 	return func() { s.Shutdown(); s.WaitForShutdown() }
 }
 
 func installedServer(t *testing.T, config string) func() {
 	cmd := exec.Command(testneed.Program(t, "nats-server"), "-c", config)
-	must(t, cmd.Start())
+	must.OK(t, cmd.Start())
 	return func() { _ = cmd.Process.Kill(); _ = cmd.Wait() }
 }
 
@@ -44,7 +45,7 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			address, dir := daemontest.FreeAddress(t), t.TempDir()
-			must(t, os.WriteFile(filepath.Join(dir, "password"), []byte("right\r\n"), 0o600))
+			must.OK(t, os.WriteFile(filepath.Join(dir, "password"), []byte("right\r\n"), 0o600))
 			d := daemontest.New(t, fmt.Sprintf("nats = {url = 'nats://%s', user = 'robustgd', password_file = '%s/password'}\n", address, dir)+
 				"[model.m]\nsize = 1\nclients = 1\noptimizer = {method = 'gd', step = 1}")
 			process := d.Spawn()
@@ -57,8 +58,8 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 					`# PASSWORD_robustgd: "..."`, "PASSWORD_robustgd: "+password,
 					`# PASSWORD_site_a: "..."`, "PASSWORD_site_a: a",
 					`# PASSWORD_ops: "..."`, "PASSWORD_ops: o").Replace(users)
-				must(t, os.WriteFile(filepath.Join(dir, "users.conf"), []byte(filledIn), 0o600))
-				must(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\ninclude users.conf\n", address), 0o600))
+				must.OK(t, os.WriteFile(filepath.Join(dir, "users.conf"), []byte(filledIn), 0o600))
+				must.OK(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\ninclude users.conf\n", address), 0o600))
 				return start(t, config)
 			}
 			awaitLog := func(text string, times int) {
@@ -78,7 +79,7 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 					t.Fatalf("round %d: %+v", round, answer)
 				}
 				for _, forbidden := range []string{"robustgd.m.grad.site-b", "robustgd.m.params", "robustgd.m.control"} {
-					must(t, p.Publish(forbidden, nil))
+					must.OK(t, p.Publish(forbidden, nil))
 					if err := <-p.Errors; !errors.Is(err, nats.ErrPermissionViolation) {
 						t.Fatal(err)
 					}
@@ -90,7 +91,7 @@ func TestAnExistingServerWithThePrintedPermissions(t *testing.T) {
 				stop()
 				awaitLog(`"event":"not_ready"`, int(round)+2)
 			}
-			must(t, process.End(syscall.SIGTERM))
+			must.OK(t, process.End(syscall.SIGTERM))
 			if strings.Contains(d.Log.String(), "Permissions Violation") {
 				t.Fatal("the daemon needs a permission that was not printed")
 			}

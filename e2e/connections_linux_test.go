@@ -13,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -25,7 +26,7 @@ type rawNATS struct {
 // logIn returns once the broker has acted on the login and the lines.
 func logIn(t *testing.T, creds transport.Credentials, lines string) rawNATS {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(creds.URL, "nats://"))
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { conn.Close() })
 	c := rawNATS{conn.(*net.TCPConn), bufio.NewReader(conn)}
 	fmt.Fprintf(c, "CONNECT {\"verbose\":false,\"user\":%q,\"pass\":%q}\r\n%s", creds.User, creds.Password, lines)
@@ -58,7 +59,7 @@ func TestAUserHoldsNoMoreConnectionsThanCheckCounts(t *testing.T) {
 		Bytes       int64 `json:"memory_bytes"`
 	},
 	) {
-		must(t, json.Unmarshal([]byte(d.Command("check", "--json")), &report))
+		must.OK(t, json.Unmarshal([]byte(d.Command("check", "--json")), &report))
 		return report
 	}
 	for role, limit := range map[transport.Role]int{transport.RoleClient: 1, transport.RoleMonitor: 64, transport.RoleRelay: 70} {
@@ -70,7 +71,7 @@ func TestAUserHoldsNoMoreConnectionsThanCheckCounts(t *testing.T) {
 		kept := logIn(t, creds, "")
 		for range limit - 1 { // those that have ended take no place
 			c := logIn(t, creds, "")
-			must(t, c.CloseWrite())
+			must.OK(t, c.CloseWrite())
 			_, _ = io.Copy(io.Discard, c)
 		}
 		all := []rawNATS{kept}
@@ -104,7 +105,7 @@ func TestDuplicateSubscriptionsDoNotMultiplyABroadcast(t *testing.T) {
 	overlapping := logIn(t, anyone, "SUB robustgd.m.params 1\r\nSUB robustgd.*.params 2\r\nSUB robustgd.m.* 3\r\n")
 	p := dial(t, d)
 	params := p.Watch("m.params")
-	must(t, send(p, "c", 0, slices.Repeat([]float32{1}, size)))
+	must.OK(t, send(p, "c", 0, slices.Repeat([]float32{1}, size)))
 	p.AwaitRound(params, 1)
 	checkMemory(t, d, process)
 	if !overlapping.isOpen() {
@@ -162,7 +163,7 @@ func TestQueuesThatClientsFillByThemselvesAreCut(t *testing.T) {
 	defer conn.Close()
 	daemontest.Eventually(t, "one of them is cut", func() bool {
 		users, err := conn.Clients(t.Context())
-		must(t, err)
+		must.OK(t, err)
 		return slices.ContainsFunc(users, func(u admin.Enrolled) bool { return !u.Connected })
 	})
 }
@@ -174,7 +175,7 @@ func TestAClosedConnectionLosesItsQueue(t *testing.T) {
 	c := logIn(t, d.Enrol("c", transport.RoleClient), "")
 	fillQueue(c, 12)
 	// The broker hangs up on a line that is not NATS. Writes then fail only once it has let go of the socket.
-	must(t, c.SetWriteDeadline(time.Now().Add(20*time.Second))) // short of the broker's own deadline
+	must.OK(t, c.SetWriteDeadline(time.Now().Add(20*time.Second))) // short of the broker's own deadline
 	var err error
 	for ; err == nil; time.Sleep(10 * time.Millisecond) {
 		_, err = io.WriteString(c, "?\r\n")

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 // A fault makes the writes of a running daemon fail, and returns the way to mend that.
@@ -18,7 +19,7 @@ type fault func(t *testing.T, stateDir string, p *daemontest.Process) (mend func
 
 func limitFileSize(t *testing.T, _ string, p *daemontest.Process) func() {
 	set := func(size uint64) {
-		must(t, unix.Prlimit(p.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
+		must.OK(t, unix.Prlimit(p.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 	}
 	set(2000)
 	return func() { set(unix.RLIM_INFINITY) }
@@ -28,18 +29,18 @@ func limitFileSize(t *testing.T, _ string, p *daemontest.Process) func() {
 func fillDisk(t *testing.T, stateDir string, _ *daemontest.Process) func() {
 	slots, _ := filepath.Glob(filepath.Join(stateDir, "models", "m", "slot-*"))
 	for _, path := range slots {
-		must(t, os.Truncate(path, 0))
+		must.OK(t, os.Truncate(path, 0))
 	}
 	filler := filepath.Join(stateDir, "filler")
 	if os.WriteFile(filler, make([]byte, 2<<20), 0o600) == nil {
 		t.Fatal("the disk did not fill up")
 	}
-	return func() { must(t, os.Remove(filler)) }
+	return func() { must.OK(t, os.Remove(filler)) }
 }
 
 func makeReadOnly(t *testing.T, stateDir string, _ *daemontest.Process) func() {
 	daemontest.Eventually(t, "no write is under way", func() bool { return unix.Mount("", stateDir, "", unix.MS_REMOUNT|unix.MS_RDONLY, "") == nil })
-	return func() { must(t, unix.Mount("", stateDir, "", unix.MS_REMOUNT, "")) }
+	return func() { must.OK(t, unix.Mount("", stateDir, "", unix.MS_REMOUNT, "")) }
 }
 
 func TestARoundIsNotPublishedUntilItCanBeSaved(t *testing.T) {
@@ -49,11 +50,11 @@ func TestARoundIsNotPublishedUntilItCanBeSaved(t *testing.T) {
 			t.Parallel()
 			d := prepare(t, "anonymous = true", "size = 1\nclients = 1\noptimizer = {method = 'gd', step = 1}")
 			if dir := d.Config.StateDir; name != "file size limit" {
-				must(t, os.Mkdir(dir, 0o700))
+				must.OK(t, os.Mkdir(dir, 0o700))
 				if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"); err != nil {
 					t.Skip("a disk of its own needs root: ", err)
 				}
-				t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+				t.Cleanup(func() { must.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 			}
 			process := d.Serve()
 			p := dial(t, d)
@@ -65,7 +66,7 @@ func TestARoundIsNotPublishedUntilItCanBeSaved(t *testing.T) {
 			conn := d.Admin()
 			defer conn.Close()
 			stored, err := conn.Alerts([]string{"m"}).Next(t.Context())
-			must(t, err)
+			must.OK(t, err)
 			s, open := d.Status("m"), p.Params("m", "a")
 			if published, _, _ := params.Pending(); published > 0 || open.Round != 0 || s.Round != 0 || s.WriteError == "" || len(stored) != 1 {
 				t.Fatalf("%d rounds published, round %d open, %d alerts, status %+v", published, open.Round, len(stored), s)
@@ -75,7 +76,7 @@ func TestARoundIsNotPublishedUntilItCanBeSaved(t *testing.T) {
 			if got := p.NextFrame(params); got.Round != 1 || got.Values[0] != -1 {
 				t.Fatalf("then came %+v", got)
 			}
-			must(t, process.End(syscall.SIGTERM))
+			must.OK(t, process.End(syscall.SIGTERM))
 			var ids []string
 			for _, event := range []string{"state_write_failed", "state_write_recovered"} {
 				for _, line := range d.Log.Events(event) {

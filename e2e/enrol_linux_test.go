@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -25,7 +26,7 @@ const oneValue = "size = 1\nclients = 1\noptimizer.step = 1\n"
 
 func fileWith(t testing.TB, content string) string {
 	path := filepath.Join(t.TempDir(), "users.csv")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -40,7 +41,7 @@ func mustRefuse(t *testing.T, d *daemontest.Daemon, want string, args ...string)
 }
 
 func issue(t *testing.T, d *daemontest.Daemon, action, name string) (creds transport.Credentials) {
-	must(t, json.Unmarshal([]byte(d.Command("client", action, name)), &creds))
+	must.OK(t, json.Unmarshal([]byte(d.Command("client", action, name)), &creds))
 	return creds
 }
 
@@ -48,7 +49,7 @@ func expectLogins(t *testing.T, work bool, all ...transport.Credentials) {
 	t.Helper()
 	for _, creds := range all {
 		options, err := creds.Options()
-		must(t, err)
+		must.OK(t, err)
 		nc, err := nats.Connect(creds.URL, append(options, nats.Timeout(time.Minute))...)
 		if err == nil {
 			nc.Close()
@@ -68,7 +69,7 @@ func TestARestoreKeepsNewerPasswordsAndRevocations(t *testing.T) {
 	d.Command("client", "revoke", "revoked")
 	fresh, late := issue(t, d, "rotate", "rotated"), issue(t, d, "add", "late")
 	for range 2 {
-		must(t, process.End(syscall.SIGTERM))
+		must.OK(t, process.End(syscall.SIGTERM))
 		if out := d.Command("restore", backup, "--force"); !strings.Contains(out, "(2): late, rotated.") || !strings.Contains(out, "stay revoked (1): revoked.") {
 			t.Error(out)
 		}
@@ -80,8 +81,8 @@ func TestARestoreKeepsNewerPasswordsAndRevocations(t *testing.T) {
 	// A spare machine that has the old backup takes what a newer one knows.
 	newer := filepath.Join(t.TempDir(), "newer.tar.gz")
 	d.Command("backup", "--out", newer)
-	must(t, process.End(syscall.SIGTERM))
-	must(t, os.RemoveAll(d.Config.StateDir))
+	must.OK(t, process.End(syscall.SIGTERM))
+	must.OK(t, os.RemoveAll(d.Config.StateDir))
 	if out := d.Command("restore", backup); !regexp.MustCompile(`as they did at 20\S+Z, .* \(3\): revoked, rotated, same\.\n.*revoke again`).MatchString(out) {
 		t.Error(out)
 	}
@@ -95,15 +96,15 @@ func TestAFormat1BackupRevivesNoPassword(t *testing.T) {
 	t.Parallel()
 	const backup = "testdata/format-1/backup.tar.gz"
 	data, err := os.ReadFile("testdata/format-1/expected.json")
-	must(t, err)
+	must.OK(t, err)
 	var fixture stored
-	must(t, json.Unmarshal(data, &fixture))
+	must.OK(t, json.Unmarshal(data, &fixture))
 	for _, way := range []string{"revoke", "rotate", "revoked by format 1"} {
 		d := prepare(t, "tls = true", fixtureModel)
 		d.Command("restore", backup)
 		if way == "revoked by format 1" { // whose folder is its backup, less the user's file
-			must(t, os.Remove(filepath.Join(d.Config.StateDir, "clients.jsonl")))
-			must(t, exec.Command("tar", "xzf", backup, "-C", d.Config.StateDir, "--exclude", "front.json").Run())
+			must.OK(t, os.Remove(filepath.Join(d.Config.StateDir, "clients.jsonl")))
+			must.OK(t, exec.Command("tar", "xzf", backup, "-C", d.Config.StateDir, "--exclude", "front.json").Run())
 		}
 		process := d.Serve()
 		live := []transport.Credentials{issue(t, d, "add", "late")}
@@ -113,7 +114,7 @@ func TestAFormat1BackupRevivesNoPassword(t *testing.T) {
 		case "rotate":
 			live = append(live, issue(t, d, "rotate", "front"))
 		}
-		must(t, process.End(syscall.SIGTERM))
+		must.OK(t, process.End(syscall.SIGTERM))
 		d.Command("restore", backup, "--force")
 		d.Serve()
 		fixture.Relay.URL = d.URL()
@@ -126,7 +127,7 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
 	const password = "k7Qm2xVb9RtL4wZp"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("name\trole\tmodel\tpassword\r\n007\t\tm\t" + password + "\r\nb\tmonitor\t\t\r\n")
-	must(t, err)
+	must.OK(t, err)
 	for _, sheet := range []string{
 		utf16,
 		"007,client,m," + password + "\nb,monitor",
@@ -201,7 +202,7 @@ func TestAFleetIsEnrolledAndRevokedAndTheHistorySaysByWhom(t *testing.T) {
 		sheet, names = sheet+fmt.Sprintf("s%d,%s\n", i, rand.Text()), append(names, fmt.Sprint("s", i))
 	}
 	var last transport.Credentials
-	must(t, json.Unmarshal([]byte(strings.Split(d.Command("client", "add", "--from", fileWith(t, sheet)), "\n")[2099]), &last))
+	must.OK(t, json.Unmarshal([]byte(strings.Split(d.Command("client", "add", "--from", fileWith(t, sheet)), "\n")[2099]), &last))
 	replaced := read("early")
 	d.Command("client", "rotate", "early", "--out", filepath.Join(out, "early.json"))
 	expectLogins(t, true, last, read("early"))
@@ -233,7 +234,7 @@ func TestAUserIsRevokedWhileTheDaemonIsStopped(t *testing.T) {
 	d, out := prepare(t, "", oneValue), t.TempDir()
 	d.Command("client", "add", "kept", "--out", out+"/")
 	kept, err := transport.ReadCredentials(filepath.Join(out, "kept.json"))
-	must(t, err)
+	must.OK(t, err)
 	lost := issue(t, d, "add", "lost")
 	mustRefuse(t, d, "not enrolled", "client", "revoke", "kept", "nobody")
 	if said := d.Command("client", "revoke", "lost", "lost"); !strings.Contains(said, "Revoked lost.") {
@@ -250,7 +251,7 @@ func TestARetiredModelIsExportedWhileTheDaemonRuns(t *testing.T) {
 	d, out := prepare(t, "anonymous = true", oneValue), filepath.Join(t.TempDir(), "m.json")
 	process := d.Serve()
 	dial(t, d).Say("m.grad.a", "[-3]")
-	must(t, process.End(syscall.SIGTERM))
+	must.OK(t, process.End(syscall.SIGTERM))
 	d.Configure("[nats]\nlisten = '" + daemontest.FreeAddress(t) + "'\n[model.next]\n" + oneValue)
 	d.Serve()
 	d.Command("export", "m", "--out", out)

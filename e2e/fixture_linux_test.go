@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -64,7 +65,7 @@ func playFixtureRound(p *daemontest.Peer) {
 }
 
 func makeFixture(t *testing.T, dir string) {
-	must(t, os.Mkdir(dir, 0o755)) // a fixture is never written twice
+	must.OK(t, os.Mkdir(dir, 0o755)) // a fixture is never written twice
 	d := prepare(t, "tls = true", fixtureModel)
 	d.Serve()
 	s := stored{Relay: d.Enrol("front", transport.RoleRelay)}
@@ -80,15 +81,15 @@ func makeFixture(t *testing.T, dir string) {
 
 func readExpected[T any](t *testing.T, path string) (want T) {
 	data, err := os.ReadFile(path)
-	must(t, err)
-	must(t, json.Unmarshal(data, &want))
+	must.OK(t, err)
+	must.OK(t, json.Unmarshal(data, &want))
 	return want
 }
 
 func writeExpected(t *testing.T, path string, s any) {
 	expected, err := json.Marshal(s, jsontext.Multiline(true), json.Deterministic(true))
-	must(t, err)
-	must(t, os.WriteFile(path, expected, 0o644))
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(path, expected, 0o644))
 }
 
 func TestTheStateOfEveryFormatOpensWhole(t *testing.T) {

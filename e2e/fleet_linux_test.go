@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -19,13 +20,6 @@ func prepare(t testing.TB, natsKeys, modelKeys string) *daemontest.Daemon {
 
 func dial(t testing.TB, d *daemontest.Daemon) *daemontest.Peer {
 	return daemontest.Dial(t, transport.Credentials{URL: d.URL()})
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // send publishes a gradient without asking for acknowledgements.
@@ -47,12 +41,12 @@ type usage struct {
 
 func measure(t testing.TB, p *daemontest.Process) usage {
 	proc, err := procfs.NewProc(p.Pid)
-	must(t, err)
+	must.OK(t, err)
 	status, err := proc.NewStatus()
-	must(t, err)
+	must.OK(t, err)
 	io, err := proc.IO()
-	must(t, err)
+	must.OK(t, err)
 	descriptors, err := proc.FileDescriptorsLen()
-	must(t, err)
+	must.OK(t, err)
 	return usage{rss: status.VmRSS, peakRSS: status.VmHWM, written: io.WriteBytes - uint64(io.CancelledWriteBytes), descriptors: descriptors}
 }

@@ -13,13 +13,14 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
 // upstreamOf enrols a gateway, and returns the key that joins it to the cloud.
 func upstreamOf(t *testing.T, cloud *daemontest.Daemon, name string) string {
 	creds := filepath.Join(t.TempDir(), "upstream.json")
-	must(t, os.WriteFile(creds, jsonx.Marshal(cloud.Enrol(name, transport.RoleClient)), 0o600))
+	must.OK(t, os.WriteFile(creds, jsonx.Marshal(cloud.Enrol(name, transport.RoleClient)), 0o600))
 	return fmt.Sprintf("upstream.creds = %q", creds)
 }
 
@@ -49,7 +50,7 @@ func TestAKilledGatewayChargesEachRoundOnce(t *testing.T) {
 			_ = process.End(syscall.SIGKILL)
 			process = gateway.Serve()
 		}
-		must(t, devices.Wait())
+		must.OK(t, devices.Wait())
 		return gateway.Status("m"), final[0][0]
 	}
 	calm, want := run(0)

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -51,7 +52,7 @@ func (w *witness) play(d *daemontest.Daemon, until uint64, begun func()) {
 	p := daemontest.Dial(w.t, transport.Credentials{URL: d.URL()}, nats.ClosedHandler(func(*nats.Conn) { close(died) }))
 	defer p.Close()
 	_, err := p.ChanSubscribe("robustgd.m.params", frames)
-	must(w.t, err)
+	must.OK(w.t, err)
 	params := p.Params("m", "c0")
 	for begun(); ; {
 		sum := transport.Fingerprint(params.Append(nil))
@@ -86,14 +87,14 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon) (o outcome) {
 	conn := d.Admin()
 	defer conn.Close()
 	snapshot, err := conn.Export(t.Context(), "m")
-	must(t, err)
+	must.OK(t, err)
 	s := d.Status("m")
 	o.model, o.ledger = snapshot.Vectors[store.ModelVector], fmt.Sprint(s.Steps, s.Spent, s.Budget, s.Exposure)
 	for _, name := range []string{"c0", "c4"} {
 		o.ledger += fmt.Sprint(" ", s.Clients[name].Accepted, s.Clients[name].Verdict)
 	}
 	alerts, err := conn.Alerts([]string{"m"}).Next(t.Context())
-	must(t, err)
+	must.OK(t, err)
 	var skipped uint64
 	if len(alerts) > 0 && alerts[0].ID > 1e12 { // by a restore into an empty folder
 		skipped = alerts[0].ID - 1

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/daemon"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
 )
@@ -22,7 +23,7 @@ func BenchmarkLargeModel(b *testing.B) {
 	var fleet sync.WaitGroup
 	for i := range clients {
 		c, err := client.Connect(b.Context(), "m", d.Enrol(fmt.Sprint("c", i), transport.RoleClient), &client.Options{Logger: slog.New(slog.DiscardHandler)})
-		must(b, err)
+		must.OK(b, err)
 		defer c.Close()
 		fleet.Go(func() {
 			for round, err := range c.Rounds(b.Context()) {

@@ -19,6 +19,7 @@ import (
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -26,13 +27,13 @@ import (
 func subscribeAndStop(t *testing.T, url string) {
 	scheme, address, _ := strings.Cut(url, "://")
 	conn, err := net.Dial("tcp", address)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.(*net.TCPConn).SetReadBuffer(4096))
+	must.OK(t, conn.(*net.TCPConn).SetReadBuffer(4096))
 	in := bufio.NewReader(conn)
 	if scheme == "nats" {
 		fmt.Fprint(conn, "CONNECT {\"verbose\":false}\r\nSUB robustgd.m.params 1\r\nPING\r\n")
-		for line := ""; line != "PONG\r\n"; must(t, err) {
+		for line := ""; line != "PONG\r\n"; must.OK(t, err) {
 			line, err = in.ReadString('\n')
 		}
 		return
@@ -41,9 +42,9 @@ func subscribeAndStop(t *testing.T, url string) {
 		&packets.ConnectPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Connect}, ProtocolName: "MQTT", ProtocolVersion: 4, CleanSession: true},
 		&packets.SubscribePacket{FixedHeader: packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1}, MessageID: 1, Topics: []string{"robustgd/m/params"}, Qoss: []byte{0}},
 	} {
-		must(t, p.Write(conn))
+		must.OK(t, p.Write(conn))
 		_, err := packets.ReadPacket(in)
-		must(t, err)
+		must.OK(t, err)
 	}
 }
 
@@ -69,7 +70,7 @@ func TestSubscribersThatStopReadingHoldUpNeitherMemoryNorAStop(t *testing.T) {
 			p := dial(t, d)
 			params := p.Watch("m.params")
 			for round := range uint64(rounds) {
-				must(t, send(p, "c", round, slices.Repeat([]float32{1}, size)))
+				must.OK(t, send(p, "c", round, slices.Repeat([]float32{1}, size)))
 				p.AwaitRound(params, round+1)
 			}
 			checkMemory(t, d, process)
@@ -77,7 +78,7 @@ func TestSubscribersThatStopReadingHoldUpNeitherMemoryNorAStop(t *testing.T) {
 				t.Error("the client that reads was cut, or the others were not")
 			}
 			began := time.Now()
-			must(t, process.End(syscall.SIGTERM))
+			must.OK(t, process.End(syscall.SIGTERM))
 			// The write deadline, which a stop used to wait for, is three times this.
 			if t.Log("stopped in", time.Since(began)); time.Since(began) > 10*time.Second {
 				t.Fail()
@@ -93,7 +94,7 @@ func TestClientsThatAskAndNeverReadStayWithinTheMemory(t *testing.T) {
 	const clients, requests = 40, 64
 	for i := range clients {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(d.URL(), "nats://"))
-		must(t, err)
+		must.OK(t, err)
 		defer conn.Close()
 		fmt.Fprintf(conn, "CONNECT {\"verbose\":false}\r\nSUB robustgd.m.reply.c%d 1\r\n", i)
 		fmt.Fprint(conn, strings.Repeat(fmt.Sprintf("PUB robustgd.m.get.c%d 0\r\n\r\n", i), requests), fmt.Sprintf("PUB robustgd.m.grad.c%d 1\r\n?\r\n", i))
@@ -132,7 +133,7 @@ func TestACommandEndsWithTheDaemon(t *testing.T) {
 	process := d.Serve()
 	conn := d.Admin()
 	defer conn.Close()
-	must(t, process.Signal(syscall.SIGSTOP))
+	must.OK(t, process.Signal(syscall.SIGSTOP))
 	defer time.AfterFunc(100*time.Millisecond, func() { _ = process.Kill() }).Stop()
 	if _, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: admin.Pause}); err == nil || !strings.Contains(err.Error(), "went away") {
 		t.Fatal(err)
@@ -145,14 +146,14 @@ func TestAConfigBeyondTheMemoryIsRefused(t *testing.T) {
 	d := prepare(t, "", small)
 	process := d.Serve()
 	config, err := os.ReadFile(d.Config.Path)
-	must(t, err)
-	must(t, os.WriteFile(d.Config.Path, append(config, huge...), 0o600))
-	must(t, process.Signal(syscall.SIGHUP))
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(d.Config.Path, append(config, huge...), 0o600))
+	must.OK(t, process.Signal(syscall.SIGHUP))
 	if message := d.Await("reload_failed")["msg"].(string); !strings.Contains(message, "MB of memory, and") {
 		t.Error(message)
 	}
 	checkMemory(t, d, process)
-	must(t, process.End(syscall.SIGTERM))
+	must.OK(t, process.End(syscall.SIGTERM))
 	for _, command := range []string{"check", "serve"} {
 		if out, err := exec.Command(daemontest.Binary(t), command, "--config", d.Config.Path).CombinedOutput(); err == nil || !strings.Contains(string(out), "MB of memory, and") {
 			t.Errorf("%s: %v: %s", command, err, out)
@@ -164,14 +165,14 @@ func TestAConfigBeyondTheMemoryIsRefused(t *testing.T) {
 func TestAConfigBeyondTheCgroupIsRefused(t *testing.T) {
 	t.Parallel()
 	membership, err := os.ReadFile("/proc/self/cgroup")
-	must(t, err)
+	must.OK(t, err)
 	cgroups := t.TempDir()
 	for line := range strings.Lines("::\n" + string(membership)) {
 		for _, mount := range []string{"", "unified", "memory"} {
 			folder := filepath.Join(cgroups, mount, strings.SplitN(strings.TrimSpace(line), ":", 3)[2])
-			must(t, os.MkdirAll(folder, 0o700))
+			must.OK(t, os.MkdirAll(folder, 0o700))
 			for name, text := range map[string]string{"memory.max": "200000000\n", "memory.limit_in_bytes": "200000000\n", "memory.stat": ""} {
-				must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
+				must.OK(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 			}
 		}
 	}
@@ -199,16 +200,16 @@ func TestAHistoryThatCannotBeWrittenIsReported(t *testing.T) {
 	t.Parallel()
 	d := daemontest.Start(t, "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1")
 	history := filepath.Join(d.Config.StateDir, "models", "m", "alerts.jsonl")
-	must(t, os.Mkdir(history, 0o700))
+	must.OK(t, os.Mkdir(history, 0o700))
 	conn := d.Admin()
 	defer conn.Close()
 	_, err := conn.Control(t.Context(), "m", admin.ControlRequest{Action: admin.Pause})
-	must(t, err)
+	must.OK(t, err)
 	d.Await("history_write_failed")
 	if s := d.Status("m"); s.State != transport.StatePaused || !strings.Contains(s.WriteError, "alert history") {
 		t.Fatalf("%s, with the write error %q", s.State, s.WriteError)
 	}
-	must(t, os.Remove(history))
+	must.OK(t, os.Remove(history))
 	daemontest.Eventually(t, "the history is written", func() bool { return d.Status("m").WriteError == "" })
 	if kept, err := os.ReadFile(history); !strings.Contains(string(kept), "training_paused") {
 		t.Fatalf("%v: %s", err, kept)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 func TestAlertsReachTheHookInOrderThroughAnOutageAndAKill(t *testing.T) {
@@ -45,7 +46,7 @@ func TestAlertsReachTheHookInOrderThroughAnOutageAndAKill(t *testing.T) {
 	})
 
 	// A clean stop repeats at most the alert that was under way.
-	must(t, process.End(syscall.SIGTERM))
+	must.OK(t, process.End(syscall.SIGTERM))
 	d.Serve()
 	d.Command("pause", "m")
 	if ids := hook.Await(5); !slices.Equal(ids, []uint64{1, 2, 3, 4, 5}) {
@@ -60,7 +61,7 @@ func TestAlertsReachTheHookInOrderThroughAnOutageAndAKill(t *testing.T) {
 	daemontest.Eventually(t, "the refused connection is logged", func() bool { return strings.Contains(d.Log.String(), "connection refused") })
 	for _, table := range []string{"[notify]\nurl = 'hooks.invalid/hush-hush'", "[notify]\nurl = 'http://[hush-hush'", "notify = 'http://hush-hush'",
 		"[notify]\nurl = http://hush-hush", "[notify]\nurl_file = 'http://hush-hush'"} {
-		must(t, os.WriteFile(d.Config.Path, []byte(table+"\n[model.m]\n"+oneValue), 0o600))
+		must.OK(t, os.WriteFile(d.Config.Path, []byte(table+"\n[model.m]\n"+oneValue), 0o600))
 		if refusal := mustRefuse(t, d, "line", "check"); strings.Contains(refusal, "hush-hush") {
 			t.Error(refusal)
 		}

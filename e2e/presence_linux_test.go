@@ -22,12 +22,13 @@ import (
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
 func lastSeen(t testing.TB, d *daemontest.Daemon) map[string]time.Time {
 	var users []admin.Enrolled
-	must(t, json.Unmarshal([]byte(d.Command("client", "list", "--json")), &users))
+	must.OK(t, json.Unmarshal([]byte(d.Command("client", "list", "--json")), &users))
 	seen := map[string]time.Time{}
 	for _, u := range users {
 		if u.LastSeen != nil {
@@ -82,7 +83,7 @@ func TestDevicesThatDieTogetherAreOneAlertThroughAKill(t *testing.T) {
 	p := dial(t, d)
 	wake := func(from int) {
 		for i := from; i < fleet; i++ {
-			must(t, p.Publish(fmt.Sprint("robustgd.m.grad.d", i), []byte("[0]")))
+			must.OK(t, p.Publish(fmt.Sprint("robustgd.m.grad.d", i), []byte("[0]")))
 		}
 		p.Ask("m.info.d399", nil)
 		time.Sleep(10 * time.Millisecond)
@@ -113,10 +114,10 @@ func BenchmarkHugeFleet(b *testing.B) {
 	const fleet = 100_000
 	d := prepare(b, "anonymous = true\n[http]\nlisten = '127.0.0.1:0'", "size = 1\nclients = 1000\nmin_clients = 1\ntolerate = 0\naggregator = 'mean'\ntimeout = '1s'\noptimizer.step = 1")
 	enrolments := filepath.Join(d.Config.StateDir, "clients")
-	must(b, os.MkdirAll(enrolments, 0o700))
+	must.OK(b, os.MkdirAll(enrolments, 0o700))
 	for i := range fleet {
 		text := fmt.Appendf(nil, `{"format": 1, "role": "client", "password_sha256": %q}`, transport.HashPassword(transport.NewPassword()))
-		must(b, os.WriteFile(filepath.Join(enrolments, fmt.Sprint("sensor-", i, ".json")), text, 0o600))
+		must.OK(b, os.WriteFile(filepath.Join(enrolments, fmt.Sprint("sensor-", i, ".json")), text, 0o600))
 	}
 	process := d.Serve()
 	p := dial(b, d)
@@ -144,9 +145,9 @@ func BenchmarkHugeFleet(b *testing.B) {
 		var body []byte
 		for busy := regexp.MustCompile(`"busy_seconds":[0-9.]{2}`); body == nil || busy.Match(body); {
 			response, err := http.Get(d.Await("ready")["http"].(string) + path)
-			must(b, err)
+			must.OK(b, err)
 			body, err = io.ReadAll(response.Body)
-			must(b, errors.Join(err, response.Body.Close()))
+			must.OK(b, errors.Join(err, response.Body.Close()))
 		}
 		if !bytes.Contains(body, []byte(`"name":"`+client+`"`)) {
 			b.Errorf("%s lacks %s: %.300s", path, client, body)
@@ -201,6 +202,6 @@ func TestClientsOfFormat1CountAsHeard(t *testing.T) {
 			t.Fatalf("%s, never heard: %v, c0 has %+v, and the list is:\n%s", when, s.NeverHeard, s.Clients["c0"], list)
 		}
 		daemontest.Dial(t, d.Enrol(when, transport.RoleClient)).Params("m", when) // so that a roster is stored
-		must(t, process.End(syscall.SIGTERM))
+		must.OK(t, process.End(syscall.SIGTERM))
 	}
 }

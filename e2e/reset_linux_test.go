@@ -14,6 +14,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/experiment"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -150,12 +151,12 @@ func TestARestoreIntoAnEmptyFolderUsesNoAlertNumberAgain(t *testing.T) {
 	for range 3 {
 		l.Command("pause", "m")
 		var a admin.Alert
-		if must(t, json.Unmarshal([]byte(l.Command("alerts", "--json")), &a)); a.ID <= last {
+		if must.OK(t, json.Unmarshal([]byte(l.Command("alerts", "--json")), &a)); a.ID <= last {
 			t.Fatalf("alert %d follows %d", a.ID, last)
 		}
 		last = a.ID
 		l.kill()
-		must(t, os.RemoveAll(l.Config.StateDir))
+		must.OK(t, os.RemoveAll(l.Config.StateDir))
 		l.Command("restore", backup)
 		l.process = l.Serve()
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 // openToAll makes a path in a temporary folder as one in /etc usually is.
@@ -16,15 +17,15 @@ func openToAll(t *testing.T, path string) {
 	if !othersMayRead(t, os.TempDir()) {
 		t.Skip("the folder for temporary files is closed to other users")
 	}
-	must(t, os.Chmod(path, 0o755))
+	must.OK(t, os.Chmod(path, 0o755))
 	for path = filepath.Dir(path); len(path) > len(os.TempDir()); path = filepath.Dir(path) {
-		must(t, os.Chmod(path, 0o755))
+		must.OK(t, os.Chmod(path, 0o755))
 	}
 }
 
 func othersMayRead(t *testing.T, path string) bool {
 	info, err := os.Stat(path)
-	must(t, err)
+	must.OK(t, err)
 	return info.Mode()&0o004 != 0
 }
 
@@ -40,11 +41,11 @@ func TestTheDaemonClosesTheFileOfTheHooksURL(t *testing.T) {
 	}
 
 	urlFile := filepath.Join(filepath.Dir(d.Config.Path), "hook")
-	must(t, os.WriteFile(urlFile, []byte(hook.URL), 0o600))
-	must(t, os.WriteFile(d.Config.Path, []byte("notify.url_file = 'hook'\n[model.m]\n"+oneValue), 0o600))
+	must.OK(t, os.WriteFile(urlFile, []byte(hook.URL), 0o600))
+	must.OK(t, os.WriteFile(d.Config.Path, []byte("notify.url_file = 'hook'\n[model.m]\n"+oneValue), 0o600))
 	openToAll(t, urlFile)
 	openToAll(t, d.Config.Path)
-	must(t, process.Signal(syscall.SIGHUP))
+	must.OK(t, process.Signal(syscall.SIGHUP))
 	d.Await("reloaded")
 	if othersMayRead(t, urlFile) || !othersMayRead(t, d.Config.Path) {
 		t.Error("after a reload, others may read the URL, or may not read a config without secrets")
@@ -65,7 +66,7 @@ func asNobody(t *testing.T, args ...string) (status int, output string) {
 
 func TestAClosedConfigSaysWhatToDo(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "robustgd.toml")
-	must(t, os.WriteFile(path, nil, 0o600))
+	must.OK(t, os.WriteFile(path, nil, 0o600))
 	if _, out := asNobody(t, "status", "--config", path); !strings.Contains(out, "sudo") {
 		t.Error(out)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 var soakRounds = flag.Int("soak", 1000, "rounds of the soak")
@@ -25,15 +26,15 @@ type holdings struct {
 
 func holdingsOf(t *testing.T, d *daemontest.Daemon, process *daemontest.Process) (h holdings) {
 	response, err := http.Get(fmt.Sprint(d.Await("ready")["http"], "/metrics"))
-	must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(response.Body)
-	must(t, err)
+	must.OK(t, err)
 	for _, family := range families {
 		h.series += len(family.GetMetric())
 	}
-	must(t, filepath.Walk(d.Config.StateDir, func(_ string, info fs.FileInfo, err error) error {
+	must.OK(t, filepath.Walk(d.Config.StateDir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil { // or else it is a checkpoint that has just been thinned out
 			h.diskMB += float64(info.Size()) / 1e6
 		}
@@ -64,7 +65,7 @@ func TestASoakWithChurningClientsLevelsOff(t *testing.T) {
 						gradient[i] *= 1000
 					}
 				}
-				must(t, send(p, name, round, gradient))
+				must.OK(t, send(p, name, round, gradient))
 			}
 			round++
 			p.AwaitRound(params, round)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -34,40 +35,40 @@ func startService(t *testing.T) *service {
 	const model = "size = 1\nclients = 1\noptimizer.step = 1\n"
 	toml := "[nats]\nlisten = '127.0.0.1:0'\nanonymous = true\n[model.m]\n" + model + "[model.other]\n" + model
 	s := &service{Daemon: daemontest.New(t, toml), t: t}
-	must(t, os.WriteFile(s.Config.Path, []byte(toml), 0o600))
+	must.OK(t, os.WriteFile(s.Config.Path, []byte(toml), 0o600))
 
 	var err error
 	socket := fmt.Sprintf("@robustgd-test-%d-%s", os.Getpid(), t.Name()) // abstract, since a path may be too long
 	s.notices, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: socket})
-	must(t, err)
-	t.Cleanup(func() { must(t, s.notices.Close()) })
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, s.notices.Close()) })
 	journal, stderr, err := os.Pipe()
-	must(t, err)
-	t.Cleanup(func() { must(t, journal.Close()) })
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, journal.Close()) })
 	defer stderr.Close()
 	var stream syscall.Stat_t
-	must(t, syscall.Fstat(int(stderr.Fd()), &stream))
+	must.OK(t, syscall.Fstat(int(stderr.Fd()), &stream))
 
 	s.cmd = exec.CommandContext(t.Context(), daemontest.Binary(t), "serve", "--config", s.Config.Path)
 	s.cmd.Stderr, s.journal = stderr, bufio.NewScanner(journal)
 	s.cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+socket,
 		fmt.Sprintf("JOURNAL_STREAM=%d:%d", stream.Dev, stream.Ino), fmt.Sprint("WATCHDOG_USEC=", watchdogLimit.Microseconds()))
-	must(t, s.cmd.Start())
+	must.OK(t, s.cmd.Start())
 	t.Cleanup(func() { _ = s.cmd.Wait() }) // the test's context has killed it, unless it had ended
-	must(t, journal.SetReadDeadline(time.Now().Add(time.Minute)))
+	must.OK(t, journal.SetReadDeadline(time.Now().Add(time.Minute)))
 	s.await("READY=1")
 	return s
 }
 
 // hears reports whether the daemon sends this notice within a time.
 func (s *service) hears(notice string, within time.Duration) bool {
-	must(s.t, s.notices.SetReadDeadline(time.Now().Add(within)))
+	must.OK(s.t, s.notices.SetReadDeadline(time.Now().Add(within)))
 	for datagram := make([]byte, 4096); ; {
 		n, err := s.notices.Read(datagram)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return false
 		}
-		must(s.t, err)
+		must.OK(s.t, err)
 		if slices.Contains(strings.Split(string(datagram[:n]), "\n"), notice) {
 			return true
 		}
@@ -104,7 +105,7 @@ func TestSystemdHearsOfStartReloadTroubleAndStop(t *testing.T) {
 		s.await("WATCHDOG=1")
 	}
 
-	must(t, s.cmd.Process.Signal(syscall.SIGHUP))
+	must.OK(t, s.cmd.Process.Signal(syscall.SIGHUP))
 	s.await("RELOADING=1")
 	s.await("READY=1")
 
@@ -115,18 +116,18 @@ func TestSystemdHearsOfStartReloadTroubleAndStop(t *testing.T) {
 
 	slots := s.slots()
 	for _, slot := range slots {
-		must(t, errors.Join(os.RemoveAll(slot), os.Mkdir(slot, 0o700)))
+		must.OK(t, errors.Join(os.RemoveAll(slot), os.Mkdir(slot, 0o700)))
 	}
 	p.Say("m.grad.b", "[1]")
 	s.logs("state_write_failed", 3)
 	for _, slot := range slots {
-		must(t, os.Remove(slot))
+		must.OK(t, os.Remove(slot))
 	}
 
-	must(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	must.OK(t, s.cmd.Process.Signal(syscall.SIGTERM))
 	s.await("STOPPING=1")
 	s.logs("stopped", 6)
-	must(t, s.cmd.Wait())
+	must.OK(t, s.cmd.Wait())
 }
 
 func TestTheWatchdogStarvesWhileOneModelIsStuck(t *testing.T) {
@@ -136,9 +137,9 @@ func TestTheWatchdogStarvesWhileOneModelIsStuck(t *testing.T) {
 	s.await("WATCHDOG=1")
 
 	// Opening a pipe that nobody reads blocks, as a write to a dead disk does. Here that is the write of an alert.
-	must(t, syscall.Mkfifo(filepath.Join(s.Config.StateDir, "models", "m", "alerts.jsonl"), 0o600))
+	must.OK(t, syscall.Mkfifo(filepath.Join(s.Config.StateDir, "models", "m", "alerts.jsonl"), 0o600))
 	for range 20 {
-		must(t, p.Publish(transport.Grad.ClientSubject("m", "a"), []byte("[1, 2]")))
+		must.OK(t, p.Publish(transport.Grad.ClientSubject("m", "a"), []byte("[1, 2]")))
 	}
 	daemontest.Eventually(t, "the pings stop", func() bool { return !s.hears("WATCHDOG=1", 5*watchdogLimit) })
 

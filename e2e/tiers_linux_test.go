@@ -14,6 +14,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/sim/classify"
 	"github.com/robustgd/robustgd/internal/sim/digits"
 	"github.com/robustgd/robustgd/internal/simd"
@@ -54,7 +55,7 @@ func (f tiers) train(t *testing.T) float64 {
 	train, test := digits.Load()
 	model := classify.Softmax{Data: train, Ridge: tiersRidge}
 	shares, err := train.Even(f.gateways*f.devices, rand.New(rand.NewPCG(1, 1)))
-	must(t, err)
+	must.OK(t, err)
 	// Full rounds make the result depend on the seeds alone, however busy the machine is.
 	fleet := func(clients, tolerate int) string {
 		return fmt.Sprintf("size = %d\nclients = %d\nmin_clients = %[2]d\ntolerate = %d\n", model.Size(), clients, tolerate)
@@ -70,7 +71,7 @@ func (f tiers) train(t *testing.T) float64 {
 		operator := gateway.Admin()
 		for d := range f.devices {
 			creds, err := operator.Enrol(ctx, admin.ClientsRequest{Action: admin.Add, Name: fmt.Sprint("device-", d), Role: transport.RoleClient})
-			must(t, err)
+			must.OK(t, err)
 			rng, share := rand.New(rand.NewPCG(uint64(g), uint64(d))), shares[g*f.devices+d]
 			devices.Go(func() error {
 				params, err := runDevice(ctx, creds, func(gradient, params []float32) {
@@ -85,13 +86,13 @@ func (f tiers) train(t *testing.T) float64 {
 		}
 		operator.Close()
 	}
-	must(t, devices.Wait())
+	must.OK(t, devices.Wait())
 
 	for i, d := range daemons {
 		f.judge(t, i-1, d.Status("m"), processes[i])
 	}
 	for _, p := range processes {
-		must(t, p.End(syscall.SIGTERM))
+		must.OK(t, p.End(syscall.SIGTERM))
 	}
 	return classify.Softmax{Data: test}.Accuracy(final)
 }
@@ -140,9 +141,9 @@ func (f tiers) judge(t *testing.T, gateway int, s admin.Status, p *daemontest.Pr
 		t.Errorf("%s suspects none of its liars", who)
 	}
 	proc, err := procfs.NewProc(p.Pid)
-	must(t, err)
+	must.OK(t, err)
 	stat, err := proc.Stat()
-	must(t, err)
+	must.OK(t, err)
 	t.Logf("%s: %.2f ms of CPU a round, %.0f MB at the peak; suspects %d liars and %d others",
 		who, 1000*stat.CPUTime()/float64(f.rounds), float64(measure(t, p).peakRSS)/1e6, caught, wronged)
 }
@@ -153,11 +154,11 @@ func pooledAccuracy(t *testing.T, rounds int) float64 {
 	train, test := digits.Load()
 	model := classify.Softmax{Data: train, Ridge: tiersRidge}
 	engine, err := robustgd.New(robustgd.Settings{Size: model.Size(), Clients: 1, Aggregator: "mean", Optimizer: optim.Settings{Method: "agd", Step: 1}}, nil)
-	must(t, err)
+	must.OK(t, err)
 	gradient := make([]float32, model.Size())
 	for range rounds {
 		model.Gradient(gradient, engine.Params(), train.All())
-		must(t, engine.Step([]robustgd.Gradient{{Client: "all", Round: engine.Round(), Values: gradient}}))
+		must.OK(t, engine.Step([]robustgd.Gradient{{Client: "all", Round: engine.Round(), Values: gradient}}))
 	}
 	return classify.Softmax{Data: test}.Accuracy(engine.Params())
 }

@@ -12,12 +12,13 @@ import (
 
 	"github.com/robustgd/robustgd/daemon"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 )
 
 func sensorsPreset(t testing.TB) *daemontest.Daemon {
 	preset, err := os.ReadFile("../cmd/robustgd/presets/sensors.toml")
-	must(t, err)
+	must.OK(t, err)
 	toml := strings.NewReplacer(`"127.0.0.1:4222"`, `"127.0.0.1:0"`, `mqtt = "127.0.0.1:1883"`, "anonymous = true", "model.sensors", "model.m").Replace(string(preset))
 	return daemontest.New(t, toml)
 }
@@ -75,16 +76,16 @@ func TestTheSensorsPresetSparesItsDiskAsCheckSays(t *testing.T) {
 		playSensors(t, p)
 		daemontest.Eventually(t, "the round closes", func() bool { return p.Params("m", "sensor-0").Round > round })
 	}
-	if must(t, process.End(syscall.SIGTERM)); roundOfACopy(t, d) != 40 {
+	if must.OK(t, process.End(syscall.SIGTERM)); roundOfACopy(t, d) != 40 {
 		t.Error("a clean stop left rounds in memory")
 	}
 }
 
 func roundOfACopy(t *testing.T, d *daemontest.Daemon) uint64 {
 	copied := t.TempDir()
-	must(t, os.CopyFS(copied, os.DirFS(d.Config.StateDir)))
+	must.OK(t, os.CopyFS(copied, os.DirFS(d.Config.StateDir)))
 	snapshot, _, err := store.Folder(copied).Model("m").Load()
-	must(t, err)
+	must.OK(t, err)
 	return snapshot.Round
 }
 

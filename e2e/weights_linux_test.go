@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -37,7 +38,7 @@ func TestWeightsFollowTheConfigAcrossReloads(t *testing.T) {
 	d := prepare(t, "anonymous = true", averaging+unitStep)
 	process := d.Serve()
 	plain, err := os.ReadFile(d.Config.Path)
-	must(t, err)
+	must.OK(t, err)
 	p, model := dial(t, d), 0.0
 	for i, c := range []struct {
 		keys     string
@@ -49,8 +50,8 @@ func TestWeightsFollowTheConfigAcrossReloads(t *testing.T) {
 		{"weights = {a = 8, absent = 2}", 0.8},
 		{"", 0.5},
 	} {
-		must(t, os.WriteFile(d.Config.Path, []byte(string(plain)+c.keys), 0o600))
-		must(t, process.Signal(syscall.SIGHUP))
+		must.OK(t, os.WriteFile(d.Config.Path, []byte(string(plain)+c.keys), 0o600))
+		must.OK(t, process.Signal(syscall.SIGHUP))
 		daemontest.Eventually(t, "the reload is over", func() bool { return len(d.Log.Events("reloaded")) > i })
 		claim(t, p, "a", -1, 300)
 		claim(t, p, "b", 0, 100)

@@ -13,23 +13,17 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
 
 func TestMain(m *testing.M) { daemontest.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func start(t *testing.T, dir, program string, args ...string) {
 	cmd := exec.CommandContext(t.Context(), testneed.Program(t, program), args...)
 	cmd.Dir, cmd.Stderr = dir, t.Output()
-	must(t, cmd.Start())
+	must.OK(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it
 }
 
@@ -41,10 +35,10 @@ func TestAPersonHearsWhoLiesAndEveryPanelHasData(t *testing.T) {
 		"/etc/prometheus", dir, "rule_files:", "global: {evaluation_interval: 250ms}\nrule_files:")
 	for _, name := range []string{"prometheus.yml", "robustgd.rules.yml", "alertmanager.yml"} {
 		text, err := os.ReadFile(name)
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(local.Replace(string(text))), 0o600))
+		must.OK(t, err)
+		must.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(local.Replace(string(text))), 0o600))
 	}
-	must(t, os.WriteFile(filepath.Join(dir, "hook.url"), []byte(hook.URL), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "hook.url"), []byte(hook.URL), 0o600))
 	start(t, dir, "prometheus-alertmanager", "--config.file=alertmanager.yml", "--storage.path=am", "--web.listen-address="+alertmanager,
 		"--cluster.listen-address=", "--log.level=warn")
 	start(t, dir, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address="+prometheus,
@@ -66,8 +60,8 @@ func TestAPersonHearsWhoLiesAndEveryPanelHasData(t *testing.T) {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	text, err := os.ReadFile("grafana.json")
-	must(t, err)
-	if must(t, json.Unmarshal(text, &dashboard, json.MatchCaseInsensitiveNames(true))); len(dashboard.Panels) == 0 {
+	must.OK(t, err)
+	if must.OK(t, json.Unmarshal(text, &dashboard, json.MatchCaseInsensitiveNames(true))); len(dashboard.Panels) == 0 {
 		t.Fatal("the dashboard has no panel")
 	}
 	for _, panel := range dashboard.Panels {
@@ -75,10 +69,10 @@ func TestAPersonHearsWhoLiesAndEveryPanelHasData(t *testing.T) {
 			query := strings.NewReplacer("$model", "m", "$__rate_interval", "1m").Replace(target.Expr)
 			daemontest.Eventually(t, query+" has data", func() bool {
 				response, err := http.PostForm("http://"+prometheus+"/api/v1/query", url.Values{"query": {query}})
-				must(t, err)
+				must.OK(t, err)
 				defer response.Body.Close()
 				var answer struct{ Data struct{ Result []any } }
-				must(t, json.UnmarshalRead(response.Body, &answer, json.MatchCaseInsensitiveNames(true)))
+				must.OK(t, json.UnmarshalRead(response.Body, &answer, json.MatchCaseInsensitiveNames(true)))
 				return len(answer.Data.Result) > 0
 			})
 		}

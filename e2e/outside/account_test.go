@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -36,10 +37,10 @@ func getAs(t *testing.T, user, url string) (status int, body string) {
 		url = strings.Replace(url, "//", "//"+user+":"+user+"@", 1)
 	}
 	response, err := http.Get(url)
-	must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	must.OK(t, err)
 	return response.StatusCode, string(text)
 }
 
@@ -96,10 +97,10 @@ func TestBesideAServerWithoutUsersALoginExcusesNoForeignHost(t *testing.T) {
 	t.Parallel()
 	d := daemontest.Start(t, startNATS(t, "").key()+"http.login = true\n"+withHTTP+model(1))
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, d.Await("ready")["http"].(string)+"/metrics", nil)
-	must(t, err)
+	must.OK(t, err)
 	request.Host = "site.example"
 	response, err := http.DefaultClient.Do(request)
-	must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusForbidden {
 		t.Errorf("got %d", response.StatusCode)
@@ -113,16 +114,16 @@ func TestAQuickHTTPRoundChecksItsLoginOnce(t *testing.T) {
 	url := daemontest.Start(t, s.key()+withHTTP+model(1)).Await("ready")["http"].(string) + "/v1/m/grad?next&client=a"
 	watcher := daemontest.Dial(t, transport.Credentials{URL: s.ClientURL()})
 	probes, err := watcher.SubscribeSync("robustgd.m.grad.a")
-	must(t, errors.Join(err, watcher.Flush()))
+	must.OK(t, errors.Join(err, watcher.Flush()))
 	began := time.Now()
 	for range rounds {
 		response, err := http.Post(url, "application/json", strings.NewReader("[1]"))
-		must(t, err)
-		if must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+		must.OK(t, err)
+		if must.OK(t, response.Body.Close()); response.StatusCode != http.StatusOK {
 			t.Fatal(response.Status)
 		}
 	}
-	must(t, watcher.Flush())
+	must.OK(t, watcher.Flush())
 	rechecks := int(time.Since(began).Seconds()) + 1 // a request that spans two seconds is checked again, at up to two places
 	if got, _, _ := probes.Pending(); got < rounds || got > rounds+2*rechecks {
 		t.Errorf("%d rounds took %d checks", rounds, got)
@@ -138,19 +139,19 @@ func TestOnAnExistingServerAReplyToCannotAimTheDaemonAtOthers(t *testing.T) {
 	}
 	a, b, relay := dial("a"), dial("b"), dial("front")
 	_, err := b.Request("robustgd.n.grad.b", []byte("[1]"), time.Minute)
-	must(t, err)
+	must.OK(t, err)
 	d.Stop()
 	d.Start()
 
 	received := make(chan *nats.Msg, 16)
 	for _, subject := range []string{"robustgd.m.params", "robustgd.m.reply.b", "robustgd.m.alerts", "robustgd.m.control", "_INBOX.b.x", "elsewhere"} {
 		_, err := b.ChanSubscribe(subject, received)
-		must(t, errors.Join(err, b.Flush()))
+		must.OK(t, errors.Join(err, b.Flush()))
 		own := a.Watch("m.reply.a")
-		must(t, a.PublishRequest("robustgd.m.get.a", subject, nil))
+		must.OK(t, a.PublishRequest("robustgd.m.get.a", subject, nil))
 		a.NextFrame(own)
 	}
-	if must(t, b.Flush()); len(received) > 0 {
+	if must.OK(t, b.Flush()); len(received) > 0 {
 		t.Errorf("an answer went to %s", (<-received).Subject)
 	}
 	for _, name := range []string{"front", "b"} { // a relay reads under its own name too

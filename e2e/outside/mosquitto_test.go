@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -18,7 +19,7 @@ import (
 // recipe returns the block of the manual that begins with a comment.
 func recipe(t *testing.T, comment string) string {
 	manual, err := os.ReadFile("../../docs/devices.md")
-	must(t, err)
+	must.OK(t, err)
 	block := regexp.MustCompile("(?m)^# " + comment + "[^`]*").Find(manual)
 	if block == nil {
 		t.Fatal("the manual has no block " + comment)
@@ -33,11 +34,11 @@ func TestTheManualsBridgeCarriesEachDevicesOwnMessages(t *testing.T) {
 	relay := d.Enrol("bridge", transport.RoleRelay)
 
 	passwords := writeFile(t, "a:secret\n")
-	must(t, exec.Command(passwd, "-U", passwords).Run())
+	must.OK(t, exec.Command(passwd, "-U", passwords).Run())
 	host, local, err := net.SplitHostPort(daemontest.FreeAddress(t))
-	must(t, err)
+	must.OK(t, err)
 	self, err := user.Current()
-	must(t, err)
+	must.OK(t, err)
 	config := fmt.Sprintf("user %s\nlistener %s %s\npassword_file %s\nacl_file %s\n", self.Username, local, host, passwords, writeFile(t, recipe(t, "in its acl_file"))) +
 		strings.NewReplacer("gw.lan:8883", "localhost:"+port(t, relay.MQTT), "PASSWORD", relay.Password,
 			"/etc/mosquitto/certs/robustgd.pem", writeFile(t, relay.CA)).Replace(recipe(t, "in mosquitto.conf"))
@@ -45,7 +46,7 @@ func TestTheManualsBridgeCarriesEachDevicesOwnMessages(t *testing.T) {
 	var log daemontest.Log
 	broker := exec.CommandContext(t.Context(), mosquitto, "-v", "-c", writeFile(t, config))
 	broker.Stderr = &log
-	must(t, broker.Start())
+	must.OK(t, broker.Start())
 	t.Cleanup(func() {
 		_ = broker.Wait() // it was killed
 		if t.Failed() {

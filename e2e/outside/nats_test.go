@@ -20,22 +20,16 @@ import (
 	"github.com/robustgd/robustgd/internal/broker"
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/shaper"
 	"github.com/robustgd/robustgd/transport"
 )
 
 func TestMain(m *testing.M) { daemontest.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func writeFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -54,10 +48,10 @@ type natsServer struct {
 func startNATS(t *testing.T, config string) *natsServer {
 	s := &natsServer{t: t, path: writeFile(t, "listen: 127.0.0.1:-1\n"+config)}
 	options, err := server.ProcessConfigFile(s.path)
-	must(t, err)
+	must.OK(t, err)
 	options.NoSigs = true
 	s.Server, err = server.NewServer(options)
-	must(t, err)
+	must.OK(t, err)
 	s.Start()
 	t.Cleanup(s.Shutdown)
 	daemontest.Eventually(t, "the server listens", func() bool { return s.ReadyForConnections(time.Second) })
@@ -65,8 +59,8 @@ func startNATS(t *testing.T, config string) *natsServer {
 }
 
 func (s *natsServer) reload(config string) {
-	must(s.t, os.WriteFile(s.path, []byte("listen: 127.0.0.1:-1\n"+config), 0o600))
-	must(s.t, s.Reload())
+	must.OK(s.t, os.WriteFile(s.path, []byte("listen: 127.0.0.1:-1\n"+config), 0o600))
+	must.OK(s.t, s.Reload())
 }
 
 func (s *natsServer) key() string { return fmt.Sprintf("nats.url = %q\n", s.ClientURL()) }
@@ -77,7 +71,7 @@ func (s *natsServer) client() *daemontest.Peer {
 
 func (s *natsServer) jetStream() jetstream.JetStream {
 	js, err := jetstream.New(s.client().Conn, jetstream.WithDefaultTimeout(time.Minute))
-	must(s.t, err)
+	must.OK(s.t, err)
 	return js
 }
 
@@ -93,7 +87,7 @@ func awaitReadiness(t *testing.T, d *daemontest.Daemon, status int, text string)
 	daemontest.Eventually(t, "/readyz says "+text, func() bool {
 		time.Sleep(20 * time.Millisecond)
 		response, err := http.Get(url)
-		must(t, err)
+		must.OK(t, err)
 		defer response.Body.Close()
 		body, _ := io.ReadAll(response.Body)
 		return response.StatusCode == status && strings.Contains(string(body), text)
@@ -170,9 +164,9 @@ func TestCommandsTellTheDaemonFromAStreamThatRecordsThem(t *testing.T) {
 	d := daemontest.Start(t, s.key()+model(1))
 	expectStep(t, s.client())
 	_, err := s.jetStream().CreateStream(t.Context(), jetstream.StreamConfig{Name: "all", Subjects: []string{"robustgd.>"}, Storage: jetstream.MemoryStorage})
-	must(t, err)
+	must.OK(t, err)
 	conn, err := admin.DialAs(transport.Credentials{URL: s.ClientURL()})
-	must(t, err)
+	must.OK(t, err)
 	defer conn.Close()
 
 	ctx := t.Context()
@@ -181,7 +175,7 @@ func TestCommandsTellTheDaemonFromAStreamThatRecordsThem(t *testing.T) {
 		status, _, statusErr := conn.Status(ctx, "m")
 		snapshot, exportErr := conn.Export(ctx, "m")
 		paused, pauseErr := conn.Control(ctx, "m", admin.ControlRequest{Action: admin.Pause})
-		must(t, errors.Join(modelsErr, statusErr, exportErr, pauseErr))
+		must.OK(t, errors.Join(modelsErr, statusErr, exportErr, pauseErr))
 		if len(models) != 1 || status.Round != 1 || snapshot.Round != 1 || paused.Model != "m" {
 			t.Fatalf("models %v, round %d, exported round %d, pause %+v", models, status.Round, snapshot.Round, paused)
 		}
@@ -227,10 +221,10 @@ func TestCommandsKeepToTheLimitOfTheirLeafNode(t *testing.T) {
 	daemontest.Start(t, hub.key()+model(100_000))
 	leaf.awaitInterest(transport.DownloadSubject)
 	conn, err := admin.DialAs(transport.Credentials{URL: leaf.ClientURL()})
-	must(t, err)
+	must.OK(t, err)
 	defer conn.Close()
 	_, err = conn.Export(t.Context(), "m") // which has a checksum
-	must(t, err)
+	must.OK(t, err)
 }
 
 func TestMaxPayloadKeepsEveryMessageWithinALeafNodesLimit(t *testing.T) {
@@ -251,14 +245,14 @@ func TestMaxPayloadKeepsEveryMessageWithinALeafNodesLimit(t *testing.T) {
 func TestTheDaemonAndTheCommandsShakeHandsFirst(t *testing.T) {
 	t.Parallel()
 	ca, key, err := broker.NewAuthority()
-	must(t, err)
+	must.OK(t, err)
 	cert, err := broker.IssueCertificate(ca, key, []string{"127.0.0.1"})
-	must(t, err)
+	must.OK(t, err)
 	s, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}}, TLSHandshakeFirst: true, TLSTimeout: 60,
 	})
-	must(t, err)
+	must.OK(t, err)
 	s.Start()
 	t.Cleanup(s.Shutdown)
 	daemontest.Eventually(t, "the server listens", func() bool { return s.ReadyForConnections(time.Second) })
@@ -273,7 +267,7 @@ func TestTheDaemonAndTheCommandsShakeHandsFirst(t *testing.T) {
 func TestTheDaemonWaitsForASlowGreeting(t *testing.T) {
 	t.Parallel()
 	link, err := shaper.Listen(startNATS(t, "").Addr().String(), shaper.Shape{})
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(link.Close)
 	link.Down.Hold()
 	d := daemontest.New(t, fmt.Sprintf("nats.url = %q\n", link.Address())+model(1))
@@ -281,7 +275,7 @@ func TestTheDaemonWaitsForASlowGreeting(t *testing.T) {
 	daemontest.Eventually(t, "the daemon dials", func() bool { return link.Accepted.Load() > 0 })
 	time.Sleep(2500 * time.Millisecond)
 	link.Down.Release()
-	if must(t, <-ready); link.Accepted.Load() != 4 {
+	if must.OK(t, <-ready); link.Accepted.Load() != 4 {
 		t.Errorf("it dialled %d times for its four connections", link.Accepted.Load())
 	}
 }
@@ -302,7 +296,7 @@ func TestAStreamWithDirectReadsIsReadFromItsLeader(t *testing.T) {
 	_, err := s.jetStream().CreateStream(t.Context(), jetstream.StreamConfig{
 		Name: cluster.StreamName, Subjects: []string{"robustgd-state.>"}, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, AllowDirect: true,
 	})
-	must(t, err)
+	must.OK(t, err)
 	d := daemontest.Start(t, onJetStream+s.key()+model(1))
 	expectStep(t, s.client())
 	d.Stop()
@@ -314,7 +308,7 @@ func TestAStreamWithDirectReadsIsReadFromItsLeader(t *testing.T) {
 func TestASilentServerIsExplained(t *testing.T) {
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.OK(t, err)
 	defer silent.Close()
 	d := daemontest.New(t, fmt.Sprintf("nats.url = %q\n", silent.Addr())+model(1))
 	d.Launch()

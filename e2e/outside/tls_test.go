@@ -16,6 +16,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/broker"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
@@ -26,12 +27,12 @@ const withTLS = "nats = {mqtt = '127.0.0.1:0', tls = true}\n"
 // earlierAuthority returns a CA as earlier versions made them, valid from the last day of 1969.
 func earlierAuthority(t *testing.T) store.Authority {
 	cert, key, err := broker.NewAuthority()
-	must(t, err)
+	must.OK(t, err)
 	ca, err := tls.X509KeyPair(cert, key)
-	must(t, err)
+	must.OK(t, err)
 	ca.Leaf.NotBefore = time.Unix(0, 0).AddDate(0, 0, -1)
 	der, err := x509.CreateCertificate(rand.Reader, ca.Leaf, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey)
-	must(t, err)
+	must.OK(t, err)
 	return store.Authority{Cert: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), Key: string(key)}
 }
 
@@ -41,8 +42,8 @@ func underEachAuthority(t *testing.T, check func(creds transport.Credentials, ca
 		d := daemontest.New(t, withTLS+withHTTP+"http.tls = true\n"+model(1))
 		ca := earlierAuthority(t)
 		if earlier {
-			must(t, os.MkdirAll(d.Config.StateDir, 0o700))
-			must(t, store.Folder(d.Config.StateDir).SaveAuthority(ca))
+			must.OK(t, os.MkdirAll(d.Config.StateDir, 0o700))
+			must.OK(t, store.Folder(d.Config.StateDir).SaveAuthority(ca))
 		}
 		d.Start()
 		creds := d.Enrol("a", transport.RoleClient)
@@ -55,7 +56,7 @@ func underEachAuthority(t *testing.T, check func(creds transport.Credentials, ca
 
 func port(t *testing.T, address string) string {
 	u, err := url.Parse(address)
-	must(t, err)
+	must.OK(t, err)
 	return u.Port()
 }
 

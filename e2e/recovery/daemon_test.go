@@ -14,6 +14,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -74,7 +75,7 @@ func (s *scene) otherHistory() (keys string, sum uint32) {
 	start := make([]float32, s.size)
 	start[s.size-1] = 7
 	path := filepath.Join(s.TempDir(), "start.json")
-	must(s.T, os.WriteFile(path, jsonx.Marshal(start), 0o600))
+	must.OK(s.T, os.WriteFile(path, jsonx.Marshal(start), 0o600))
 	return fmt.Sprintf("init = %q\n", path), checksum(start)
 }
 
@@ -249,7 +250,7 @@ func TestARevokedSiteStops(t *testing.T) {
 		operator := s.daemon.Admin()
 		defer operator.Close()
 		_, err := operator.Enrol(s.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: "a"})
-		must(s.T, err)
+		must.OK(s.T, err)
 		a.say("ramp", "next")
 		if line := a.line(); line == "sent" {
 			a.expectError("revoked")

@@ -25,6 +25,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -34,7 +35,7 @@ func (s *scene) startBroker(options *server.Options) *server.Server {
 	s.Helper()
 	options.Host, options.Port, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
 	broker, err := server.NewServer(options)
-	must(s.T, err)
+	must.OK(s.T, err)
 	broker.Start()
 	s.Cleanup(broker.Shutdown)
 	daemontest.Eventually(s.T, "the broker listens", func() bool { return broker.ReadyForConnections(time.Second) })
@@ -51,7 +52,7 @@ func (s *scene) serveBehindLeaf(hub, leaf *server.Options) *server.Server {
 	s.Helper()
 	address := daemontest.FreeAddress(s.T)
 	tcp, err := net.ResolveTCPAddr("tcp", address)
-	must(s.T, err)
+	must.OK(s.T, err)
 	hub.LeafNode = server.LeafNodeOpts{Host: "127.0.0.1", Port: tcp.Port}
 	s.serveOn(s.startBroker(hub), alone)
 	leaf.LeafNode.Remotes = []*server.RemoteLeafOpts{{URLs: []*url.URL{{Scheme: "nats", Host: address}}}}
@@ -76,9 +77,9 @@ func TestAStreamsAcknowledgementsAreNotTakenForTheDaemons(t *testing.T) {
 		s.serveOn(broker, alone)
 		creds := transport.Credentials{URL: broker.ClientURL(), User: "a"}
 		js, err := jetstream.New(daemontest.Dial(s.T, creds).Conn)
-		must(s.T, err)
+		must.OK(s.T, err)
 		_, err = js.CreateStream(s.Context(), jetstream.StreamConfig{Name: "all", Subjects: []string{"robustgd.>"}, Storage: jetstream.MemoryStorage})
-		must(s.T, err)
+		must.OK(s.T, err)
 		s.train(s.joinAs(creds), 0, 3)
 	})
 }
@@ -88,9 +89,9 @@ func (s *scene) operator(maxPayload int64) (options *server.Options, userCreds s
 	s.Helper()
 	newKey := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {
 		key, err := create()
-		must(s.T, err)
+		must.OK(s.T, err)
 		public, err := key.PublicKey()
-		must(s.T, err)
+		must.OK(s.T, err)
 		return key, public
 	}
 	operator, operatorID := newKey(nkeys.CreateOperator)
@@ -104,7 +105,7 @@ func (s *scene) operator(maxPayload int64) (options *server.Options, userCreds s
 	seed, seedErr := user.Seed()
 	text, textErr := jwt.FormatUserConfig(userJWT, seed)
 	resolver := &server.MemAccResolver{}
-	must(s.T, errors.Join(accountErr, userErr, seedErr, textErr, resolver.Store(accountID, accountJWT)))
+	must.OK(s.T, errors.Join(accountErr, userErr, seedErr, textErr, resolver.Store(accountID, accountJWT)))
 	return &server.Options{TrustedKeys: []string{operatorID}, AccountResolver: resolver}, string(text)
 }
 
@@ -112,7 +113,7 @@ func TestASiteLogsInWithACredentialsFileAndKeepsToItsAccountsLimit(t *testing.T)
 	play(t, overNATS, []int{20_000}, func(s *scene) {
 		options, userCreds := s.operator(32 << 10)
 		broker, path := s.startBroker(options), filepath.Join(s.TempDir(), "user.creds")
-		must(s.T, os.WriteFile(path, []byte(userCreds), 0o600))
+		must.OK(s.T, os.WriteFile(path, []byte(userCreds), 0o600))
 		s.serveConfig(fmt.Sprintf("nats.url = %q\nnats.creds = %q\n", broker.ClientURL(), path) + s.model(alone))
 		s.train(s.joinAs(transport.Credentials{URL: broker.ClientURL(), User: "a", NATSCreds: userCreds}), 0, 3)
 	})
@@ -126,7 +127,7 @@ func TestASiteKeepsToTheLimitsOfALeafNodeAndItsHub(t *testing.T) {
 				leaf := s.serveBehindLeaf(&server.Options{MaxPayload: limits[0]}, &server.Options{MaxPayload: limits[1]})
 				a := s.joinAs(transport.Credentials{URL: leaf.ClientURL(), User: "a"})
 				before, err := leaf.Leafz(nil)
-				must(s.T, err)
+				must.OK(s.T, err)
 				s.train(a, 0, 3)
 				if after, err := leaf.Leafz(nil); err != nil || after.NumLeafs != 1 || after.Leafs[0].ID != before.Leafs[0].ID {
 					s.Errorf("the leaf node's link has closed (%v)", err)
@@ -140,7 +141,7 @@ func TestASiteKeepsToTheLimitsOfALeafNodeAndItsHub(t *testing.T) {
 func (s *scene) selfSigned() (cert, key string) {
 	s.Helper()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(s.T, err)
+	must.OK(s.T, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
@@ -148,7 +149,7 @@ func (s *scene) selfSigned() (cert, key string) {
 	}
 	der, certErr := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	pkcs8, keyErr := x509.MarshalPKCS8PrivateKey(private)
-	must(s.T, errors.Join(certErr, keyErr))
+	must.OK(s.T, errors.Join(certErr, keyErr))
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: pkcs8}))
 }
 
@@ -157,7 +158,7 @@ func TestASiteShakesHandsFirstAndShowsItsCertificate(t *testing.T) {
 		cert, key := s.selfSigned()
 		creds := transport.Credentials{User: "a", CA: cert, Cert: cert, Key: key, HandshakeFirst: true}
 		config, err := creds.TLS(x509.NewCertPool())
-		must(s.T, err)
+		must.OK(s.T, err)
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, config.RootCAs
 		creds.URL = s.serveBehindLeaf(&server.Options{}, &server.Options{TLSConfig: config, TLSVerify: true, TLSHandshakeFirst: true, TLSTimeout: 60}).ClientURL()
 		s.train(s.joinAs(creds), 0, 1)

@@ -10,6 +10,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/shaper"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -33,13 +34,6 @@ var (
 	languages  = []string{"go", "python"}
 	transports = []string{"nats", "http"}
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // scene is one run of a scenario: a daemon, and a site behind a link.
 type scene struct {
@@ -115,7 +109,7 @@ func (s *scene) address() string { return addressOf(s.daemon, s.transport) }
 func startLink(t *testing.T, target string, shape shaper.Shape) *shaper.Link {
 	t.Helper()
 	link, err := shaper.Listen(target, shape)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(link.Close)
 	return link
 }
@@ -197,5 +191,5 @@ func (s *scene) control(action admin.Action, client string) {
 	operator := s.daemon.Admin()
 	defer operator.Close()
 	_, err := operator.Control(s.Context(), "m", admin.ControlRequest{Action: action, Client: client})
-	must(s.T, err)
+	must.OK(s.T, err)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -44,7 +45,7 @@ func needPython(t *testing.T) {
 func writeCredentials(t *testing.T, creds transport.Credentials) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "credentials.json")
-	must(t, os.WriteFile(path, jsonx.Marshal(creds), 0o600))
+	must.OK(t, os.WriteFile(path, jsonx.Marshal(creds), 0o600))
 	return path
 }
 
@@ -60,10 +61,10 @@ func startSite(t *testing.T, language string, creds transport.Credentials, env .
 	cmd.Args, cmd.Env, cmd.Stderr = append(cmd.Args, writeCredentials(t, creds)), append(cmd.Env, env...), &s.log
 	var err error
 	s.commands, err = cmd.StdinPipe()
-	must(t, err)
+	must.OK(t, err)
 	output, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.OK(t, err)
+	must.OK(t, cmd.Start())
 	go func() {
 		defer close(s.lines)
 		for lines := bufio.NewScanner(output); lines.Scan(); {

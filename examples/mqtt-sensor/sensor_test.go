@@ -21,6 +21,7 @@ import (
 	"github.com/robustgd/robustgd/internal/broker"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -28,13 +29,6 @@ import (
 var long = flag.Bool("long", false, "also run the example's 200 sensors, which takes half a minute")
 
 func TestMain(m *testing.M) { daemontest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestThePresetTrainsAWholeFleet(t *testing.T) {
 	if !*long {
@@ -60,8 +54,8 @@ func TestThePresetTrainsAWholeFleet(t *testing.T) {
 	var model []float64
 	_, folder, _ := strings.Cut(strings.TrimSpace(output), "log are in ")
 	text, err := os.ReadFile(filepath.Join(folder, "model.json"))
-	must(t, err)
-	must(t, json.Unmarshal(text, &model))
+	must.OK(t, err)
+	must.OK(t, json.Unmarshal(text, &model))
 	truth := make([]float64, 50)
 	truth[0], truth[1] = 1, -2
 	if !slices.EqualFunc(model, truth, func(a, b float64) bool { return math.Abs(a-b) < 0.1 }) {
@@ -76,7 +70,7 @@ nats = {mqtt = "127.0.0.1:0", tls = true}
 model.sensors = {size = 50, clients = 1, optimizer.step = 0.1}
 model.other = {size = 1, clients = 1, optimizer.step = 0.1}`)
 	otherCA, _, err := broker.NewAuthority()
-	must(t, err)
+	must.OK(t, err)
 	wrongPassword, wrongCA := d.Enrol("b", transport.RoleClient), d.Enrol("c", transport.RoleClient)
 	wrongPassword.Password, wrongCA.CA = "wrong", string(otherCA)
 
@@ -87,17 +81,17 @@ model.other = {size = 1, clients = 1, optimizer.step = 0.1}`)
 		"d is not enrolled for the model sensors": d.Enrol("d", transport.RoleClient, "other"),
 	} {
 		path := filepath.Join(t.TempDir(), "creds.json")
-		must(t, os.WriteFile(path, jsonx.Marshal(creds), 0o600))
+		must.OK(t, os.WriteFile(path, jsonx.Marshal(creds), 0o600))
 		cmd := exec.CommandContext(t.Context(), micropython, "main.py", path)
 		output, err := cmd.StdoutPipe()
-		must(t, err)
+		must.OK(t, err)
 		cmd.Stderr = cmd.Stdout
-		must(t, cmd.Start())
+		must.OK(t, cmd.Start())
 		line, _ := bufio.NewReader(output).ReadString('\n')
 		if !strings.Contains(line, want) {
 			t.Errorf("got %q, want %s", line, want)
 		}
-		must(t, cmd.Process.Kill()) // it is asleep
+		must.OK(t, cmd.Process.Kill()) // it is asleep
 		_ = cmd.Wait()
 	}
 }
@@ -106,7 +100,7 @@ func TestUnreadableCredentialsAreNamed(t *testing.T) {
 	micropython := testneed.Program(t, "micropython")
 	for _, text := range []string{"", "\ufeff{}", "\xff\xfe{\x00}\x00"} {
 		path := filepath.Join(t.TempDir(), "creds.json")
-		must(t, os.WriteFile(path, []byte(text), 0o600))
+		must.OK(t, os.WriteFile(path, []byte(text), 0o600))
 		output, err := exec.CommandContext(t.Context(), micropython, "main.py", path).CombinedOutput()
 		if err == nil || !strings.Contains(string(output), "creds.json is not what `robustgd client add` prints, as UTF-8") {
 			t.Errorf("%q gave %v:\n%s", text, err, output)

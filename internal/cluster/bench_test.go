@@ -8,14 +8,15 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 func cpuSeconds(b *testing.B, pids ...int) (total float64) {
 	for _, pid := range pids {
 		process, err := procfs.NewProc(pid)
-		must(b, err)
+		must.OK(b, err)
 		stat, err := process.Stat()
-		must(b, err)
+		must.OK(b, err)
 		total += stat.CPUTime()
 	}
 	return total

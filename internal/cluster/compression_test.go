@@ -11,6 +11,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/codec"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport/client"
 )
 
@@ -24,7 +25,7 @@ func TestACompressedRoundKeepsItsValuesAcrossTakeovers(t *testing.T) {
 	leader := daemontest.Start(t, toml)
 	leader.Await("leading")
 	c, err := client.Connect(ctx, "m", credentials(url, "a"), nil)
-	must(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	next, stop := iter.Pull2(c.Rounds(ctx))
 	defer stop()
@@ -33,7 +34,7 @@ func TestACompressedRoundKeepsItsValuesAcrossTakeovers(t *testing.T) {
 	var loss float64
 	for round := range uint64(12) {
 		r, err, _ := next()
-		must(t, err)
+		must.OK(t, err)
 		if round%2 == 1 {
 			standby := daemontest.Start(t, toml)
 			leader.Stop()
@@ -51,7 +52,7 @@ func TestACompressedRoundKeepsItsValuesAcrossTakeovers(t *testing.T) {
 			r.Params[j] -= float32(math.Sin(float64(j)))
 			loss += float64(r.Params[j]*r.Params[j]) / codec.MinValues
 		}
-		must(t, r.SendWithLoss(ctx, r.Params, loss))
+		must.OK(t, r.SendWithLoss(ctx, r.Params, loss))
 	}
 	if loss > 0.1 {
 		t.Errorf("the loss is %v", loss)

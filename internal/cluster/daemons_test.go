@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -127,7 +128,7 @@ func TestAFullStoreIsAnErrorAndNothingIsPublished(t *testing.T) {
 		t.Fatal(pending, line)
 	}
 	response, err := http.Get(fmt.Sprint(d.Await("http_listening")["http"], "/metrics"))
-	must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	if body, err := io.ReadAll(response.Body); !regexp.MustCompile(`\nrobustgd_lead_failures_total [1-9]`).Match(body) {
 		t.Fatalf("the metrics do not show it: %v", err)
@@ -142,7 +143,7 @@ func TestADaemonWaitsForJetStreamAndOutlivesIt(t *testing.T) {
 	ready := d.Launch()
 	d.Await("not_ready")
 	lone[0].start(t)
-	must(t, <-ready)
+	must.OK(t, <-ready)
 	f := startFleet(t, lone.url(), "m", time.Millisecond)
 	f.awaitRound(t, 10)
 	lone[0].kill()
@@ -163,17 +164,17 @@ func TestAStreamGetsItsCopiesOnceTheServersAreThere(t *testing.T) {
 	t.Parallel()
 	nodes := startServers(t, 3, "")
 	config, err := os.ReadFile(nodes[2].config)
-	must(t, err)
+	must.OK(t, err)
 	restartThird := func(jetstream string) {
 		nodes[2].kill()
-		must(t, os.WriteFile(nodes[2].config, []byte(strings.Replace(string(config), "jetstream {", jetstream, 1)), 0o600))
+		must.OK(t, os.WriteFile(nodes[2].config, []byte(strings.Replace(string(config), "jetstream {", jetstream, 1)), 0o600))
 		nodes[2].start(t)
 	}
 	restartThird("jetstream {\nenabled: false")
 	d := daemontest.New(t, configFor(t, "jetstream", nodes.url(), modelTable("m", 3)))
 	ready := d.Launch()
 	d.Await("store_at_risk")
-	must(t, <-ready)
+	must.OK(t, <-ready)
 	restartThird("jetstream {")
 	d.Await("store_replicated")
 	if copies := streamInfo(t, connect(t, nodes.url())).Config.Replicas; copies != 3 {
@@ -189,7 +190,7 @@ func TestADaemonSaysWhenJetStreamHasLostWrites(t *testing.T) {
 	d.Start()
 	files := lone[0].config + ".store"
 	lone[0].kill()
-	must(t, os.CopyFS(earlier, os.DirFS(files)))
+	must.OK(t, os.CopyFS(earlier, os.DirFS(files)))
 	d.Await("deposed")
 	lone[0].start(t)
 	f := startFleet(t, lone.url(), "m", time.Millisecond)
@@ -199,7 +200,7 @@ func TestADaemonSaysWhenJetStreamHasLostWrites(t *testing.T) {
 		t.Error("a mere kill counts as a loss")
 	}
 	lone[0].kill()
-	must(t, errors.Join(os.RemoveAll(files), os.CopyFS(files, os.DirFS(earlier))))
+	must.OK(t, errors.Join(os.RemoveAll(files), os.CopyFS(files, os.DirFS(earlier))))
 	lone[0].start(t)
 	d.Await("store_went_back")
 }
@@ -215,17 +216,17 @@ func TestAFrozenLeaderWakesToSilence(t *testing.T) {
 	p := daemontest.Dial(t, credentials(url, "a"))
 	answers, published := p.Watch("m.reply.a"), p.Watch("m.params")
 
-	must(t, frozen.Signal(syscall.SIGSTOP))
+	must.OK(t, frozen.Signal(syscall.SIGSTOP))
 	daemontest.Eventually(t, "the leader is missed", func() bool {
 		reply, err := p.Request("robustgd.m.info.a", nil, 100*time.Millisecond)
 		return err == nil && strings.Contains(string(reply.Data), `"busy"`) || len(second.Log.Events("leading")) > 0
 	})
-	must(t, errors.Join(p.Publish("robustgd.m.grad.a", []byte(`{"round": 0, "grad": [1]}`)), p.Flush()))
+	must.OK(t, errors.Join(p.Publish("robustgd.m.grad.a", []byte(`{"round": 0, "grad": [1]}`)), p.Flush()))
 	second.Await("leading")
 	byNewLeader := int(second.Status("m").Round) // it may have been quick enough to hear that gradient too
-	must(t, frozen.Signal(syscall.SIGCONT))
+	must.OK(t, frozen.Signal(syscall.SIGCONT))
 	first.Await("deposed")
-	must(t, errors.Join(frozen.End(syscall.SIGTERM), p.Flush()))
+	must.OK(t, errors.Join(frozen.End(syscall.SIGTERM), p.Flush()))
 	acknowledged, _, _ := answers.Pending()
 	frames, _, _ := published.Pending()
 	if acknowledged != byNewLeader || frames != 1+byNewLeader {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 func TestTheBestModelHistoryAndExperimentsMoveWithTheModel(t *testing.T) {
@@ -46,7 +47,7 @@ func TestTheBestModelHistoryAndExperimentsMoveWithTheModel(t *testing.T) {
 		t.Fatalf("after a reset: %+v", f)
 	}
 	second.Command("backup", "--out", filepath.Join(dir, "backup"))
-	must(t, standby.End(syscall.SIGTERM))
+	must.OK(t, standby.End(syscall.SIGTERM))
 	second.Command("restore", "--force", filepath.Join(dir, "backup"))
 	second.Command("reset", "m", "--to", "1")
 	expectFirstExperiment()

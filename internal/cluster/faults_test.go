@@ -16,6 +16,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/logs"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/store"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -54,8 +55,8 @@ func inject(t *testing.T, n int, rng *rand.Rand, leader *machine, nodes servers,
 		_ = leader.process.End(syscall.SIGKILL)
 		return "kill the leader", func() { leader.process = leader.Serve() }
 	case 1:
-		must(t, leader.process.Signal(syscall.SIGSTOP))
-		return "freeze the leader", func() { must(t, leader.process.Signal(syscall.SIGCONT)) }
+		must.OK(t, leader.process.Signal(syscall.SIGSTOP))
+		return "freeze the leader", func() { must.OK(t, leader.process.Signal(syscall.SIGCONT)) }
 	case 2:
 		i, kind := rng.IntN(len(nodes)), "kill another NATS node"
 		if streamInfo(t, conn).Cluster.Leader == fmt.Sprint("n", i) {
@@ -74,14 +75,14 @@ func inject(t *testing.T, n int, rng *rand.Rand, leader *machine, nodes servers,
 // witness shows a fleet every frame that one server passes on, also those that clients skip.
 func witness(t *testing.T, n *node, model string, f *fleet) {
 	conn, err := nats.Connect(n.address, append(transport.Persistent(), nats.UserInfo("witness", password), nats.ReconnectWait(50*time.Millisecond))...)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(conn.Close)
 	_, err = conn.Subscribe(transport.Params.Subject(model), func(msg *nats.Msg) {
 		if frame, why := transport.ParseFrame(msg.Data); why == nil {
 			f.see(frame.Round, frame.Values)
 		}
 	})
-	must(t, err)
+	must.OK(t, err)
 }
 
 // outcome is what a run must agree on with an undisturbed one.
@@ -96,11 +97,11 @@ func outcomeOf(t *testing.T, d *daemontest.Daemon, model string) outcome {
 	conn := d.Admin()
 	defer conn.Close()
 	status, _, err := conn.Status(t.Context(), model)
-	must(t, err)
+	must.OK(t, err)
 	exported, err := conn.Export(t.Context(), model)
-	must(t, err)
+	must.OK(t, err)
 	alerts, err := conn.Alerts([]string{model}).Next(t.Context())
-	must(t, err)
+	must.OK(t, err)
 	o := outcome{round: exported.Round, spent: status.Spent, model: exported.Vectors[store.ModelVector]}
 	for _, a := range alerts { // a restore moves the first id
 		o.alerts = append(o.alerts, fmt.Sprint(a.ID-alerts[0].ID, a.Event, a.Round, a.Message))

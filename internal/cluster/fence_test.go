@@ -13,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/store"
 )
@@ -27,21 +28,21 @@ func takeTerm(t *testing.T, conn *nats.Conn) (*cluster.Lease, *store.Snapshot) {
 	stream := cluster.New(conn, cluster.Limits{})
 	daemontest.Eventually(t, "JetStream is up", func() bool { _, err := stream.Prepare(t.Context(), false); return err == nil })
 	lease, err := cluster.NewMember(stream, func(error) {}).Await(t.Context(), "m", func() {})
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(lease.Release)
 	snapshot, _, err := lease.Model().Load()
-	if must(t, err); snapshot != nil {
-		must(t, lease.Model().Secure())
+	if must.OK(t, err); snapshot != nil {
+		must.OK(t, lease.Model().Secure())
 	}
 	return lease, snapshot
 }
 
 func purge(t *testing.T, conn *nats.Conn, subject string) {
 	js, err := jetstream.New(conn)
-	must(t, err)
+	must.OK(t, err)
 	stream, err := js.Stream(t.Context(), cluster.StreamName)
-	must(t, err)
-	must(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject("robustgd-state.m."+subject)))
+	must.OK(t, err)
+	must.OK(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject("robustgd-state.m."+subject)))
 }
 
 func TestALeaderThatBelievesInItsLeaseStillCannotWrite(t *testing.T) {
@@ -58,7 +59,7 @@ func TestALeaderThatBelievesInItsLeaseStillCannotWrite(t *testing.T) {
 			store.Model.Keep, store.Model.Secure,
 		} {
 			old, _ := takeTerm(t, conn)
-			must(t, errors.Join(old.Model().Save(snapshotOf(1, size, 1), nil), old.Model().Keep()))
+			must.OK(t, errors.Join(old.Model().Save(snapshotOf(1, size, 1), nil), old.Model().Keep()))
 			purge(t, conn, "lease") // as if its clock had stood still
 			current, _ := takeTerm(t, conn)
 			if err := write(old.Model()); !errors.Is(err, store.ErrDeposed) || old.Held() {
@@ -85,7 +86,7 @@ func TestAWriteWhoseAnswerIsLostEndsTheTermAndCounts(t *testing.T) {
 	lone := startServers(t, 1, "")
 	p := startLinks(t, lone)
 	old, _ := takeTerm(t, connect(t, p.url()))
-	must(t, old.Model().Create(snapshotOf(0, 10, 0)))
+	must.OK(t, old.Model().Create(snapshotOf(0, 10, 0)))
 	p.hold(false)
 	err := old.Model().Save(snapshotOf(1, 10, 1), nil)
 	p.release(false)
@@ -108,7 +109,7 @@ func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
 	}{{10, []string{"head"}, 7}, {100_000, []string{"head"}, 9}, {100_000, []string{"part.SLOTa.2"}, 8}, {100_000, []string{"part.SLOTa.2", "part.SLOTb.0"}, 7}} {
 		lease, _ := takeTerm(t, conn)
 		m := lease.Model()
-		must(t, errors.Join(m.Save(snapshotOf(7, c.size, 7), nil), m.Keep(), m.SaveRoster(nil), m.Save(snapshotOf(8, c.size, 8), nil), m.Save(snapshotOf(9, c.size, 9), nil),
+		must.OK(t, errors.Join(m.Save(snapshotOf(7, c.size, 7), nil), m.Keep(), m.SaveRoster(nil), m.Save(snapshotOf(8, c.size, 8), nil), m.Save(snapshotOf(9, c.size, 9), nil),
 			m.AppendAlerts([]store.Alert{{ID: 1, JSON: []byte(`{"alert_id":1,"event":"training_paused"}`)}})))
 		lease.Release()
 		for _, lost := range c.lost {
@@ -118,7 +119,7 @@ func TestLostWritesFallBackToAnEarlierWholeState(t *testing.T) {
 			t.Fatal(c, damage, err)
 		}
 		next, found := takeTerm(t, conn)
-		must(t, next.Model().Save(snapshotOf(10, c.size, 10), nil))
+		must.OK(t, next.Model().Save(snapshotOf(10, c.size, 10), nil))
 		kept, err := next.Model().Recall(7)
 		if alerts, _ := next.Model().Alerts(); err != nil || found.Round != c.round || found.Vectors[store.ModelVector][c.size-1] != float64(c.round) || kept.Round != 7 || len(alerts) != 1 {
 			t.Fatal(c, found.Round, alerts, err)
@@ -134,10 +135,10 @@ func TestDamageToEveryCopyIsRefusedUntilARestore(t *testing.T) {
 	stream := cluster.New(conn, cluster.Limits{})
 	for _, lost := range [][]string{{"head", "part.*.1"}, {"part.*.2"}} {
 		lease, _ := takeTerm(t, conn)
-		must(t, errors.Join(lease.Model().Save(snapshotOf(7, 100_000, 1), nil), lease.Model().Keep()))
+		must.OK(t, errors.Join(lease.Model().Save(snapshotOf(7, 100_000, 1), nil), lease.Model().Keep()))
 		lease.Release()
 		var backup bytes.Buffer
-		must(t, store.Backup(&backup, stream, func(_ string, read func()) { read() }))
+		must.OK(t, store.Backup(&backup, stream, func(_ string, read func()) { read() }))
 
 		for _, subject := range lost {
 			purge(t, conn, subject)
@@ -146,7 +147,7 @@ func TestDamageToEveryCopyIsRefusedUntilARestore(t *testing.T) {
 			t.Fatal(lost, err)
 		}
 		_, err := stream.Restore(t.Context(), &backup, true)
-		must(t, err)
+		must.OK(t, err)
 		if found, _, err := stream.Model("m").Load(); err != nil || found.Round != 7 {
 			t.Fatal(lost, err)
 		}
@@ -157,12 +158,12 @@ func TestTheNextLeaderHasTheRoster(t *testing.T) {
 	t.Parallel()
 	conn := connect(t, startServers(t, 1, "").url())
 	first, _ := takeTerm(t, conn)
-	must(t, first.Model().Save(snapshotOf(1, 10, 1), nil))
+	must.OK(t, first.Model().Save(snapshotOf(1, 10, 1), nil))
 	if roster, err := first.Model().Roster(); roster != nil || err != nil {
 		t.Fatalf("a new model has the roster %v, %v", roster, err)
 	}
 	for seen := range int64(3) {
-		must(t, first.Model().SaveRoster([]round.ClientState{{Name: "a", LastSeen: seen}}))
+		must.OK(t, first.Model().SaveRoster([]round.ClientState{{Name: "a", LastSeen: seen}}))
 	}
 	first.Release()
 	second, _ := takeTerm(t, conn)

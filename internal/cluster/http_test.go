@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 )
 
 func TestClientsOverHTTPLogInWithTheServersUsersAndFollowTheLeader(t *testing.T) {
@@ -19,13 +20,13 @@ func TestClientsOverHTTPLogInWithTheServersUsersAndFollowTheLeader(t *testing.T)
 	second := daemontest.Start(t, toml)
 	post := func(d *daemontest.Daemon, user, password, query string) (int, string) {
 		r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, d.Await("ready")["http"].(string)+"/v1/m/grad?next&format=json"+query, strings.NewReader("[1]"))
-		must(t, err)
+		must.OK(t, err)
 		r.SetBasicAuth(user, password)
 		answer, err := http.DefaultClient.Do(r)
-		must(t, err)
+		must.OK(t, err)
 		defer answer.Body.Close()
 		body, err := io.ReadAll(answer.Body)
-		must(t, err)
+		must.OK(t, err)
 		return answer.StatusCode, string(body)
 	}
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/shaper"
 )
 
@@ -13,7 +14,7 @@ type links []*shaper.Link
 func startLinks(t testing.TB, to servers) (all links) {
 	for _, n := range to {
 		link, err := shaper.Listen(n.address, shaper.Shape{})
-		must(t, err)
+		must.OK(t, err)
 		t.Cleanup(link.Close)
 		all = append(all, link)
 	}

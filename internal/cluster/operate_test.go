@@ -11,6 +11,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -19,7 +20,7 @@ import (
 func upstreamOf(t *testing.T, size int) (*daemontest.Daemon, string) {
 	cloud := daemontest.Start(t, fmt.Sprintf("[model.m]\nsize = %d\nclients = 1\noptimizer.step = 0.1", size))
 	creds := filepath.Join(t.TempDir(), "gw.json")
-	must(t, os.WriteFile(creds, jsonx.Marshal(cloud.Enrol("gw", transport.RoleClient)), 0o600))
+	must.OK(t, os.WriteFile(creds, jsonx.Marshal(cloud.Enrol("gw", transport.RoleClient)), 0o600))
 	return cloud, fmt.Sprintf("upstream.creds = %q\n", creds)
 }
 
@@ -51,7 +52,7 @@ func TestAStandbyRefusesAReloadThatItCouldNotLeadOn(t *testing.T) {
 	url := startServers(t, 1, "").url()
 	withTensor := func(name string) string {
 		path := filepath.Join(t.TempDir(), "start.safetensors")
-		must(t, modelfile.Write(path, []float64{1}, modelfile.Layout{Tensors: []modelfile.Tensor{{Name: name, Shape: []int{1}, Type: "float32"}}}))
+		must.OK(t, modelfile.Write(path, []float64{1}, modelfile.Layout{Tensors: []modelfile.Tensor{{Name: name, Shape: []int{1}, Type: "float32"}}}))
 		return modelTable("m", 1) + fmt.Sprintf("init = %q\n", path)
 	}
 	head, table := configFor(t, "jetstream", url, ""), withTensor("weight")

@@ -28,6 +28,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/cluster"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -59,13 +60,6 @@ func TestMain(m *testing.M) {
 	daemontest.Main(m)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // node is one NATS server, whose users are those that `robustgd permissions` prints.
 type node struct {
 	address, config string
@@ -75,7 +69,7 @@ type node struct {
 func (n *node) start(t testing.TB) {
 	n.process = exec.Command(cmp.Or(*serverPath, os.Args[0]), "-c", n.config)
 	n.process.Env = append(os.Environ(), asServer+"="+n.config)
-	must(t, n.process.Start())
+	must.OK(t, n.process.Start())
 }
 
 func (n *node) kill() {
@@ -89,7 +83,7 @@ type servers []*node
 func startServers(t testing.TB, count int, limits string) (all servers) {
 	dir := t.TempDir()
 	own := filepath.Join(dir, "robustgd.toml")
-	must(t, os.WriteFile(own, []byte("store = 'jetstream'\nnats.url = 'any'\n"+modelTable("m", 1)), 0o600))
+	must.OK(t, os.WriteFile(own, []byte("store = 'jetstream'\nnats.url = 'any'\n"+modelTable("m", 1)), 0o600))
 	args, users := []string{"permissions", "--config", own, "--monitor", "witness", "--evaluator", "judge"}, ""
 	for _, name := range clientNames {
 		args = append(args, "--client", name)
@@ -98,9 +92,9 @@ func startServers(t testing.TB, count int, limits string) (all servers) {
 		users += fmt.Sprintf("PASSWORD_%s: %q\n", name, password)
 	}
 	block, err := exec.Command(daemontest.Binary(t), args...).Output()
-	must(t, err)
+	must.OK(t, err)
 
-	must(t, os.WriteFile(filepath.Join(dir, "users.conf"), append([]byte(users), block...), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "users.conf"), append([]byte(users), block...), 0o600))
 	cert, key := writeFile(t, certificate.cert), writeFile(t, certificate.key)
 
 	var routes []string
@@ -117,7 +111,7 @@ func startServers(t testing.TB, count int, limits string) (all servers) {
 		if count == 1 {
 			text = regexp.MustCompile(`(?ms)^(PEERS|ROUTES|CA) = .*?$|^cluster \{.*`).ReplaceAllString(text, "")
 		}
-		must(t, os.WriteFile(n.config, []byte(text), 0o600))
+		must.OK(t, os.WriteFile(n.config, []byte(text), 0o600))
 		n.start(t)
 		t.Cleanup(n.kill)
 		all = append(all, n)
@@ -128,10 +122,10 @@ func startServers(t testing.TB, count int, limits string) (all servers) {
 // fromShippedConfig returns the config that users are given, with other values in its variables.
 func fromShippedConfig(t testing.TB, variables map[string]any) string {
 	text, err := os.ReadFile("../../systemd/nats-cluster.conf")
-	must(t, err)
+	must.OK(t, err)
 	for name, value := range variables {
 		quoted, err := json.Marshal(value)
-		must(t, err)
+		must.OK(t, err)
 		text = regexp.MustCompile(`(?m)^`+name+` = .*`).ReplaceAllLiteral(text, fmt.Appendf(nil, "%s = %s", name, quoted))
 	}
 	if version, _ := exec.Command(*serverPath, "--version").Output(); bytes.Contains(version, []byte("v2.9.")) {
@@ -156,7 +150,7 @@ var certificate = func() (c struct{ cert, key string }) {
 
 func writeFile(t testing.TB, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -176,7 +170,7 @@ func credentials(url, user string) transport.Credentials {
 func connect(t testing.TB, url string) *nats.Conn {
 	conn, err := nats.Connect(url, append(transport.Persistent(), nats.UserInfo("robustgd", password), nats.ReconnectWait(50*time.Millisecond),
 		nats.RootCAs(writeFile(t, certificate.cert)), nats.CustomInboxPrefix(transport.InboxPrefix(admin.User)))...)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(conn.Close)
 	daemontest.Eventually(t, "a server is up", conn.IsConnected)
 	return conn
@@ -185,7 +179,7 @@ func connect(t testing.TB, url string) *nats.Conn {
 // streamInfo waits until the stream has a leader, and its copies have caught up.
 func streamInfo(t testing.TB, conn *nats.Conn) (info *jetstream.StreamInfo) {
 	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(time.Second))
-	must(t, err)
+	must.OK(t, err)
 	daemontest.Eventually(t, "the stream is healthy", func() bool {
 		stream, err := js.Stream(t.Context(), cluster.StreamName)
 		if err != nil {
@@ -212,7 +206,7 @@ func configFor(t testing.TB, store, url, models string) string {
 // command runs the built binary on a config, in a folder that no daemon knows, and returns all that it printed.
 func command(t testing.TB, toml string, args ...string) (string, error) {
 	path := filepath.Join(t.TempDir(), "robustgd.toml")
-	must(t, os.WriteFile(path, []byte(toml), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(toml), 0o600))
 	out, err := exec.Command(daemontest.Binary(t), append(args, "--config", path)...).CombinedOutput()
 	return string(out), err
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -30,7 +31,7 @@ func TestARoundIsOneRequestBesideAClientOnNATS(t *testing.T) {
 		for round := range uint64(3) {
 			next := a.later("grad?next", whole(round, size, 1))
 			b.Ask("m.info.b", nil)
-			must(t, b.Publish("robustgd.m.grad.b", whole(round, size, 3)))
+			must.OK(t, b.Publish("robustgd.m.grad.b", whole(round, size, 3)))
 			(<-next).expectParams(round+1, -2*float32(round+1))
 		}
 	}
@@ -45,7 +46,7 @@ func TestParamsInEveryForm(t *testing.T) {
 	a.do("params?round=0", nil).expectParams(0, 0)
 
 	var info transport.ModelInfo
-	must(t, json.Unmarshal(a.do("info", nil).body, &info))
+	must.OK(t, json.Unmarshal(a.do("info", nil).body, &info))
 	if got := a.do("params?after=0&lineage="+info.Lineage, nil); info.Size != large || got.Header.Get("Robustgd-Lineage") != info.Lineage {
 		t.Errorf("the info is %+v, and the headers are %v", info, got.Header)
 	}
@@ -53,7 +54,7 @@ func TestParamsInEveryForm(t *testing.T) {
 		t.Error(got)
 	}
 	var all transport.JSONParams
-	if must(t, json.Unmarshal(a.do("params?format=json", nil).body, &all)); !slices.Equal(all.Params, slices.Repeat([]float32{-1}, large)) {
+	if must.OK(t, json.Unmarshal(a.do("params?format=json", nil).body, &all)); !slices.Equal(all.Params, slices.Repeat([]float32{-1}, large)) {
 		t.Errorf("%d values in JSON", len(all.Params))
 	}
 	if f, why := transport.ParseFrame(a.do("params?offset=100", nil).body); why != nil || f.Offset != 100 || len(f.Values) != large-100 {
@@ -107,7 +108,7 @@ func TestCredentialsAllowWhatTheyDoOnNATS(t *testing.T) {
 		"optimizer.step = 1\n[model.other]\nsize = 1\nclients = 1\noptimizer.step = 1")
 	a := enrol(t, d, "a", transport.RoleClient)
 	secure, err := a.TLS(x509.NewCertPool())
-	must(t, err)
+	must.OK(t, err)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: secure}}
 	defer client.CloseIdleConnections()
 	if a.CA != "" {
@@ -147,10 +148,10 @@ func TestARevokedClientGetsNothingMoreInOrOut(t *testing.T) {
 	defer conn.Close()
 	for _, name := range []string{"waiter", "sender"} {
 		_, err := conn.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Revoke, Name: name})
-		must(t, err)
+		must.OK(t, err)
 	}
 	_, err := upload.Write(gradient[1000:])
-	must(t, err)
+	must.OK(t, err)
 	if r, err := sender.finish(upload); err != nil || r.StatusCode == http.StatusOK {
 		t.Fatalf("%v: %s", err, r.body)
 	}
@@ -250,7 +251,7 @@ func TestStrangersWhoHoldConnectionsKeepNobodyOut(t *testing.T) {
 	var strangers []net.Conn
 	for range 1200 {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(a.HTTP, "http://"))
-		must(t, err)
+		must.OK(t, err)
 		defer conn.Close()
 		strangers = append(strangers, conn)
 	}
@@ -267,7 +268,7 @@ func TestAClientsRefusedUploadsKeepNobodyOut(t *testing.T) {
 	login := base64.StdEncoding.EncodeToString([]byte(a.User + ":" + a.Password))
 	for range 1100 {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(a.HTTP, "http://"))
-		must(t, err)
+		must.OK(t, err)
 		defer conn.Close()
 		fmt.Fprintf(conn, "POST /v1/misspelt/grad HTTP/1.1\r\nHost: h\r\nAuthorization: Basic %s\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n", login)
 		_, _ = conn.Read(make([]byte, 1)) // once the daemon waits for the body, or has hung up

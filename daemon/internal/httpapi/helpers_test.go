@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -29,13 +30,6 @@ const large = 200_000
 func start(t *testing.T, natsKeys string, size, clients int) *daemontest.Daemon {
 	return daemontest.Start(t, fmt.Sprintf("[nats]\n%s\n[http]\nlisten = '127.0.0.1:0'\n[model.m]\nsize = %d\nclients = %d\nmin_clients = %[3]d\n"+
 		"aggregator = 'mean'\noptimizer = {method = 'gd', eta = 1}\n", natsKeys, size, clients))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // user sends requests for the model m.
@@ -65,7 +59,7 @@ func (u user) do(path string, body []byte, headers ...string) response {
 		method = http.MethodPost
 	}
 	r, err := http.NewRequestWithContext(u.t.Context(), method, u.HTTP+"/v1/m/"+path, bytes.NewReader(body))
-	must(u.t, err)
+	must.OK(u.t, err)
 	if u.User != "" {
 		r.SetBasicAuth(u.User, u.Password)
 	}
@@ -76,10 +70,10 @@ func (u user) do(path string, body []byte, headers ...string) response {
 		r.Host = host
 	}
 	answer, err := u.client.Do(r)
-	must(u.t, err)
+	must.OK(u.t, err)
 	defer answer.Body.Close()
 	data, err := io.ReadAll(answer.Body)
-	must(u.t, err)
+	must.OK(u.t, err)
 	return response{answer, u.t, data}
 }
 
@@ -100,7 +94,7 @@ func (u user) begin(line string, body []byte, sent int) net.Conn {
 
 func (u user) dial() net.Conn {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(u.HTTP, "http://"))
-	must(u.t, err)
+	must.OK(u.t, err)
 	u.t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -108,7 +102,7 @@ func (u user) dial() net.Conn {
 func (u user) beginOn(conn net.Conn, line string, body []byte, sent int) net.Conn {
 	_, err := fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n%s",
 		line, base64.StdEncoding.EncodeToString([]byte(u.User+":"+u.Password)), len(body), body[:sent])
-	must(u.t, err)
+	must.OK(u.t, err)
 	return conn
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -22,7 +23,7 @@ var longWait = flag.Bool("long-wait", false, "also wait behind nginx for a round
 // recipe returns the block of docs/http.md in a language.
 func recipe(t *testing.T, language string) string {
 	page, err := os.ReadFile("../../../docs/http.md")
-	must(t, err)
+	must.OK(t, err)
 	return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(page))[1]
 }
 
@@ -33,7 +34,7 @@ func TestTheManualsCurlCommands(t *testing.T) {
 	a := enrol(t, d, "site-a", transport.RoleClient)
 	sh := exec.Command("sh", "-ec", strings.ReplaceAll(recipe(t, "sh"), "/v1/global", "/v1/m"))
 	sh.Dir = t.TempDir()
-	must(t, os.WriteFile(filepath.Join(sh.Dir, "site-a.json"), fmt.Appendf(nil, `{"http": %q, "user": %q, "password": %q}`, a.HTTP, a.User, a.Password), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(sh.Dir, "site-a.json"), fmt.Appendf(nil, `{"http": %q, "user": %q, "password": %q}`, a.HTTP, a.User, a.Password), 0o600))
 	if out, err := sh.CombinedOutput(); err != nil || string(out) != `{"round":0,"params":[0,0,0]}{"round":1,"params":[-1,2,-5]}` {
 		t.Fatalf("%v: %s", err, out)
 	}

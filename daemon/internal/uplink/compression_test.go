@@ -16,6 +16,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 	"github.com/robustgd/robustgd/transport/client"
 )
@@ -31,7 +32,7 @@ type member struct {
 
 func joinOver(ctx context.Context, t *testing.T, over string, creds transport.Credentials) *member {
 	c, err := client.Connect(ctx, "m", only(over, creds), nil)
-	must(t, err)
+	must.OK(t, err)
 	next, stop := iter.Pull2(c.Rounds(ctx))
 	t.Cleanup(func() {
 		stop()
@@ -56,7 +57,7 @@ func TestEveryTierHoldsThePublishedPointThroughADivergence(t *testing.T) {
 			defer cancel()
 			model := fmt.Sprintf("http = {listen = '127.0.0.1:0', tls = false}\n[model.m]\nsize = %d\naggregator = 'mean'\ncompression = '4bit'\n", compressedSize)
 			cloud, creds := daemontest.Start(t, model+"clients = 2\nmin_clients = 2\noptimizer.step = 51"), filepath.Join(t.TempDir(), "gw.json")
-			must(t, os.WriteFile(creds, jsonx.Marshal(only(over, cloud.Enrol("gw", transport.RoleClient))), 0o600))
+			must.OK(t, os.WriteFile(creds, jsonx.Marshal(only(over, cloud.Enrol("gw", transport.RoleClient))), 0o600))
 			gateway := daemontest.Start(t, model+fmt.Sprintf("clients = 2\nupstream.creds = %q", creds))
 			reader := cloud.Enrol("reader", transport.RoleMonitor)
 			members := []*member{
@@ -70,10 +71,10 @@ func TestEveryTierHoldsThePublishedPointThroughADivergence(t *testing.T) {
 				var err error
 				for _, m := range members {
 					m.Round, err, _ = m.next()
-					must(t, err)
+					must.OK(t, err)
 				}
 				published, err, _ := joinOver(ctx, t, "http", reader).next()
-				must(t, err)
+				must.OK(t, err)
 				if round > 0 && slices.Max(published.Params) == 0 {
 					probes++
 				}
@@ -86,7 +87,7 @@ func TestEveryTierHoldsThePublishedPointThroughADivergence(t *testing.T) {
 						m.Params[j] -= float32(math.Sin(float64(j)))
 						loss += float64(m.Params[j]*m.Params[j]) / compressedSize
 					}
-					must(t, m.SendWithLoss(ctx, m.Params, loss))
+					must.OK(t, m.SendWithLoss(ctx, m.Params, loss))
 				}
 			}
 			if probes < 2 || loss > 0.1 || members[0].Difference == nil || members[1].Difference == nil {
@@ -108,7 +109,7 @@ func TestEveryTierHoldsExactlyThePublishedPoint(t *testing.T) {
 			}
 			const cloudKeys = "clients = 1\noptimizer = {method = 'gd', eta = 0.5}\n"
 			cloud, creds := daemontest.Start(t, model("4bit", cloudKeys)), filepath.Join(t.TempDir(), "gw.json")
-			must(t, os.WriteFile(creds, jsonx.Marshal(only(over, cloud.Enrol("gw", transport.RoleClient))), 0o600))
+			must.OK(t, os.WriteFile(creds, jsonx.Marshal(only(over, cloud.Enrol("gw", transport.RoleClient))), 0o600))
 			gateway := daemontest.Start(t, model("4bit", fmt.Sprintf("clients = 2\nupstream.creds = %q", creds)))
 			reader := cloud.Enrol("reader", transport.RoleMonitor)
 			devices := []*member{
@@ -125,10 +126,10 @@ func TestEveryTierHoldsExactlyThePublishedPoint(t *testing.T) {
 						return err
 					})
 				}
-				must(t, waiting.Wait())
+				must.OK(t, waiting.Wait())
 				whole := joinOver(ctx, t, "http", reader)
 				published, err, _ := whole.next()
-				must(t, err)
+				must.OK(t, err)
 				for _, d := range devices {
 					if d.Number != published.Number || !slices.Equal(d.Params, published.Params) || (d.Difference != nil) != asDifference {
 						t.Fatalf("round %d came in %d payloads, and the cloud is at round %d", d.Number, len(d.Difference), published.Number)
@@ -142,7 +143,7 @@ func TestEveryTierHoldsExactlyThePublishedPoint(t *testing.T) {
 						for j := range d.Params { // which are the caller's to change
 							d.Params[j] -= float32(math.Sin(float64(j)))
 						}
-						must(t, d.Send(ctx, d.Params))
+						must.OK(t, d.Send(ctx, d.Params))
 					}
 					advance(asDifference)
 				}
@@ -161,7 +162,7 @@ func TestEveryTierHoldsExactlyThePublishedPoint(t *testing.T) {
 			operator := cloud.Admin()
 			defer operator.Close()
 			_, err := operator.Control(ctx, "m", admin.ControlRequest{Action: admin.Rollback, To: new(uint64(0))})
-			must(t, err)
+			must.OK(t, err)
 			train(1, false)
 			train(1, true)
 			gateway.Reload(model("none", fmt.Sprintf("clients = 2\nupstream.creds = %q", creds)))

@@ -13,6 +13,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
 	"github.com/robustgd/robustgd/internal/jsonx"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -28,13 +29,6 @@ type site struct {
 	cloud, gateway *daemontest.Daemon
 	creds          string
 	devices        *daemontest.Peer // speaks for all of them
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // newSite starts the cloud alone.
@@ -62,7 +56,7 @@ func (s *site) gatewayConfig(keys string) string {
 }
 
 func (s *site) install(creds transport.Credentials) {
-	must(s.t, os.WriteFile(s.creds, jsonx.Marshal(creds), 0o600))
+	must.OK(s.t, os.WriteFile(s.creds, jsonx.Marshal(creds), 0o600))
 }
 
 func (s *site) startGateway() {
@@ -111,7 +105,7 @@ func (s *site) awaitParams(round uint64, x float32) (got transport.Frame) {
 }
 
 func (s *site) info(device string) (info transport.ModelInfo) {
-	must(s.t, json.Unmarshal(s.devices.Ask("m.info."+device, nil), &info))
+	must.OK(s.t, json.Unmarshal(s.devices.Ask("m.info."+device, nil), &info))
 	return info
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/robustgd/robustgd/internal/admin"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -50,12 +51,12 @@ func TestAGatewaysRoundOutlastsAReloadAndARestore(t *testing.T) {
 	operator := s.gateway.Admin()
 	defer operator.Close()
 	download, err := operator.Backup(t.Context())
-	must(t, err)
+	must.OK(t, err)
 	backup, err := io.ReadAll(download)
-	must(t, err)
+	must.OK(t, err)
 	s.gateway.Stop()
 	_, err = admin.Restore(t.Context(), s.gateway.Config, bytes.NewReader(backup), true)
-	must(t, err)
+	must.OK(t, err)
 	s.startGateway()
 	s.expect(s.devices, "m.grad.c", 0, 9, refusal.Duplicate)
 	s.expect(s.others(), "top.grad.peer", 0, 4, "")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/modelfile"
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
@@ -61,7 +62,7 @@ func TestAnUpstreamThatGoesBack(t *testing.T) {
 	s := startSite(t, alone, takesMeans)
 	s.cloud.Stop()
 	state, earlier := s.cloud.Config.StateDir, filepath.Join(t.TempDir(), "earlier")
-	must(t, os.CopyFS(earlier, os.DirFS(state)))
+	must.OK(t, os.CopyFS(earlier, os.DirFS(state)))
 	s.cloud.Start()
 	for round := range uint64(2) {
 		s.answer(round, 1, 1, 1)
@@ -70,8 +71,8 @@ func TestAnUpstreamThatGoesBack(t *testing.T) {
 	s.answer(2, 1000)
 
 	s.cloud.Stop()
-	must(t, os.RemoveAll(state))
-	must(t, os.Rename(earlier, state))
+	must.OK(t, os.RemoveAll(state))
+	must.OK(t, os.Rename(earlier, state))
 	s.cloud.Start()
 	s.awaitParams(0, 0)
 	s.answer(0, 4, 4, 4)
@@ -83,7 +84,7 @@ func TestNoStaleGradientCrossesAnUpstreamsRollback(t *testing.T) {
 	s.answer(0, 1, 1, 1)
 	s.awaitParams(1, -1)
 	s.answer(1, 1000) // it is held while the upstream goes back
-	must(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Rollback, To: new(uint64(0))}))
+	must.OK(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Rollback, To: new(uint64(0))}))
 	s.awaitParams(2, 0)
 	s.expect(s.devices, "m.grad.b", 1, 1000, refusal.Stale)
 	if oldest := s.info("a").Oldest; oldest != 2 {
@@ -119,7 +120,7 @@ func TestARestartSendsTheSameAggregateAndChargesNothingTwice(t *testing.T) {
 
 func TestAGatewayThatHasNeverHeardItsUpstreamServesNothing(t *testing.T) {
 	start := filepath.Join(t.TempDir(), "start.safetensors")
-	must(t, modelfile.Write(start, []float64{5, 0}, modelfile.Layout{Tensors: []modelfile.Tensor{
+	must.OK(t, modelfile.Write(start, []float64{5, 0}, modelfile.Layout{Tensors: []modelfile.Tensor{
 		{Name: "bias", Shape: []int{1}, Type: "float32"}, {Name: "weight", Shape: []int{1, 1}, Type: "float32", Offset: 1},
 	}}))
 	s := newSite(t, alone+fmt.Sprintf("init = %q", start), takesMeans)
@@ -176,7 +177,7 @@ func TestNewCredentialsNeedNoRestart(t *testing.T) {
 	operator := s.cloud.Admin()
 	defer operator.Close()
 	creds, err := operator.Enrol(t.Context(), admin.ClientsRequest{Action: admin.Rotate, Name: "gw"})
-	must(t, err)
+	must.OK(t, err)
 	s.await("the status blames the credentials", func(g admin.Status) bool { return strings.Contains(g.Upstream.Reason, "credentials") })
 	s.install(creds)
 	s.answer(0, 1, 1, 1)
@@ -194,10 +195,10 @@ func TestAnotherSizeIsAnAlertThatNamesBoth(t *testing.T) {
 
 func TestAnUpstreamThatPausesFinishesAndTrainsOn(t *testing.T) {
 	s := startSite(t, alone+"rounds = 1", takesMeans)
-	must(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Pause}))
+	must.OK(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Pause}))
 	s.answer(0, 1, 1, 1)
 	daemontest.Eventually(t, "the devices hear of the pause", func() bool { return s.info("a").State == transport.StatePaused })
-	must(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Resume}))
+	must.OK(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Resume}))
 	if !s.awaitParams(1, -1).Finished {
 		t.Error("the devices are not told that training has finished")
 	}
@@ -227,7 +228,7 @@ func TestAQuarantinedGatewaySaysSoUntilItIsReleased(t *testing.T) {
 	s.answer(round, 1, 1, 1)
 	s.gateway.Await("gateway_quarantined")
 
-	must(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Release, Client: "gw"}))
+	must.OK(t, s.control(s.cloud, "top", admin.ControlRequest{Action: admin.Release, Client: "gw"}))
 	s.gateway.Await("gateway_released")
 	if have := s.cloud.Status("top").Have; have != 1 {
 		t.Errorf("the cloud's round has %d gradients", have)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -26,13 +27,6 @@ var (
 	le        = binary.LittleEndian
 	sanitized = []string{"-std=c99", "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"}
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func run(t *testing.T, input []byte, command ...string) []byte {
 	t.Helper()
@@ -50,7 +44,7 @@ func compile(t *testing.T, compiler, source string, flags []string) string {
 	t.Helper()
 	for _, path := range []string{source, "../robustgd.h"} { // so that the test cache sees a change in them
 		_, err := os.ReadFile(path)
-		must(t, err)
+		must.OK(t, err)
 	}
 	program := filepath.Join(t.TempDir(), "program")
 	strict := []string{testneed.Program(t, compiler), "-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wshadow", "-Werror"}
@@ -80,11 +74,11 @@ func vectors(t *testing.T) (samples []sample) {
 	}
 	var file struct{ Valid, Invalid []vector }
 	text, err := os.ReadFile("../../../transport/testdata/frames.json")
-	must(t, err)
-	must(t, json.Unmarshal(text, &file, json.MatchCaseInsensitiveNames(true)))
+	must.OK(t, err)
+	must.OK(t, json.Unmarshal(text, &file, json.MatchCaseInsensitiveNames(true)))
 	for _, v := range slices.Concat(file.Valid, file.Invalid) {
 		message, err := hex.DecodeString(v.Hex)
-		must(t, err)
+		must.OK(t, err)
 		if v.Loss == 0 { // null
 			v.Loss = transport.NoLoss()
 		}

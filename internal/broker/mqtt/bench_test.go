@@ -8,6 +8,7 @@ import (
 	paho "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -27,7 +28,7 @@ func BenchmarkRound(b *testing.B) {
 				answers = append(answers, func(round uint64) {
 					s.Publish("robustgd/m/grad/"+s.name, 0, false, transport.Frame{Round: round, Total: c.size, Values: gradient}.Append(nil))
 				})
-				must(b, await(s.Subscribe("robustgd/m/params", 0, func(_ paho.Client, m paho.Message) { received <- m })))
+				must.OK(b, await(s.Subscribe("robustgd/m/params", 0, func(_ paho.Client, m paho.Message) { received <- m })))
 			}
 			for round := uint64(0); b.Loop(); round++ {
 				for _, answer := range answers {

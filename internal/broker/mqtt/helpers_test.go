@@ -16,6 +16,7 @@ import (
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -37,17 +38,10 @@ optimizer = {method = "gd", step = 0.5, eta = 0.5}
 `, natsKeys, size, clients))
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func address(t testing.TB, creds transport.Credentials) *url.URL {
 	t.Helper()
 	u, err := url.Parse(creds.MQTT)
-	must(t, err)
+	must.OK(t, err)
 	return u
 }
 
@@ -90,7 +84,7 @@ func await(token paho.Token) error {
 func join(t testing.TB, creds transport.Credentials, adjust ...func(*paho.ClientOptions)) *sensor {
 	t.Helper()
 	s, err := dial(t, creds, adjust...)
-	must(t, err)
+	must.OK(t, err)
 	if !s.subscribe("robustgd/m/reply/" + s.name) {
 		t.Fatal("a client may not read its own replies")
 	}
@@ -101,13 +95,13 @@ func join(t testing.TB, creds transport.Credentials, adjust ...func(*paho.Client
 func (s *sensor) subscribe(filter string) bool {
 	s.t.Helper()
 	token := s.Subscribe(filter, 1, nil)
-	must(s.t, await(token))
+	must.OK(s.t, await(token))
 	return token.(*paho.SubscribeToken).Result()[filter] == 0
 }
 
 func (s *sensor) publish(topic string, qos byte, retain bool, payload any) {
 	s.t.Helper()
-	must(s.t, await(s.Publish(topic, qos, retain, payload)))
+	must.OK(s.t, await(s.Publish(topic, qos, retain, payload)))
 }
 
 func (s *sensor) next() paho.Message {
@@ -144,9 +138,9 @@ type wire struct {
 func dialWire(t testing.TB, creds transport.Credentials) wire {
 	t.Helper()
 	conn, err := net.Dial("tcp", address(t, creds).Host)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must.OK(t, conn.SetDeadline(time.Now().Add(patience)))
 	return wire{conn, t}
 }
 
@@ -162,9 +156,9 @@ func joinWire(t testing.TB, creds transport.Credentials, keepAlive uint16) wire 
 
 func (w wire) exchange(p packets.ControlPacket) packets.ControlPacket {
 	w.t.Helper()
-	must(w.t, p.Write(w))
+	must.OK(w.t, p.Write(w))
 	answer, err := packets.ReadPacket(w)
-	must(w.t, err)
+	must.OK(w.t, err)
 	return answer
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/internal/testneed"
 	"github.com/robustgd/robustgd/transport"
 )
@@ -16,7 +17,7 @@ func TestMosquittoTools(t *testing.T) {
 	d := start(t, "tls = true", 2, 1)
 	a, watcher := d.Enrol("a", transport.RoleClient), d.Enrol("watcher", transport.RoleMonitor)
 	ca := filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(ca, []byte(a.CA), 0o600))
+	must.OK(t, os.WriteFile(ca, []byte(a.CA), 0o600))
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	run := func(tool string, creds transport.Credentials, args ...string) string {

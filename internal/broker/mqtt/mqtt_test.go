@@ -21,6 +21,7 @@ import (
 	"github.com/robustgd/robustgd/internal/admin"
 	"github.com/robustgd/robustgd/internal/broker"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -40,7 +41,7 @@ func TestARoundAtEveryQoS(t *testing.T) {
 			a.expect("robustgd/m/reply/a", fmt.Sprintf(`{"ok":true,"round":%d,"received":2}`, qos))
 			a.expect("robustgd/m/params/json", fmt.Sprintf(`{"round":%d,"params":[-%[1]d,%d]}`, qos+1, 2*qos+2))
 		}
-		must(t, await(a.Unsubscribe("robustgd/+/params/json")))
+		must.OK(t, await(a.Unsubscribe("robustgd/+/params/json")))
 		a.ask("grad", transport.Frame{Round: 3, Total: 2, Ack: true, Values: []float32{2, 2}}.Append(nil), `"ok":true`)
 		a.ask("get", "", string(transport.Frame{Round: 4, Total: 2, Loss: transport.NoLoss(), Values: []float32{-4, 5}}.Append(nil)))
 	}
@@ -146,7 +147,7 @@ func TestWhatEndsAConnection(t *testing.T) {
 		creds := d.Enrol(action.Name, transport.RoleClient)
 		w := joinWire(t, creds, 0)
 		_, err := conn.Enrol(t.Context(), action)
-		must(t, err)
+		must.OK(t, err)
 		w.expectClose()
 		if _, err := dial(t, creds); !errors.Is(err, packets.ErrorRefusedNotAuthorised) {
 			t.Errorf("%s came back: %v", action.Name, err)
@@ -170,7 +171,7 @@ func TestNothingOutlivesAConnection(t *testing.T) {
 	credsA, credsRelay := d.Enrol("a", transport.RoleClient), d.Enrol("relay", transport.RoleRelay)
 	files := func() map[string]string {
 		all := map[string]string{}
-		must(t, filepath.WalkDir(d.Config.StateDir, func(path string, _ fs.DirEntry, err error) error {
+		must.OK(t, filepath.WalkDir(d.Config.StateDir, func(path string, _ fs.DirEntry, err error) error {
 			if info, errStat := os.Stat(path); errStat == nil {
 				all[path] = fmt.Sprint(info.Size(), info.ModTime())
 			}
@@ -238,7 +239,7 @@ func TestLittleIsKeptForADeviceThatStopsReading(t *testing.T) {
 	for ; frame.Round*4*transport.MaxFrameValues < 4*broker.MaxPending; frame.Round++ {
 		a.ask("grad", frame.Append(nil), `"ok":true`)
 	}
-	must(t, stuck.SetReadDeadline(time.Now().Add(2*time.Second)))
+	must.OK(t, stuck.SetReadDeadline(time.Now().Add(2*time.Second)))
 	// The sockets' buffers come on top of the broker's.
 	if kept, _ := io.Copy(io.Discard, stuck); kept == 0 || kept > 2*broker.MaxPending {
 		t.Fatalf("%d bytes were kept for it", kept)

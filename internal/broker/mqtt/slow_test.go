@@ -13,6 +13,7 @@ import (
 
 	"github.com/robustgd/robustgd/internal/broker/mqtt"
 	"github.com/robustgd/robustgd/internal/daemontest"
+	"github.com/robustgd/robustgd/internal/must"
 	"github.com/robustgd/robustgd/transport"
 )
 
@@ -37,12 +38,12 @@ func (p paced) Read(into []byte) (int, error) {
 // expectBacklog reads so many messages, slowly at first. A message that it sends meanwhile must be acknowledged before the last.
 func (w wire) expectBacklog(messages int, slowly time.Duration) {
 	w.t.Helper()
-	must(w.t, w.SetDeadline(time.Now().Add(slowly+patience)))
-	must(w.t, message("robustgd/m/info/a", 1, "").Write(w))
+	must.OK(w.t, w.SetDeadline(time.Now().Add(slowly+patience)))
+	must.OK(w.t, message("robustgd/m/info/a", 1, "").Write(w))
 	acknowledged := false
 	for in := (paced{w, 4000, time.Now().Add(slowly)}); messages > 0; {
 		packet, err := packets.ReadPacket(in)
-		must(w.t, err)
+		must.OK(w.t, err)
 		if _, isAck := packet.(*packets.PubackPacket); isAck {
 			acknowledged = true
 		} else {
@@ -59,7 +60,7 @@ func TestASlowReaderWithABacklogIsKept(t *testing.T) {
 	s, err := server.NewServer(&server.Options{
 		DontListen: true, NoSigs: true, PingInterval: time.Second, WriteDeadline: time.Second, WriteTimeout: server.WriteTimeoutPolicyRetry,
 	})
-	must(t, err)
+	must.OK(t, err)
 	s.Start()
 	defer s.Shutdown()
 	daemontest.Eventually(t, "the server runs", func() bool { return s.ReadyForConnections(time.Second) })
@@ -67,7 +68,7 @@ func TestASlowReaderWithABacklogIsKept(t *testing.T) {
 		Listen: "127.0.0.1:0", Dial: s.InProcessConn,
 		MaxPayload: 1 << 20, HandshakeTimeout: patience, Heartbeat: 100 * time.Millisecond, Log: zap.NewNop(),
 	})
-	must(t, err)
+	must.OK(t, err)
 	defer gateway.Stop()
 
 	w := joinWire(t, transport.Credentials{MQTT: "mqtt://" + gateway.Addr().String(), User: "a"}, 0)
@@ -75,9 +76,9 @@ func TestASlowReaderWithABacklogIsKept(t *testing.T) {
 	sender := daemontest.Dial(t, transport.Credentials{}, nats.InProcessServer(s))
 	const messages = 16
 	for range messages {
-		must(t, sender.Publish("robustgd.m.params", make([]byte, 512<<10)))
+		must.OK(t, sender.Publish("robustgd.m.params", make([]byte, 512<<10)))
 	}
-	must(t, sender.FlushTimeout(patience))
+	must.OK(t, sender.FlushTimeout(patience))
 	w.expectBacklog(messages, 4*time.Second)
 }
 
