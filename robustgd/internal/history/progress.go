@@ -36,7 +36,8 @@ const (
 	leading      = 1.5
 	largeLeading = 2.0
 	leadingPower = 8.0
-	// It must also still pull onwards, by this cosine: a lead can date from a first gradient at a bad model.
+	// One that has sent gradients in less than partTime of the rounds must also still pull onwards, by this cosine.
+	partTime   = 0.75
 	stillPulls = 0.25
 
 	peakAfter = 24    // gradients of the median client
@@ -120,13 +121,22 @@ func (p progress) trustIfBehind(r *Record) float64 {
 	return 1 - behind*max(p.alike*(1-behindFloor*ramp(r.descent(), -adverse, 0)), ramp(r.descent(), -adverse, -1.5*adverse))
 }
 
+// leadCertainty is how surely, from 0 to 1, a lead comes from the client's pull.
+// That of a part-time client can date from a first gradient at a bad model.
+func (h *History) leadCertainty(r *Record) float64 {
+	if float64(r.Count) >= partTime*float64(h.state.Rounds) {
+		return 1
+	}
+	return ramp(h.backwards(r), -stillPulls/2, -stillPulls)
+}
+
 // trustIfAhead is below 1 for a client that the steps follow far more than any honest one, though it does not pull
 // their way. An honest loss has a floor, so its gradient turns away once it has been served; a liar's pull goes on.
-func (p progress) trustIfAhead(r *Record, backwards float64) float64 {
+func (p progress) trustIfAhead(r *Record, certainty float64) float64 {
 	if r.Gain <= 0 {
 		return 1
 	}
 	lead := min(r.descent()/max(p.mostDescent, 2*progressing), r.Gain/p.mostGain)
 	limit := leading + (largeLeading-leading)*ramp(r.Stature, 1, largeSite)
-	return math.Pow(limit/max(limit, lead), leadingPower*ramp(r.Agreement, aligned/2, 0)*ramp(backwards, -stillPulls/2, -stillPulls))
+	return math.Pow(limit/max(limit, lead), leadingPower*ramp(r.Agreement, aligned/2, 0)*certainty)
 }

@@ -102,7 +102,7 @@ func (h *History) judge() {
 	h.judgeConflicts(known, fleet)
 	h.judgeShrinking(known)
 	for _, r := range known {
-		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r, h.backwards(r)) * h.trustIfOpposing(r))
+		r.scaleTrust(fleet.trustIfBehind(r) * fleet.trustIfAhead(r, h.leadCertainty(r)) * h.trustIfOpposing(r))
 	}
 	h.judgeProbations(known)
 }
