@@ -122,7 +122,7 @@ func (c *Collector) objection(cl *client, p Piece, n int) *refusal.Error {
 	case p.Round > c.round:
 		return refusal.New(refusal.Future, "the gradient is for round %d, but round %d is open", p.Round, c.round)
 	case p.Round < c.gate.Oldest:
-		return refusal.New(refusal.Stale, "the gradient is for round %d, but an operator has moved the model since, and round %d is open", p.Round, c.round)
+		return refusal.New(refusal.Stale, "the gradient is for round %d, but the model has been replaced since, and round %d is open", p.Round, c.round)
 	case c.tooOld(p.Round):
 		return refusal.New(refusal.Stale, "the gradient is for round %d, but round %d is open and max_staleness is %d",
 			p.Round, c.round, c.settings.MaxStaleness)

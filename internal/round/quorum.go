@@ -48,7 +48,14 @@ func (c *Collector) noteOverflow(cl *client, why *refusal.Error) {
 }
 
 // Overflowed returns how many clients that were sound have so far answered the open round only with values that are not finite.
-func (c *Collector) Overflowed() int { return len(c.overflowed) }
+// It returns 0 while the others can close the round without them, since a bad batch must not cost those their work.
+func (c *Collector) Overflowed() int {
+	others := c.have() + max(len(c.cohort.due), len(c.awaited)-len(c.overflowed))
+	if others >= c.need() && !c.stalled {
+		return 0
+	}
+	return len(c.overflowed)
+}
 
 // checkQuorum starts the timeout once the round has the gradients that it needs, and closes it if none is missing.
 func (c *Collector) checkQuorum(now time.Duration) {

@@ -1,6 +1,7 @@
 package round
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -9,8 +10,10 @@ import (
 
 var three = Settings{Size: 1, Clients: 3, Tolerate: 1, MinClients: 3, Spare: 1}
 
-func (r *rig) sendNaN(name string) {
-	r.Reject(name, 0, refusal.New(refusal.NonFinite, "value 0 is NaN"))
+func (r *rig) sendNaN(names string) {
+	for name := range strings.FieldsSeq(names) {
+		r.Reject(name, 0, refusal.New(refusal.NonFinite, "value 0 is NaN"))
+	}
 }
 
 func (r *rig) expectStall() {
@@ -59,6 +62,28 @@ func TestNoFaultLetsALiarFaceOneHonestClient(t *testing.T) {
 			r.finish()
 			play(r)
 			r.expectStall()
+		})
+	}
+}
+
+func TestOverflowsCountOnlyIfTheOthersCannotCloseTheRound(t *testing.T) {
+	for name, c := range map[string]struct {
+		play func(r *rig)
+		want int
+	}{
+		"enough have answered": {func(r *rig) { r.send("b c"); r.sendNaN("a") }, 0},
+		"enough are awaited":   {func(r *rig) { r.sendNaN("a b") }, 0},
+		"enough are announced": {func(r *rig) { _ = r.Expect(r.now, "relay", []string{"x", "y"}); r.sendNaN("a b c") }, 0},
+		"too few are left":     {func(r *rig) { r.sendNaN("a b c") }, 3},
+		"the others are gone":  {func(r *rig) { r.sendNaN("a b"); r.expectStall() }, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, Settings{Size: 1, Clients: 4, MinClients: 2})
+			r.send("a b c d")
+			r.finish()
+			if c.play(r); r.Overflowed() != c.want {
+				t.Errorf("got %d, want %d", r.Overflowed(), c.want)
+			}
 		})
 	}
 }

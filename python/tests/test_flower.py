@@ -228,6 +228,14 @@ def test_no_round_waits_for_a_node_that_has_left_or_failed(relay):
     assert set(result.arrays["w"].numpy().flat) == {2 + 1}
 
 
+def test_one_bad_batch_costs_the_other_nodes_nothing(relay):
+    _, strategy = relay(clients=4, tolerate=0)
+    factors = iter([1, math.nan, 1])
+    unlucky = node(spoil=lambda arrays: arrays | {"w": arrays["w"] * next(factors)})
+    result = strategy.start(LocalGrid([unlucky, node(), node(), node()]), initial(), num_rounds=3)
+    np.testing.assert_allclose(result.arrays["w"].numpy(), 3, rtol=1e-6)
+
+
 def test_integers_that_are_not_those_of_init_are_refused(relay):
     _, strategy = relay(clients=2)
     arrays = initial()
