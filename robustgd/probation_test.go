@@ -129,6 +129,16 @@ func TestWithoutTheOthersLossesALoneSiteIsNamedWithARemedyThatWorks(t *testing.T
 	}
 }
 
+// expectProbation plays rounds, and then checks whether the first client is on probation.
+func (s *school) expectProbation(rounds int, forge func([]robustgd.Gradient), want bool) {
+	s.t.Helper()
+	s.learn(rounds, forge)
+	s.restart()
+	if state, _ := s.State(); (state.History.Records[0].Benefit > 0) != want {
+		s.t.Fatalf("round %d: got %+v", s.Round(), state.History.Records[0].Probation)
+	}
+}
+
 func TestProbationRestsWhenTheOthersLossRises(t *testing.T) {
 	s := newLoneSchool(t, "auto", 6, 8)
 	suffering := func(gradients []robustgd.Gradient) {
@@ -136,14 +146,17 @@ func TestProbationRestsWhenTheOthersLossRises(t *testing.T) {
 			gradients[i].Loss += 0.4
 		}
 	}
-	for _, phase := range []struct {
-		rounds  int
-		forge   func([]robustgd.Gradient)
-		counted bool
-	}{{150, nil, true}, {20, suffering, false}, {120, nil, false}, {80, nil, true}} {
-		s.learn(phase.rounds, phase.forge)
-		if state, _ := s.State(); (state.History.Records[0].Benefit > 0) != phase.counted {
-			t.Fatalf("round %d: got %+v", s.Round(), state.History.Records[0].Probation)
-		}
-	}
+	s.expectProbation(150, nil, true)
+	s.expectProbation(20, suffering, false)
+	s.expectProbation(120, nil, false)
+	s.expectProbation(80, nil, true)
+}
+
+// Two losses of three are too few to follow, so the third client could otherwise switch its own probation's test off.
+func TestProbationStopsWhileTheLossCannotBeFollowed(t *testing.T) {
+	s := newLoneSchool(t, "auto", 3, 8)
+	silent := func(gradients []robustgd.Gradient) { withoutLosses(gradients[:1]) }
+	s.expectProbation(150, nil, true)
+	s.expectProbation(4, silent, false)
+	s.expectProbation(8, nil, true)
 }

@@ -2,14 +2,15 @@ package history
 
 import (
 	"math"
-	"slices"
+
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
 	lossRate = 0.1 // the newest round's part in the running loss, which at first follows faster
 
-	// The loss has levelled off once it has been below the first for levelAfter rounds or more,
-	// and on average no further above the present one than this part of the whole fall.
+	// The loss has levelled off once it has been below its first value for levelAfter rounds or more, and
+	// its average over those rounds is above its present value by less than this part of the whole fall.
 	levelled   = 0.25
 	levelAfter = 8
 
@@ -30,6 +31,7 @@ type Loss struct {
 }
 
 // followLoss leaves out a round in which the liars could be half of those who report a loss.
+// The next judgement then allows no probation, or a liar could hide its harm by reporting none.
 func (h *History) followLoss() {
 	losses := h.figures[:0]
 	for _, s := range h.samples {
@@ -38,10 +40,11 @@ func (h *History) followLoss() {
 		}
 	}
 	h.figures = losses
-	if len(losses) > 2*h.liarsAmong(len(h.samples)) {
-		slices.Sort(losses)
-		h.state.Loss.add(losses[(len(losses)-1)/2])
+	if len(losses) <= 2*h.liarsAmong(len(h.samples)) {
+		h.state.BlindUntil = h.state.Rounds + judgeEvery
+		return
 	}
+	h.state.Loss.add(rank.Select(losses, (len(losses)-1)/2))
 }
 
 func (l *Loss) add(loss float64) {

@@ -21,16 +21,16 @@ const (
 	// A client is lone from loneFrom to loneTo times as far from the others' centre as any of them.
 	loneFrom = 1.3
 	loneTo   = 2.0
-	// Beyond distinctFrom times that is no chance, and the operator hears of it.
+	// At distinctFrom times as far, chance cannot explain it, and an alert names the client.
 	distinctFrom = 3
 
 	// It must be lone within its first gradients, with a mean no more than longestLone times the peak length.
 	firstGradients = 32
 	longestLone    = 6
 
-	// Limits on [History.backwards]. A flipped gradient, or a push against progress, is above mostBack.
-	// After firstGradients on probation an honest client is near the least of its loss on the line travelled,
-	// so it is from servedFrom to servedTo; a pull that is never satisfied falls below.
+	// Limits on the cosine [History.backwards]. That of a flipped gradient, or of a push against progress, is above mostBack.
+	// After firstGradients on probation the model has learnt an honest client's data, which then pulls little either way:
+	// its cosine is from servedFrom to servedTo. That of a pull that is never satisfied is lower.
 	mostBack   = 0.7
 	servedFrom = -0.5
 	servedTo   = 0.3
@@ -41,11 +41,11 @@ const (
 
 // Probation is the standing of a client that is unlike all the others.
 type Probation struct {
-	Lone     bool    `cbor:"1,keyasint,omitempty"` // it has been so from its first gradients, and may be put on probation
+	Lone     bool    `cbor:"1,keyasint,omitempty"` // it differed within its first gradients, and may be put on probation
 	Began    uint64  `cbor:"2,keyasint,omitempty"` // its Count when the probation began; 0 if none is running
 	Benefit  float64 `cbor:"3,keyasint,omitempty"` // the part of its distrust, from 0 to 1, that the probation lifts
 	Distinct bool    `cbor:"4,keyasint,omitempty"` // it has been lone clearly and long enough to be reported
-	Named    bool    `cbor:"5,keyasint,omitempty"` // and has been
+	Named    bool    `cbor:"5,keyasint,omitempty"` // an alert has reported it
 }
 
 // IsLone reports whether the client is clearly unlike all the others, and is left to be judged by a probation.
@@ -63,7 +63,7 @@ func (h *History) judgeProbations(known []*Record) {
 	for _, r := range known {
 		r.Benefit = 0
 	}
-	if !h.settings.Probations || len(known) < 3 || h.settings.Size < manyDimensions || !s.Loss.isReported() {
+	if !h.settings.Probations || len(known) < 3 || h.settings.Size < manyDimensions || !s.Loss.isReported() || s.Rounds < s.BlindUntil {
 		return
 	}
 	// The best loss outlasts a short break, so that a liar gains nothing by leaving and coming back.

@@ -21,6 +21,8 @@ type State struct {
 	// The values of Rounds at the last judgement with a client on probation, and from which the next probation may begin.
 	LastProbation uint64 `cbor:"last_probation,omitempty"`
 	NextProbation uint64 `cbor:"next_probation,omitempty"`
+	// BlindUntil is the value of Rounds before which nobody is on probation, because a round had too few losses.
+	BlindUntil uint64 `cbor:"blind_until,omitempty"`
 
 	// HonestLength is the length of mean that some honest client was sure to reach at the last judgement.
 	HonestLength float64 `cbor:"honest_length,omitempty"`
@@ -91,7 +93,8 @@ func Restore(s Settings, state State) *History {
 	if math.Abs(state.PeakDescent)+math.Abs(state.PeakLength)+math.Abs(state.HonestLength) <= math.MaxFloat64 {
 		h.state.PeakDescent, h.state.PeakLength, h.state.HonestLength = state.PeakDescent, state.PeakLength, state.HonestLength
 	}
-	h.state.Origin, h.state.LastProbation, h.state.NextProbation = state.Origin.CloneIf(s.Width()), state.LastProbation, state.NextProbation
+	h.state.Origin = state.Origin.CloneIf(s.Width())
+	h.state.LastProbation, h.state.NextProbation, h.state.BlindUntil = state.LastProbation, state.NextProbation, state.BlindUntil
 	if l := state.Loss; math.Abs(l.First+l.Recent+l.Noise+l.Best+l.Average) <= math.MaxFloat64 {
 		h.state.Loss = l
 	}

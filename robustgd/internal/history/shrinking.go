@@ -28,7 +28,8 @@ func (r *Record) shrinking() float64 {
 	return r.WithParams / max(r.length()*simd.Norm(r.MeanParams), math.Abs(r.WithParams), math.SmallestNonzeroFloat64)
 }
 
-// judgeShrinking lowers the trust in clients that would shrink the model, as far as more than half of the tolerated number would.
+// judgeShrinking lowers the trust in clients that ask for smaller parameters. One honest client may do so, so each is
+// held only to as strong a sign as more than half of the tolerated number of liars show.
 func (h *History) judgeShrinking(known []*Record) {
 	if h.settings.Size < manyDimensions {
 		return

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/internal/simd"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -31,14 +32,13 @@ const (
 // ramp is 0 at from and 1 at to, straight between them and level beyond.
 func ramp(x, from, to float64) float64 { return min(1, max(0, (x-from)/(to-from))) }
 
-// ranked returns the figure of the given rank, from 0, among those of the items.
-func ranked[T any](h *History, items []T, rank int, of func(T) float64) float64 {
+// ranked returns the n-th lowest, from 0, of a figure of the items.
+func ranked[T any](h *History, items []T, n int, of func(T) float64) float64 {
 	h.figures = h.figures[:0]
 	for _, item := range items {
 		h.figures = append(h.figures, of(item))
 	}
-	slices.Sort(h.figures)
-	return h.figures[rank]
+	return rank.Select(h.figures, n)
 }
 
 // liarsAmong is how many of n clients may lie: no more than tolerate, and a minority.
