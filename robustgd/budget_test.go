@@ -15,7 +15,7 @@ import (
 func referenced(t *testing.T, size int, budget ledger.Settings) *rig {
 	s := model(size, 1)
 	s.Aggregator, s.Reference, s.Budget = "mean", "c1", budget
-	s.OnDiverging = "alert" // its gradients are of no loss
+	s.OnDiverging = "alert" // made-up gradients could look like divergence
 	return start(t, s)
 }
 

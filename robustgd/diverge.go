@@ -108,7 +108,8 @@ func (e *Engine) obey(verdict guard.Verdict, cut float64) bool {
 		e.reportDivergence()
 	}
 	if !e.guard.Calm() {
-		if d.Calm = 0; d.Before == nil {
+		d.Calm = 0
+		if d.Before == nil {
 			d.Before = &accounts{Ledger: e.ledger.Charges(), Exposure: e.progress.Exposure}
 		}
 	} else {
@@ -172,7 +173,8 @@ func (e *Engine) goBack(cut float64) {
 	if d.Tries == maxTries {
 		reason = fmt.Sprintf("it diverged again after %d cuts of the step", maxTries)
 	}
-	if d.Tries++; pauses {
+	d.Tries++
+	if pauses {
 		cut, d.Tries, outcome = 1, 0, "training pauses"
 		action = smallerStep + " If no step helps, check that clients send the gradient, and not its negative."
 	}

@@ -18,7 +18,8 @@ func main() {
 	links := flag.Int("links", 1, "how many links, each with an address of its own")
 	flag.Float64Var(&shape.Mbits, "mbits", 0, "each link's rate each way, in Mbit/s; by default no limit")
 	flag.DurationVar(&shape.RTT, "rtt", 0, "the round-trip time to add")
-	if flag.Parse(); *to == "" {
+	flag.Parse()
+	if *to == "" {
 		log.Fatal("-to must name the server")
 	}
 	for range *links {

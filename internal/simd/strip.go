@@ -21,11 +21,13 @@ type Strip = [StripWidth]float32
 func Pack(strips []Strip, squares []float64, vectors [][]float32, offset int) (width int) {
 	for i, vector := range vectors {
 		strip, values := &strips[i], vector[offset:min(offset+StripWidth, len(vector))]
-		if width = whole(len(values) + Lanes - 1); width > len(values) {
+		width = whole(len(values) + Lanes - 1)
+		if width > len(values) {
 			clear(strip[copy(strip[:], values):width])
 			values = strip[:width]
 		}
-		if square := best.pack(strip, values); squares != nil {
+		square := best.pack(strip, values)
+		if squares != nil {
 			squares[i] += square
 		}
 	}

@@ -99,7 +99,8 @@ func (t *Trend) add(l Level) {
 		return
 	}
 	t.Sum += math.Log(l.High)
-	if t.Rounds++; t.Rounds == settleRounds {
+	t.Rounds++
+	if t.Rounds == settleRounds {
 		mean := math.Exp(t.Sum / settleRounds)
 		*t = Trend{Earlier: mean, Steady: mean <= 1.01*t.Earlier}
 	}

@@ -116,10 +116,12 @@ func (g *Guard) try(r Round, now Reading) (v Verdict, cut float64) {
 	s, t := &g.state, g.state.Trial
 	t.add(now, t.showsGood())
 	t.Slope += g.slope(r)
-	if t.Rounds++; !t.showsGood() {
+	t.Rounds++
+	if !t.showsGood() {
 		return Ask, 0
 	}
-	if v = t.verdict(); burst(s.Loss.Last, now.Loss, lossRise) || !now.Loss.known() && burst(s.Gradient.Last, now.Gradient, gradientRise) {
+	v = t.verdict()
+	if burst(s.Loss.Last, now.Loss, lossRise) || !now.Loss.known() && burst(s.Gradient.Last, now.Gradient, gradientRise) {
 		v = Step
 	}
 	switch v {
@@ -150,7 +152,7 @@ func (g *Guard) JudgeOverflow(steps uint64) (v Verdict, cut float64) {
 	switch {
 	case !s.HasGood || steps == s.Good.Steps || g.Shows():
 		return Step, 0
-	case steps == 1 && g.Tolerate > 0:
+	case steps == 1 && g.Tolerate > 0: // no trial is needed
 	case s.Trial == nil:
 		s.High, s.Trial = s.High+1, &Trial{}
 		s.Trial.add(s.Good.Reading, true)
