@@ -168,7 +168,8 @@ func (e *Engine) goBack(cut float64) {
 	good, values := e.guard.Good()
 	pauses := e.plan.OnDiverging == pausePolicy || d.Tries == maxTries
 	outcome := fmt.Sprintf("the step is divided by %.3g (try %d of %d)", cut, d.Tries+1, maxTries)
-	action := "Training goes on by itself. If that step had long worked, check the clients' data, and that no more lie than tolerate allows for."
+	action := "Training goes on, but restart any client that stopped on non_finite. " +
+		"If that step had long worked, check the clients' data, and that no more lie than tolerate allows for."
 	reason := "it diverged"
 	if d.Tries == maxTries {
 		reason = fmt.Sprintf("it diverged again after %d cuts of the step", maxTries)

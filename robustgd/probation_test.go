@@ -160,3 +160,12 @@ func TestProbationStopsWhileTheLossCannotBeFollowed(t *testing.T) {
 	s.expectProbation(4, silent, false)
 	s.expectProbation(8, nil, true)
 }
+
+func TestASuspectIsNotSaidToBeOnProbation(t *testing.T) {
+	s := newLoneSchool(t, "auto", 6, 8)
+	s.learn(20, func([]robustgd.Gradient) { s.NoteInvalid("c0", 10, "wrong_size") })
+	s.expect(alert.ClientSuspect, 1)
+	s.expect(alert.ClientUnusual, 0)
+	s.learn(200, nil)
+	s.expect(alert.ClientUnusual, 1)
+}

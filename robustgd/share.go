@@ -33,7 +33,7 @@ func (p *pipeline) noteShares(b batch, step history.Floats, failure error) {
 	}
 	p.history.NoteShares(shares, b.weights, step, p.ledger.IsSuspect)
 
-	ignored, counted, lone := p.history.Review()
+	ignored, counted, lone := p.history.Review(p.ledger.IsSuspect)
 	if len(lone) > 0 {
 		a, who := alertAbout(alert.ClientUnusual, lone)
 		a.Message = "the gradients of " + who + " are unlike all the others', and get their weight on probation while the others' loss does not suffer"

@@ -70,9 +70,9 @@ func (h *History) Shares() map[string]Share {
 	return shares
 }
 
-// Review returns the clients that have come to be ignored, those that no longer are, and those found to be lone.
+// Review returns the clients that have come to be ignored, those that no longer are, and the lone ones that are no suspects.
 // It gathers them into ever rarer reports, so that a large fleet cannot cause a storm of alerts.
-func (h *History) Review() (ignored, counted, lone []*Record) {
+func (h *History) Review(suspect func(client string) bool) (ignored, counted, lone []*Record) {
 	s := &h.state
 	quiet := s.Rounds - s.Reported
 	if quiet < s.Pause {
@@ -89,7 +89,7 @@ func (h *History) Review() (ignored, counted, lone []*Record) {
 		case !r.Ignored && r.Kept < below && r.Counted >= ignoredAfter && !gone && !h.awaitsProbation(r):
 			r.Ignored, ignored = true, append(ignored, r)
 		}
-		if r.Distinct && !r.Named {
+		if r.Distinct && !r.Named && !suspect(r.Client) {
 			r.Named, lone = true, append(lone, r)
 		}
 	}
