@@ -137,6 +137,10 @@ func (c clientAddCommand) report(all []transport.Credentials) error {
 	case c.JSON:
 		return printJSON(map[string]any{"enrolled": len(all), "out": c.Out})
 	}
-	fmt.Printf("Enrolled %d, with the credentials in %s.\n", len(all), c.Out)
+	who := fmt.Sprintf("%d users", len(all))
+	if len(all) == 1 {
+		who = all[0].User
+	}
+	fmt.Printf("Enrolled %s, with the credentials in %s.\n", who, c.Out)
 	return nil
 }

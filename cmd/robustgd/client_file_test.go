@@ -54,6 +54,19 @@ func TestALargeChangeThatIsCutShortIsKnownNotToBeMade(t *testing.T) {
 
 const oneValue = "[model.m]\nsize = 1\nclients = 1\noptimizer.step = 1\n"
 
+func TestAddSaysWhomItEnrolled(t *testing.T) {
+	d, folder := daemontest.Start(t, oneValue), t.TempDir()
+	list := filepath.Join(folder, "list")
+	if err := os.WriteFile(list, []byte("b\nc\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for arg, want := range map[string]string{"a": "Enrolled a,", "--from=" + list: "Enrolled 2 users,"} {
+		if got := d.Command("client", "add", arg, "--out", folder+"/"); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestARotationUnderSudoLeavesTheFileToItsOwner(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("it needs root")

@@ -106,7 +106,7 @@ func (o *Optimizer) String() string {
 		plan.Method = method
 	}
 	if o.scale < 1 {
-		return fmt.Sprintf("%v, with the step cut to 1/%.3g after divergence", plan, 1/o.scale)
+		return fmt.Sprintf("%v, with the step cut to 1/%.10g after divergence", plan, math.Round(10/o.scale)/10)
 	}
 	return plan.String()
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -163,6 +164,15 @@ func TestAnotherPlanKeepsTheModel(t *testing.T) {
 		o, restarted := optim.Restore(resolve(t, c.s), o.State(vectors), vectors)
 		if !restarted || o.Model()[0] != x || o.Query()[0] != x || o.Speed() != 0 || o.Steps() != c.steps {
 			t.Errorf("%+v: restarted %v at step %d, with the model %v and the query %v", c.s, restarted, o.Steps(), o.Model(), o.Query())
+		}
+	}
+}
+
+func TestACutIsDescribedInPlainDigits(t *testing.T) {
+	for divisor, want := range map[float64]string{4.4721: "cut to 1/4.5 ", 1e4: "cut to 1/10000 "} {
+		o := optim.New(resolve(t, optim.Settings{Step: 0.1}), []float64{0})
+		if got := o.Restart(o.Model(), o.State(map[string][]float64{}), 1/divisor).String(); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

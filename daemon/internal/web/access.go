@@ -40,7 +40,7 @@ func withPolicy(next http.Handler) http.Handler {
 func (s *Server) requireLoopbackHost(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if (s.options.Open || !s.needsLogin(r)) && !namesLoopback(r.Host) {
-			http.Error(w, "this listener is on loopback, so the Host header must name that, as 127.0.0.1 does", http.StatusForbidden)
+			http.Error(w, "this listener is on loopback, so the Host header must name that; a proxy that checks its own logins should send `Host: localhost`", http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)
