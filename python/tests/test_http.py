@@ -11,6 +11,7 @@ import pytest
 
 import robustgd
 from harness import DEADLINE, HTTP_ONLY, eventually, free_port, in_background, step_once
+from robustgd.transport.http_connection import Response
 
 pytestmark = HTTP_ONLY
 
@@ -152,3 +153,25 @@ def test_a_blocking_client_has_no_thread(serve):
     client = robustgd.connect("m", daemon.enrol("a"))
     assert "robustgd" not in [thread.name for thread in threading.enumerate()]
     assert step_once(client) == [-1, -2, -3]
+
+
+def test_ctrl_c_in_the_parser_is_no_failure_of_the_server(transport):
+    class Interrupting(Response):
+        def on_message_complete(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Interrupting().feed(memoryview(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"))
+
+
+def test_a_task_that_is_cancelled_just_before_a_request_ends(serve):
+    creds = serve().enrol("a")
+
+    async def run():
+        async with robustgd.connect_async("m", creds) as client:
+            await client.latest()
+            asyncio.current_task().cancel()  # as asyncio.run does on Ctrl-C
+            await client.latest()
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(run())

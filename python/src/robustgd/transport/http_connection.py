@@ -53,6 +53,8 @@ class Response:
     def feed(self, data: memoryview) -> None:
         try:
             self._parser.feed_data(data)
+        except httptools.HttpParserCallbackError as error:  # such as Ctrl-C, which is not the server's fault
+            raise error.__context__ or error from None
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise ConnectionError(f"the answer is no HTTP: {error}") from None
 

@@ -185,7 +185,8 @@ class AsyncioNetwork:
 
     async def sleep(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._closed.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._closed.wait()
 
     def close(self) -> None:
         self._closed.set()
@@ -203,11 +204,12 @@ class _AsyncioSocket:
         _tune(self._writer.get_extra_info("socket"))
 
     async def is_quiet(self) -> bool:
-        try:
-            await self.receive(memoryview(bytearray(1)), 0)
-        except OSError as error:
-            return timed_out(error)
-        return False
+        """A read with a timeout of 0 would do, but asyncio mistakes a cancellation just before it for that timeout."""
+        if self._writer.is_closing():
+            return False
+        with _Selector() as selector:
+            selector.register(self._writer.get_extra_info("socket"), selectors.EVENT_READ)
+            return not selector.select(0)
 
     async def send(self, parts: Sequence[Bytes], timeout: float) -> None:
         for part in parts:
