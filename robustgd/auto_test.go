@@ -67,6 +67,28 @@ func TestAutoCostsAnUnevenHonestFleetNothing(t *testing.T) {
 	s.expect(alert.ClientIgnored, 0)
 }
 
+// In the fleets of three and four, one client learns more slowly than the rest. In those of ten, two resist the steps.
+func TestAutoKeepsTheSlowLearnersOfASmallUnevenFleet(t *testing.T) {
+	for _, c := range []struct {
+		clients int
+		seed    uint64
+	}{{3, 0}, {3, 3}, {3, 104}, {4, 22}, {10, 55}, {10, 64}} {
+		learn := func(rule string) float64 {
+			s := newSchool(t, false, rule)
+			shares, err := s.train.Data.Dirichlet(c.clients, 0.1, rand.New(rand.NewPCG(c.seed, 7)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			s.settings.Clients, s.shares = c.clients, shares
+			s.rig = start(t, s.settings)
+			return s.learn(100, nil)
+		}
+		if got, mean := learn("auto"), learn("mean"); got < mean-2.5 {
+			t.Errorf("%+v: auto reaches %.1f %%, and the mean %.1f %%", c, got, mean)
+		}
+	}
+}
+
 // The liars add a fixed direction to real gradients, so each looks honest in any one round.
 func TestAutoRemembersASteadyPush(t *testing.T) {
 	push := func(gradients []robustgd.Gradient) {

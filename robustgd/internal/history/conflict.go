@@ -41,7 +41,9 @@ func (h *History) judgeConflicts(known []*Record, fleet progress) {
 	resistance := func(r *Record) float64 {
 		return ramp(r.descent()/fleet.descent, resistsFrom, resistsTo) * ramp(r.length()/max(h.state.HonestLength, math.SmallestNonzeroFloat32), neglected, 1)
 	}
-	sharedMisfit, sharedResistance := ranked(h, known, n-1-liars/2, misfit), ranked(h, known, n-1-liars/2, resistance)
+	sharedMisfit := ranked(h, known, n-1-liars/2, misfit)
+	// Resistance can cost all trust, so it takes three: two honest clients often share a rare class.
+	sharedResistance := ranked(h, known, n-1-max(2, liars/2), resistance)
 	cost := misfitCost * ramp(h.state.PeakDescent, mixedFrom, mixedTo)
 	for _, r := range known {
 		r.scaleTrust((1 - fleet.certainty*cost*min(misfit(r), sharedMisfit)) * (1 - fleet.certainty*min(resistance(r), sharedResistance)))

@@ -27,6 +27,9 @@ const (
 	// data falls behind first, and would never catch up if it lost weight for that.
 	alikeFrom = 0.17
 	alikeTo   = 0.25
+	// Each of n clients with unrelated data has a descent of about 1/√n, just by its own part in the steps.
+	// So in a fleet smaller than this, those two limits rise in that proportion.
+	smallFleet = 10
 	// Such a client keeps this much trust, unless the steps go up its gradients. At a descent of −adverse it keeps none.
 	behindFloor = 0.5
 	adverse     = 0.3
@@ -77,7 +80,7 @@ func (h *History) measureProgress(known []*Record) progress {
 	if ranked(h, known, n/2, func(r *Record) float64 { return float64(r.Count) }) >= peakAfter {
 		h.state.PeakDescent = max(peakKept*h.state.PeakDescent, p.descent)
 	}
-	p.alike = ramp(h.state.PeakDescent, alikeFrom, alikeTo)
+	p.alike = ramp(h.state.PeakDescent*math.Sqrt(min(1, float64(n)/smallFleet)), alikeFrom, alikeTo)
 	if p.gain > 0 {
 		p.certainty = ramp(p.descent, progressing, 2*progressing)
 	}
