@@ -152,6 +152,13 @@ func TestProbationRestsWhenTheOthersLossRises(t *testing.T) {
 	s.expectProbation(80, nil, true)
 }
 
+func TestAProbationEndsWhenItsClientStaysAway(t *testing.T) {
+	s := newLoneSchool(t, "auto", 6, 8)
+	s.expectProbation(150, nil, true)
+	s.shares[0] = s.shares[1]
+	s.expectProbation(110, func(gradients []robustgd.Gradient) { gradients[0].Client = "stand-in" }, false)
+}
+
 // Two losses of three are too few to follow, so the third client could otherwise switch its own probation's test off.
 func TestProbationStopsWhileTheLossCannotBeFollowed(t *testing.T) {
 	s := newLoneSchool(t, "auto", 3, 8)

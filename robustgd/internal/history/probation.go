@@ -60,9 +60,6 @@ type placed struct {
 // judgeProbations lifts the distrust of lone clients, and ends the probations that do harm.
 func (h *History) judgeProbations(known []*Record) {
 	s := &h.state
-	for _, r := range known {
-		r.Benefit = 0
-	}
 	if !h.settings.Probations || len(known) < 3 || h.settings.Size < manyDimensions || !s.Loss.isReported() || s.Rounds < s.BlindUntil {
 		return
 	}

@@ -75,6 +75,7 @@ func (h *History) setTrust() {
 func (h *History) judge() {
 	known := h.known[:0]
 	for _, r := range h.state.Records {
+		r.Distrust, r.Benefit = max(r.Distrust, r.Benefit), 0 // a client that is not judged again must not keep its probation
 		if h.state.Rounds-r.Seen < min(knownRounds, r.Count) {
 			known = append(known, r)
 		}
