@@ -177,16 +177,22 @@ MAIN = "full-size"
 HOSPITALS = "hospitals"
 
 _BASE = GradientFleet(title="", model=Logistic(), clients=20, tolerate=4, rounds=300, split=dirichlet(0.5))
+_UNEVEN = replace(_BASE, title="Dirichlet(0.1)", split=dirichlet(0.1))
 FLEETS: dict[str, Fleet] = {
     MAIN: replace(_BASE, title="Dirichlet(0.5), full-size images", pool=1, rounds=500, batch=64),
     "even": replace(_BASE, title="Even data", split=even),
-    "dirichlet-0.1": replace(_BASE, title="Dirichlet(0.1)", split=dirichlet(0.1)),
+    "dirichlet-0.1": _UNEVEN,
     "one-class": replace(_BASE, title="One class a client", split=classes_each(1)),
     "two-classes": replace(_BASE, title="Two classes a client", split=classes_each(2)),
     "part-time": replace(_BASE, title="Present 30 to 90 % of rounds", attendance=(0.3, 0.9)),
     "five": replace(_BASE, title="5 clients", clients=5, tolerate=1),
     "ten": replace(_BASE, title="10 clients", clients=10, tolerate=2),
     "network": replace(_BASE, title="A hidden layer", model=Network(24), step=0.25),
+    "three-0.1": replace(
+        _UNEVEN, title="3 clients, Dirichlet(0.1), a hidden layer", clients=3, tolerate=1, model=Network(24), step=0.25
+    ),
+    "five-0.1": replace(_UNEVEN, title="5 clients, Dirichlet(0.1)", clients=5, tolerate=1),
+    "ten-0.1": replace(_UNEVEN, title="10 clients, Dirichlet(0.1)", clients=10, tolerate=2),
     HOSPITALS: Hospitals(title="Six hospitals", model=Network(32), clients=6, tolerate=1, rounds=25),
     "alike": replace(
         _BASE, title="6 alike clients, a hidden layer", clients=6, tolerate=1, split=even, model=Network(24), step=0.25

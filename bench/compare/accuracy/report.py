@@ -13,6 +13,7 @@ from .fleets import FLEETS, HOSPITALS, MAIN
 from .runs import Cell, Outcome, Runs
 
 HONEST_FLEETS = ("even", "dirichlet-0.1", "one-class", "two-classes", "part-time", "five", "network")
+SMALL_UNEVEN_FLEETS = ("ten-0.1", "five-0.1", "three-0.1")
 ATTACKED_FLEETS = (MAIN, "even", "dirichlet-0.1", "part-time", "five", "ten", "network", "alike")
 LONE_FLEETS = ("lone-classes", "lone-scanner", "lone-even", "lone-uneven")
 HOSPITAL_ATTACKS = ("IPM with noise", "scatter", "erase")
@@ -35,9 +36,17 @@ def honest(fleets: Sequence[str], runs: Runs, seeds: int) -> str:
         plain, ours = runs.accuracies(Cell(fleet, MEAN), seeds), runs.accuracies(Cell(fleet, DEFAULT), seeds)
         rival = runs.accuracies(Cell(fleet, RIVAL), min(seeds, RIVAL_SEEDS))
         calm = count(runs.outcomes(Cell(fleet, DEFAULT), seeds), lambda outcome: not outcome.suspects)
-        return [FLEETS[fleet].title, f"{mean(plain):.2f}", lead(ours, plain), lead(rival, plain), calm]
+        lowest = min(a - b for a, b in zip(ours, plain, strict=True))
+        return [
+            FLEETS[fleet].title,
+            f"{mean(plain):.2f}",
+            lead(ours, plain),
+            f"{lowest:+.1f}",
+            lead(rival, plain),
+            calm,
+        ]
 
-    return table(["Fleet", "Plain mean", DEFAULT, RIVAL, "Runs with no suspect"], map(row, fleets))
+    return table(["Fleet", "Plain mean", DEFAULT, "Worst run", RIVAL, "Runs with no suspect"], map(row, fleets))
 
 
 def hospitals(runs: Runs, seeds: int) -> str:
@@ -105,7 +114,7 @@ def cells(runs: Runs, seeds: int, fleet: str, defences: Sequence[str], attacks: 
 
 # Each part's table, and its number of seeds.
 PARTS: dict[str, tuple[Callable[[Runs, int], str], int]] = {
-    "honest": (partial(honest, HONEST_FLEETS), 50),
+    "honest": (partial(honest, HONEST_FLEETS + SMALL_UNEVEN_FLEETS), 50),
     "lone": (partial(honest, LONE_FLEETS), 10),
     "hospitals": (hospitals, 5),
     "attacked": (attacked, 3),
