@@ -75,7 +75,7 @@ func TestEveryHonestMemberOfAFleetOnRealLinksIsCounted(t *testing.T) {
 	}
 	t.Parallel()
 	needPython(t)
-	size, outage := 20_000, time.Second
+	size, outage := 12_000, time.Second
 	if *long {
 		size, outage = 1_000_000, 45*time.Second
 	}

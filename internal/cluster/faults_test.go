@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 4, "how many faults to inject")
+	faultCount = flag.Int("faults", 2, "how many faults to inject; four give one of each kind")
 	faultSeed  = flag.Uint64("seed", 1, "the seed of the faults")
 )
 

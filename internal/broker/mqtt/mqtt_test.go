@@ -140,6 +140,7 @@ func TestAClientIDEvictsNobody(t *testing.T) {
 }
 
 func TestWhatEndsAConnection(t *testing.T) {
+	t.Parallel()
 	d := start(t, "", 1, 1)
 	conn := d.Admin()
 	defer conn.Close()

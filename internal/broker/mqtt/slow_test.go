@@ -57,6 +57,7 @@ func (w wire) expectBacklog(messages int, slowly time.Duration) {
 
 // The server's deadlines are far shorter than the broker's, so that seconds stand for minutes.
 func TestASlowReaderWithABacklogIsKept(t *testing.T) {
+	t.Parallel()
 	s, err := server.NewServer(&server.Options{
 		DontListen: true, NoSigs: true, PingInterval: time.Second, WriteDeadline: time.Second, WriteTimeout: server.WriteTimeoutPolicyRetry,
 	})
