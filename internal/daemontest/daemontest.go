@@ -9,7 +9,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,7 +93,13 @@ func (d *Daemon) Launch() <-chan error {
 // Start starts the daemon, on the port that it had before if it had one, and waits until it is ready.
 func (d *Daemon) Start() {
 	d.t.Helper()
-	if err := <-d.Launch(); err != nil {
+	var err error
+	// A child process that another test is starting shares every socket for a moment, so an old listener can outlast its daemon.
+	Eventually(d.t, "the daemon's ports are free", func() bool {
+		err = <-d.Launch()
+		return err == nil || !strings.Contains(err.Error(), syscall.EADDRINUSE.Error())
+	})
+	if err != nil {
 		d.t.Fatal(err)
 	}
 	if d.Config.NATS.URL == "" {

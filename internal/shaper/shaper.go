@@ -95,6 +95,7 @@ func (l *Link) serve(near net.Conn) {
 	ctx, cut := context.WithCancel(era)
 	defer cut()
 	context.AfterFunc(ctx, func() {
+		_ = near.(*net.TCPConn).CloseWrite() // Close alone tells the peer nothing while a child that is starting shares the socket
 		near.Close()
 		far.Close()
 	})
