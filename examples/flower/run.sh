@@ -9,7 +9,24 @@ python3 -m line_app.server
 serve
 robustgd client add flower --role relay >creds/relay.json
 
-free_port() { python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'; }
+is_open() { (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+# free_port prints a port below those of outgoing connections, one of which could take it before Flower does.
+free_port() {
+	local port
+	while port=$((10000 + RANDOM % 20000)) && is_open "$port"; do :; done
+	echo "$port"
+}
+
+# start NAME PORT COMMAND... returns once the command listens. Flower would wait for ever for a node that has died.
+start() {
+	background "${@:3}" --port "$2" >"$1.log" 2>&1
+	until is_open "$2"; do
+		kill -0 $! 2>/dev/null || { cat "$1.log" >&2; exit 1; }
+		sleep 0.1
+	done
+}
+
 port=$(free_port)
 mkdir "$FLWR_HOME"
 cat >"$FLWR_HOME/config.toml" <<END
@@ -20,16 +37,12 @@ default = "example"
 address = "127.0.0.1:$port"
 insecure = true
 END
-background flower-superlink --insecure --disable-runtime-dependency-installation --port "$port" >superlink.log 2>&1
-until (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do
-	kill -0 $! 2>/dev/null || { cat superlink.log >&2; exit 1; }
-	sleep 0.2
-done
+start superlink "$port" flower-superlink --insecure --disable-runtime-dependency-installation
 
 faults=(none none none nan shape poison)
 for node in "${!faults[@]}"; do
-	background flower-supernode --insecure --superlink "127.0.0.1:$port" --host 127.0.0.1 --port "$(free_port)" \
-		--node-config "seed=$node fault='${faults[node]}'" >"node-$node.log" 2>&1
+	start "node-$node" "$(free_port)" flower-supernode --insecure --superlink "127.0.0.1:$port" --host 127.0.0.1 \
+		--node-config "seed=$node fault='${faults[node]}'"
 done
 flwr run . --stream --run-config "creds='$PWD/creds/relay.json'"
 
