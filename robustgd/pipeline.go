@@ -10,9 +10,9 @@ import (
 	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
 	"github.com/robustgd/robustgd/robustgd/alert"
-	"github.com/robustgd/robustgd/robustgd/internal/evidence"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
 	"github.com/robustgd/robustgd/robustgd/internal/ledger"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 // stepsToRecover keeps a client that spoils every other step from raising an alert each time.
@@ -196,5 +196,5 @@ func (p *pipeline) medianLoss(gradients []Gradient) float64 {
 	if len(p.losses) == 0 {
 		return math.NaN()
 	}
-	return evidence.Median(p.losses)
+	return rank.Median(p.losses)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/robustgd/robustgd/internal/names"
 	"github.com/robustgd/robustgd/internal/setting"
 	"github.com/robustgd/robustgd/robustgd/aggregate"
-	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 // maxWeightRatio is that of the largest weight to the smallest.
@@ -106,7 +106,7 @@ func takeClaims(dst, scratch []float64, gradients []Gradient, liars int) {
 	if len(claims) == 0 {
 		return
 	}
-	usual := evidence.Median(claims)
+	usual := rank.Median(claims)
 	for i, g := range gradients {
 		dst[i] = cmp.Or(float64(g.Examples), usual)
 	}

@@ -219,10 +219,6 @@ func (e *Examiner) isCommon(clients, limit int, until *uint64) bool {
 	return e.state.Rounds < *until
 }
 
-// Median reorders values, which must not be empty, and returns the middle one. Of two it takes the lower,
-// which a liar cannot raise.
-func Median(values []float64) float64 { return rank.Select(values, (len(values)-1)/2) }
-
 // blend adds the count-th value to a running mean that forgets over span values.
 func blend(mean *float64, value float64, count uint64, span float64) {
 	*mean += (value - *mean) / min(float64(max(count, 1)), span)

@@ -12,6 +12,7 @@ import (
 	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/internal/simd"
 	"github.com/robustgd/robustgd/robustgd/internal/history"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 // bench is an examiner with its history.
@@ -41,7 +42,7 @@ func (b bench) examine(gradients []round.Gradient) []Finding {
 			for _, g := range gradients {
 				column = append(column, float64(g.Values[j]))
 			}
-			centre[j] = float32(Median(column))
+			centre[j] = float32(rank.Median(column))
 		}
 		for _, g := range gradients {
 			r.Distances = append(r.Distances, simd.Distance(g.Values, centre))

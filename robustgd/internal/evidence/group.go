@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/robustgd/robustgd/robustgd/internal/history"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -34,7 +35,7 @@ func (e *Examiner) screenGroup(samples []history.Sample) {
 	for _, sample := range samples {
 		e.values = append(e.values, sample.Norm)
 	}
-	median := Median(e.values)
+	median := rank.Median(e.values)
 	high := max(s.HighNorm, median)
 	// Hard examples bring back the lengths of early training, and in a small fleet they can meet in one round.
 	limit := max(grossForFleet*high, burstReaches*max(s.Peak, median)/float64(f))

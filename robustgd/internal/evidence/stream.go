@@ -3,6 +3,8 @@ package evidence
 import (
 	"math"
 	"slices"
+
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -22,7 +24,7 @@ func (e *Examiner) testStream() {
 		for _, norm := range s.Norms {
 			e.values = append(e.values, float64(norm))
 		}
-		median := Median(e.values)
+		median := rank.Median(e.values)
 		s.Peak = max(s.Peak, median)
 		usual := max(median, floorOfStreamPeak*s.Peak)
 		for _, f := range e.rows {

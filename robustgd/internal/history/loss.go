@@ -44,7 +44,7 @@ func (h *History) followLoss() {
 		h.state.BlindUntil = h.state.Rounds + judgeEvery
 		return
 	}
-	h.state.Loss.add(rank.Select(losses, (len(losses)-1)/2))
+	h.state.Loss.add(rank.Median(losses))
 }
 
 func (l *Loss) add(loss float64) {

@@ -9,6 +9,7 @@ import (
 	"github.com/robustgd/robustgd/internal/round"
 	"github.com/robustgd/robustgd/robustgd/alert"
 	"github.com/robustgd/robustgd/robustgd/internal/evidence"
+	"github.com/robustgd/robustgd/robustgd/internal/rank"
 )
 
 const (
@@ -32,7 +33,7 @@ func (l *Ledger) measureScale(gradients []round.Gradient, findings []evidence.Fi
 			norms[i] *= limit / findings[i].Norm
 		}
 	}
-	if median := evidence.Median(norms); median > 0 {
+	if median := rank.Median(norms); median > 0 {
 		l.state.Norms = append(l.state.Norms, median)
 		slices.Sort(l.state.Norms)
 	}

@@ -33,6 +33,10 @@ func Select(v []float64, n int) float64 {
 	return v[n]
 }
 
+// Median reorders values, which must not be empty, and returns the middle one. Of two it takes the lower,
+// which a liar cannot raise.
+func Median(values []float64) float64 { return Select(values, (len(values)-1)/2) }
+
 // partition moves NaNs and the values below pivot to the front, and counts them. It has no branch to mispredict.
 func partition(v []float64, pivot float64) (below int) {
 	for i, x := range v {
