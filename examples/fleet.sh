@@ -9,15 +9,20 @@ background() {
 	started+=($!)
 }
 
+# await LOG COMMAND... returns once the command succeeds. If the process that was started last ends first, it shows its log and fails.
+await() {
+	until "${@:2}" >/dev/null 2>&1; do
+		kill -0 $! 2>/dev/null || { cat "$1" >&2; exit 1; }
+		sleep 0.1
+	done
+}
+
 # serve starts a daemon on a fresh state folder, and returns once it answers.
 serve() {
 	rm -rf state creds
 	mkdir -m 700 creds
 	background robustgd serve 2>daemon.log
-	until robustgd status >/dev/null 2>&1; do
-		kill -0 $! 2>/dev/null || { cat daemon.log >&2; exit 1; }
-		sleep 0.1
-	done
+	await daemon.log robustgd status
 }
 
 # wait_for_clients waits for all that was started after the daemon, and fails if one of them does.

@@ -21,10 +21,7 @@ free_port() {
 # start NAME PORT COMMAND... returns once the command listens. Flower would wait for ever for a node that has died.
 start() {
 	background "${@:3}" --port "$2" >"$1.log" 2>&1
-	until is_open "$2"; do
-		kill -0 $! 2>/dev/null || { cat "$1.log" >&2; exit 1; }
-		sleep 0.1
-	done
+	await "$1.log" is_open "$2"
 }
 
 port=$(free_port)
