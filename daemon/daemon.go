@@ -16,7 +16,6 @@ import (
 	"github.com/robustgd/robustgd/daemon/internal/access"
 	"github.com/robustgd/robustgd/daemon/internal/natsbus"
 	"github.com/robustgd/robustgd/internal/logs"
-	"github.com/robustgd/robustgd/transport"
 )
 
 // Hooks tie a daemon to the program around it. Each may be nil.
@@ -111,9 +110,7 @@ func (d *daemon) begin(ctx context.Context) error {
 		return err
 	}
 	if err := errors.Join(
-		d.link.Listen(natsbus.WholeDaemon, transport.Get), d.link.Listen(natsbus.WholeDaemon, transport.Info),
-		d.link.Listen(natsbus.WholeDaemon, transport.Model), d.link.Listen(natsbus.WholeDaemon, transport.Report),
-		d.link.Listen(natsbus.WholeDaemon, transport.Cohort),
+		d.link.ListenShared(),
 		d.link.MakeRoom(natsbus.WholeDaemon, d.cfg.Load().Models...), d.serveOperators(),
 	); err != nil {
 		return fmt.Errorf("subscribing: %w", err)

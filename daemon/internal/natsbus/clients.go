@@ -2,6 +2,7 @@ package natsbus
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/robustgd/robustgd/daemon/internal/model"
@@ -9,6 +10,17 @@ import (
 	"github.com/robustgd/robustgd/refusal"
 	"github.com/robustgd/robustgd/transport"
 )
+
+// sharedKinds are what a daemon hears for every model, whether or not it leads it.
+var sharedKinds = []transport.Kind{transport.Get, transport.Info, transport.Model, transport.Report, transport.Cohort}
+
+// ListenShared takes all that clients send but their gradients.
+func (l *Link) ListenShared() (err error) {
+	for _, kind := range sharedKinds {
+		err = errors.Join(err, l.Listen(WholeDaemon, kind))
+	}
+	return err
+}
 
 // Listen takes what the clients of a scope send on one kind of subject to their models.
 func (l *Link) Listen(scope string, kind transport.Kind) error {

@@ -15,7 +15,8 @@ const pendingMessages = 100_000
 // PendingBytes returns the most that an existing server's messages take up while they wait to be handled.
 func PendingBytes(cfg *config.Config) int64 {
 	const perMessage = 256
-	bytes, subscriptions := 4*int64(nats.DefaultSubPendingBytesLimit), int64(4) // get, info, model and report
+	subscriptions := int64(len(sharedKinds))
+	bytes := subscriptions * nats.DefaultSubPendingBytesLimit
 	if !cfg.JetStream {
 		return bytes + gradientBytes(cfg.Models...) + (subscriptions+1)*pendingMessages*perMessage
 	}
